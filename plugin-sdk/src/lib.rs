@@ -30,6 +30,8 @@ pub mod runtime;
 mod session;
 pub mod storage;
 pub mod testing;
+mod tokens;
+mod transfers;
 
 pub use adapter::{Adapter, Connection};
 pub use alluvia_abi::arrow::{field as arrow_field, schema as arrow_schema_of, value_at};
@@ -43,7 +45,9 @@ pub use alluvia_abi::{
 pub use dialect::Dialect;
 pub use host::Host;
 pub use keys::Keys;
-pub use rows::{BATCH_BYTES, BATCH_ROWS, Incoming, RowSink, RowWriter, array_of};
+pub use rows::{BATCH_BYTES, BATCH_ROWS, Incoming, Inserts, RowSink, RowWriter, array_of};
+pub use tokens::{Token, TokenKind, tokenize};
+pub use transfers::Transfers;
 pub use {arrow_array, arrow_buffer, arrow_schema, serde_json};
 
 #[doc(hidden)]

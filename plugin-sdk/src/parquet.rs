@@ -118,6 +118,15 @@ impl Files {
     }
 }
 
+/// Gives what [`Files::next_file`] gives. Stop at the first error.
+impl Iterator for Files {
+    type Item = Result<File>;
+
+    fn next(&mut self) -> Option<Result<File>> {
+        self.next_file().transpose()
+    }
+}
+
 fn failed(error: ParquetError) -> Error {
     Error::new(ErrorKind::Data, format!("cannot write the rows as Parquet: {error}"))
 }
@@ -129,15 +138,8 @@ mod tests {
     use ::parquet::arrow::arrow_reader::ParquetRecordBatchReader;
 
     use super::*;
-    use crate::{Column, Dialect, SqlType, Value, testing, value_at};
-
-    struct Standard;
-
-    impl Dialect for Standard {
-        fn type_name(&self, ty: &SqlType) -> Result<String> {
-            Ok(ty.to_string())
-        }
-    }
+    use crate::dialect::tests::Standard;
+    use crate::{Column, SqlType, Value, testing, value_at};
 
     fn files(batches: &[std::ops::Range<i64>], file_bytes: usize) -> Files {
         let columns = vec![Column::new("id", SqlType::Int64)];
@@ -160,8 +162,8 @@ mod tests {
 
     #[test]
     fn a_file_ends_with_the_batch_that_fills_it_and_no_row_is_lost() {
-        let mut files = files(&[0..10, 10..10, 10..5000, 5000..5003], 4000);
-        let files: Vec<_> = std::iter::from_fn(|| files.next_file().unwrap()).collect();
+        let files = files(&[0..10, 10..10, 10..5000, 5000..5003], 4000);
+        let files: Vec<_> = files.map(Result::unwrap).collect();
         assert_eq!(files.iter().map(|file| file.rows).collect::<Vec<_>>(), [5000, 3]);
         let all: Vec<_> = files.iter().flat_map(ids).collect();
         assert_eq!(all, (0..5003).map(Value::Integer).collect::<Vec<_>>());

@@ -4,11 +4,13 @@
 //! which writes standard SQL and calls back into the dialect for every part.
 
 mod convert;
+mod layout;
 mod literal;
 mod query;
 mod step;
 
 pub use convert::{Nested, convert};
+pub use layout::LayoutOptions;
 pub use literal::literal;
 pub use query::{condition, expr, list, select, source};
 pub use step::{assignments, column_definitions, names, step};
@@ -118,14 +120,7 @@ pub trait Dialect {
 
     /// What a model's `layout` adds to `CREATE TABLE`, before any `AS`, with a leading space.
     fn layout(&self, layout: &Layout) -> Result<String> {
-        match layout.keys().next() {
-            None => Ok(String::new()),
-            Some(key) => Err(Error::new(
-                ErrorKind::Config,
-                format!("this warehouse has no layout option `{key}`"),
-            )
-            .with_hint("remove it from the model's `layout`")),
-        }
+        LayoutOptions::new(layout, "this warehouse", &[]).map(|_| String::new())
     }
 
     /// The statements of a step. A count of rows is taken from the last.
@@ -147,11 +142,11 @@ pub fn unsupported(what: &dyn std::fmt::Debug) -> Error {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
     use crate::{Assignment, Merge, MergeInsert, Relation, Source};
 
-    struct Standard;
+    pub(crate) struct Standard;
 
     impl Dialect for Standard {
         fn type_name(&self, ty: &SqlType) -> Result<String> {

@@ -8,6 +8,7 @@
 mod backoff;
 mod request;
 mod response;
+mod token_cache;
 mod transport;
 
 use std::time::Duration;
@@ -17,6 +18,7 @@ pub use bytes::Bytes;
 pub use request::{Repeat, Request};
 pub use reqwest::{Method, StatusCode, Url};
 pub use response::Response;
+pub use token_cache::TokenCache;
 pub use transport::carries_secrets_safely;
 
 use crate::Host;

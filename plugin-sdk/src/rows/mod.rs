@@ -2,12 +2,14 @@
 
 mod build;
 mod incoming;
+mod inserts;
 pub(crate) mod misfit;
 mod running;
 mod sink;
 
 pub use build::array_of;
 pub use incoming::Incoming;
+pub use inserts::Inserts;
 pub(crate) use running::{Producer, Running};
 pub(crate) use sink::gather;
 pub use sink::{RowSink, RowWriter};
