@@ -1,4 +1,4 @@
-//! A target's head: all that the next run must know of it.
+//! A target's head is the ledger entry that holds everything that the next run must know about the target.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Not, RangeInclusive};
@@ -17,7 +17,7 @@ use crate::plan::witness::Witness;
 use crate::project::{Materialization, Model, Strategy};
 use crate::{Result, Row};
 
-/// A head and its place in the target's sequence of commits. Zero means that there is none.
+/// A head with its sequence number, which each commit increases. The number is zero if the target has no head.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Record {
     pub sequence: i64,
@@ -27,15 +27,15 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Head {
-    /// The table as it stands.
+    /// Describes the table as it is now, if it has been built.
     pub built: Option<Built>,
-    /// A partitioned full refresh under way.
+    /// A full refresh of a partitioned model that has begun and not finished.
     pub rebuild: Option<Rebuild>,
-    /// A replacement that may or may not have happened, where it cannot share a transaction.
+    /// A replacement of the table whose outcome is unknown. It is recorded where DDL cannot be part of a transaction.
     pub pending: Option<Pending>,
-    /// A write that may or may not have landed, where there are no transactions.
+    /// A write whose outcome is unknown. It is recorded where the warehouse has no transactions.
     pub intent: Option<Box<Intent>>,
-    /// A copy with the same rows and other types, which may or may not have replaced its table.
+    /// A copy of the table with wider column types, which may or may not have replaced the table yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<TableCopy>,
 }
@@ -44,34 +44,34 @@ pub(crate) struct Head {
 pub(crate) struct Built {
     /// The `--target` that the table belongs to.
     pub target: String,
-    /// The project that it belongs to, if that has a written name.
+    /// The name of the project that owns the table, if its project file gives one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<String>,
-    /// Whether a program keeps it up to date through the library, with no model file.
+    /// Whether the model has no file, because a program defines it through the library.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub has_no_file: bool,
     pub kind: BuiltAs,
-    /// A digest of each part of the fingerprint. The parts themselves may hold secrets.
+    /// A digest of each part of the model's fingerprint. The parts are not stored, since they may hold secrets.
     pub definition: BTreeMap<String, String>,
-    /// Its SQL as written, with secrets masked, to show what an edit changed. None if it is long.
+    /// The model's SQL with secrets masked, so that `plan` can show what an edit changed. Long SQL is not stored.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sql: Option<String>,
-    /// Changes when the table is rebuilt with other logic, its own or upstream.
+    /// A hash that changes when the table is rebuilt after an edit of this model or of one that it reads.
     pub epoch: String,
-    /// Whether it has gone on under other logic since its epoch began.
+    /// Whether the model was edited and then run without a rebuild since this epoch began.
     #[serde(default)]
     pub patched: bool,
-    /// The epochs of the models that it read.
+    /// The epoch of each model that this one read, by model name.
     pub upstream: BTreeMap<String, String>,
     pub state: Option<Vec<(Identifier, Value)>>,
-    /// Whether the table was written since the state was taken from it.
+    /// Whether the table has been written to since the state query last ran on it.
     #[serde(default)]
     pub state_is_stale: bool,
-    /// The cursor's column and its watermark, which is NULL before any usable value.
+    /// The cursor's column and its watermark. The watermark is NULL until the model has read a usable value.
     pub cursor: Option<(Identifier, Value)>,
     pub generation: Option<Generation>,
-    /// A row of the latest write, and how many rows the table should have. Both are kept only
-    /// where the ledger decides what is read next, to notice that one of the two was restored.
+    /// Some values of a row of the latest write, and the expected row count. They are stored only if the ledger decides
+    /// what is read next, and reveal that the table or the ledger was restored from a backup without the other.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub witness: Witness,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -90,15 +90,15 @@ pub(crate) enum BuiltAs {
     Snapshot,
 }
 
-/// The partition entries that describe one build of a table.
+/// One build of a partitioned table. A full refresh starts a new generation, which has its own partition entries.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Generation {
     pub id: String,
-    /// The list's columns.
+    /// The names of the partition list's columns.
     pub columns: Vec<String>,
-    /// Whether its first pass over the list has yet to succeed whole.
+    /// True until every partition in the list has been loaded successfully for the first time.
     pub building: bool,
-    /// The sequence numbers of the entries whose rows the table has lost, until all have run again.
+    /// The sequence numbers of the entries whose rows are missing from the table. It is cleared once all are reloaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost: Option<RangeInclusive<i64>>,
 }
@@ -106,11 +106,11 @@ pub(crate) struct Generation {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Rebuild {
     pub generation: Generation,
-    /// Where it is being built.
+    /// The stage in which the new table is being built.
     pub table: TableName,
-    /// The epoch that it will have; a refresh of other logic starts afresh.
+    /// The epoch that the new table will have. If the model is edited meanwhile, the refresh starts again.
     pub epoch: String,
-    /// Whether a change started it, rather than someone who asked for a full refresh.
+    /// Whether a change to the model started the refresh, rather than a user's request.
     #[serde(default)]
     pub unasked: bool,
 }
@@ -124,10 +124,10 @@ pub(crate) struct TableCopy {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pending {
-    /// What replaces the table; none for a view.
+    /// The stage that replaces the table. A view has none.
     pub stage: Option<TableName>,
     pub layout: Layout,
-    /// What the table then is.
+    /// Describes the table once it has been replaced.
     pub built: Built,
 }
 
@@ -136,7 +136,7 @@ pub(crate) struct Intent {
     pub table: TableName,
     /// The point in the table's history before the write.
     pub mark: String,
-    /// What to commit if it landed.
+    /// The head to commit if the write turns out to have happened.
     pub head: Head,
     pub entry: Entry,
 }
@@ -161,7 +161,7 @@ impl From<Built> for Head {
 }
 
 impl Head {
-    /// The stages that must not be swept up.
+    /// Lists the stages that the head still refers to, which cleanup must not drop.
     pub(crate) fn stages(&self) -> impl Iterator<Item = &TableName> {
         let pending = self.pending.iter().filter_map(|pending| pending.stage.as_ref());
         let copy = self.copy.iter().map(|copy| &copy.stage);
@@ -170,7 +170,7 @@ impl Head {
 }
 
 impl Built {
-    /// A table built from scratch, before its state is known.
+    /// Describes a table that has just been built from scratch. It has no state or watermark yet.
     pub(crate) fn new(model: &Model, target: &str, upstream: BTreeMap<String, String>) -> Self {
         let definition = definition(model);
         let epoch =
@@ -195,7 +195,7 @@ impl Built {
         }
     }
 
-    /// The names of the parts of the fingerprint that `model` has otherwise.
+    /// Names the parts of the fingerprint that have changed in `model` since the table was built.
     pub(crate) fn changes(&self, model: &Model) -> Vec<String> {
         let now = definition(model);
         let parts: BTreeSet<_> = now.keys().chain(self.definition.keys()).collect();
@@ -206,7 +206,7 @@ impl Built {
             .collect()
     }
 
-    /// A model that it reads whose epoch is not the one that it saw.
+    /// Finds a model that this one reads and whose epoch has changed since this table was built.
     pub(crate) fn moved<'a>(&self, upstream: &'a BTreeMap<String, String>) -> Option<&'a String> {
         let moved = |(parent, epoch): &(&String, &String)| {
             self.upstream.get(*parent).is_some_and(|seen| seen != *epoch)
@@ -214,7 +214,7 @@ impl Built {
         upstream.iter().find(moved).map(|(parent, _)| parent)
     }
 
-    /// Whether `model` would tell rows apart in another way than the table's were.
+    /// Whether `model` now has a different key or partitioning than the one that the table was built with.
     pub(crate) fn is_rekeyed(&self, model: &Model) -> bool {
         self.generation.is_some() != model.partitions.is_some()
             || self.changes(model).iter().any(|part| part == "unique_key" || part == "partition_by")
@@ -246,7 +246,7 @@ impl Ledger {
     ) -> Result<Record> {
         let columns = ["seq", "entry"].map(|name| unnamed(column(name)));
         let mut heads = filtered(table(&self.table(&MODELS), "m"), columns, is("target", target));
-        // Only leases leave older heads, and a sort is most of the cost of this query.
+        // Old heads remain only under leases. Elsewhere we leave out the sort, which is most of this query's cost.
         if locks == Locks::Lease {
             heads.order_by = vec![Order { expr: column("seq"), descending: true }];
             heads.limit = Some(1);
@@ -262,18 +262,17 @@ impl Ledger {
         }
     }
 
-    /// Every target that has a head.
     pub(crate) fn targets(&self, connection: &mut Connection) -> Result<Vec<String>> {
         let targets = select(table(&self.table(&MODELS), "m"), [unnamed(column("target"))]);
         let rows = connection.fetch(Select { distinct: true, ..targets })?.values;
         Ok(rows.iter().flatten().map(Value::to_string).collect())
     }
 
-    /// Writes the head that follows `sequence`.
+    /// Returns the request that writes the head after number `sequence`.
     ///
-    /// Under native locks this is also the fence: it fails if another run has committed since,
-    /// by the primary key or by its count. Under leases the lease's row is the fence, and heads
-    /// are only inserted, so that models never contend for this table.
+    /// Under native locks this is also the fence: if another run has committed since, the insert violates the primary
+    /// key or the update matches no row. Under leases the lease's row is the fence, and heads are only ever inserted,
+    /// so that models never contend for this table.
     pub(crate) fn write_head(
         &self,
         locks: Locks,
@@ -294,7 +293,7 @@ impl Ledger {
         Ok(Request::Execute { step, expect_rows: Some(1) })
     }
 
-    /// Deletes the heads before `sequence`, which only leases leave.
+    /// Deletes the heads that are older than `sequence`. Old heads exist only under leases.
     pub(crate) fn compact_heads(&self, target: &str, sequence: i64) -> Step {
         let older = Condition::Compare(column("seq"), Comparison::Less, literal(sequence));
         Step::Delete {

@@ -1,5 +1,5 @@
-//! Past runs. A run that commits writes its row in that transaction, so the row also tells
-//! whether a commit whose reply was lost took place.
+//! Reads and writes the history of past runs. A run writes its history row in the same transaction as its data, so the
+//! row also tells whether a commit took place when the reply to it was lost.
 
 mod running;
 
@@ -13,11 +13,11 @@ use crate::host::Connection;
 use crate::plan::tree::{all, column, filtered, limited, literal, table, unnamed};
 use crate::{HistoryEntry, ModelReport, Outcome, Result, RowCounts, RunKind};
 
-/// Some warehouses hold no more than 65,535 bytes in a column.
+/// Errors are cut to this many characters, since some warehouses hold no more than 65,535 bytes in a column.
 const LONGEST_ERROR: usize = 4000;
 
 impl Ledger {
-    /// A row of the history. The report's error must hold no secret.
+    /// Builds a row of the history table. The caller must already have masked any secrets in the report's error.
     pub(crate) fn history_row(
         target: &str,
         run_id: &str,
@@ -41,12 +41,12 @@ impl Ledger {
         row
     }
 
-    /// What a [`history_row`](Self::history_row) says, if it is of this target.
+    /// Parses a [`history_row`](Self::history_row), or returns `None` if it belongs to another target.
     pub(crate) fn history_of(target: &str, row: &[Value]) -> Option<HistoryEntry> {
         entry(row.split_first().filter(|(own, _)| own.to_string() == target)?.1)
     }
 
-    /// An error as the ledger keeps it.
+    /// Returns an error's text in a form that any warehouse can store: shortened, and without NUL characters.
     pub(crate) fn error_text(error: &crate::Error) -> String {
         error.to_string().chars().filter(|c| *c != '\0').take(LONGEST_ERROR).collect()
     }
@@ -62,7 +62,7 @@ impl Ledger {
         target: &str,
         limit: usize,
     ) -> Result<Vec<HistoryEntry>> {
-        // A run that failed after its commit has a second row, which tells the whole story.
+        // A run that failed after its commit has two rows. The later one has the final outcome, so we keep that.
         let rows = u64::try_from(limit.saturating_mul(2)).unwrap_or(u64::MAX).min(u32::MAX.into());
         let mut entries = self.history(connection, is("target", target), rows)?;
         entries.dedup_by(|earlier, later| earlier.run_id == later.run_id);
@@ -70,7 +70,7 @@ impl Ledger {
         Ok(entries)
     }
 
-    /// What a run committed for a target, if it did.
+    /// Returns the history entry of this run for this target, if the run committed one.
     pub(crate) fn find_commit(
         &self,
         connection: &mut Connection,
@@ -80,7 +80,7 @@ impl Ledger {
         Ok(self.history(connection, all([is("target", target), is("run_id", run_id)]), 1)?.pop())
     }
 
-    /// A target's latest run that succeeded, of one of these kinds.
+    /// Returns the target's latest successful run that is of one of these kinds.
     pub(crate) fn last_success(
         &self,
         connection: &mut Connection,

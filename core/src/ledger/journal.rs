@@ -1,4 +1,4 @@
-//! One commit's additions to the ledger.
+//! A journal holds everything that one commit adds to the ledger.
 
 use alluvia_abi::{Step, Value};
 use serde::{Deserialize, Serialize};
@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::tables::{HISTORY, PARTITIONS};
 use super::{Head, Ledger, Record};
 
-/// A row that goes with a head. Writing one twice does no harm.
+/// A ledger row that is committed together with a head. Writing the same row twice does no harm.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Entry {

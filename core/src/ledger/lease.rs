@@ -1,8 +1,8 @@
-//! A lock for warehouses that have none: one row, in a table of the target's own, since some of
-//! them see a conflict in any two transactions that update one table.
+//! A lease is the lock that we use in warehouses that have no locks. Each target's lease is a one-row table of its own,
+//! because some warehouses report a conflict whenever two transactions update the same table.
 //!
-//! A lease only keeps runs from wasting work. Safety comes from every commit renewing it, which
-//! fails once another run has taken it, whatever any clock says.
+//! Holding the lease only saves other runs from wasting work. Correctness comes from the fence: every commit renews the
+//! lease, and the renewal fails once another run has taken the lease, whatever any clock says.
 
 use alluvia_abi::{
     Affected, Assignment, Condition, ErrorKind as Cause, Layout, LockReply, Request, Select,
@@ -19,12 +19,12 @@ use crate::plan::tree::{all, cast, column, literal, named, null_of, select, tabl
 #[derive(Clone, Debug)]
 pub(crate) struct Lease {
     table: TableName,
-    /// Who holds it, unlike any other holder.
+    /// Describes the holder, and ends in a random token that makes it unique.
     holder: String,
 }
 
 impl Lease {
-    /// How long a lease lasts unrenewed: less than the default wait, so a crash blocks no run.
+    /// How long a lease lasts unless renewed. Runs wait longer than this by default, so a crashed run blocks nobody.
     pub(crate) const SECONDS: u8 = 45;
 
     pub(crate) fn new(ledger: &Ledger, target: &str, holder: &str) -> Self {
@@ -32,14 +32,14 @@ impl Lease {
         Self { table, holder: format!("{holder} #{}", clock::token()) }
     }
 
-    /// Takes the lease if it is free, has run out, or has a holder that `is_gone`.
+    /// Takes the lease if it is free, if it has expired, or if `is_gone` says that its holder has ended.
     pub(crate) fn try_take(
         &self,
         connection: &mut Connection,
         is_gone: impl Fn(&str) -> bool,
     ) -> Result<LockReply> {
         if connection.table(&self.table)?.is_none() {
-            // One statement, so that the table never has any number of rows but one.
+            // The table and its row are created in one statement, so that the table always has exactly one row.
             let columns = vec![
                 named(cast(literal(self.holder.as_str()), SqlType::Text), "holder"),
                 named(cast(literal(expiry()), SqlType::Int64), "expires"),
@@ -87,7 +87,7 @@ impl Lease {
         Ok(self.while_held(vec![("expires", expiry().into()), ("journal", encode(journal)?)]))
     }
 
-    /// The last commit that was stored.
+    /// Reads the last commit that was stored in the lease's row.
     pub(crate) fn journal(
         &self,
         connection: &mut Connection,
@@ -102,8 +102,8 @@ impl Lease {
         self.while_held(vec![("expires", 0.into())])
     }
 
-    /// Releases the lease if an attempt to take it worked after all. It looks first, since even an
-    /// update of no rows can abort the true holder's commit.
+    /// Releases the lease in case an attempt to take it seemed to fail but succeeded. It checks the holder first,
+    /// because even an update that matches no rows can abort the real holder's commit.
     pub(crate) fn abandon(&self, connection: &mut Connection) -> Result<()> {
         if self.read(connection, "holder")?.is_some_and(|holder| holder.to_string() == self.holder)
         {

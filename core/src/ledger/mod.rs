@@ -1,4 +1,4 @@
-//! The bookkeeping tables, which lie beside the models' tables and commit with their rows.
+//! The ledger is a set of bookkeeping tables in the destination, which commit together with the models' rows.
 //!
 //! | Table | Holds |
 //! |---|---|
@@ -25,8 +25,7 @@ pub(crate) use partitions::{Clash, PartitionEntries, PartitionEntry};
 use sha2::{Digest, Sha256};
 pub(crate) use tables::Ledger;
 
-/// Sixteen hexadecimal digits that stand for some texts. The ledger stores these, so the method
-/// must never change.
+/// Hashes some texts into sixteen hexadecimal digits. The ledger stores these, so the algorithm must never change.
 pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     let mut hash = Sha256::new();
     for part in parts {

@@ -1,4 +1,4 @@
-//! What became of each partition. Entries are only inserted; a later one supersedes an earlier.
+//! Records the outcome of each partition. Entries are never updated: a later entry supersedes an earlier one.
 
 use std::collections::HashMap;
 
@@ -17,20 +17,20 @@ pub(crate) struct PartitionEntry {
     pub watermark: Value,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// A hash of its files' sizes and times, by which a renamed one is known.
+    /// A hash of the sizes and modification times of the partition's files, which identifies a renamed file.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<String>,
     pub run_id: String,
     pub finished_at: Value,
-    /// What it did when it last landed; none if it never has.
+    /// The row counts of the partition's last successful load, if there has been one.
     pub counts: Option<RowCounts>,
     pub error: Option<String>,
-    /// Why it failed, if by bringing another partition's value. Running alone next time must not
-    /// let it erase that partition's rows.
+    /// Set if the partition failed because it returned a `partition_by` value that belongs to another partition. It is
+    /// stored so that a later run of this partition alone does not erase the other's rows.
     pub clash: Option<Clash>,
     #[serde(skip)]
     pub sequence: i64,
-    /// Whether the table has lost its rows, so that it must run again.
+    /// Whether the partition's rows are missing from the table, so that it must be loaded again.
     #[serde(skip)]
     pub lost: bool,
 }
@@ -39,17 +39,16 @@ pub(crate) struct PartitionEntry {
 pub(crate) struct Clash {
     /// The `partition_by` value, as JSON.
     pub value: String,
-    /// The key of the partition that brought it first.
+    /// The key of the partition that returned this value first.
     pub owner: String,
 }
 
 impl PartitionEntry {
-    /// How many rows it gave when it last landed.
+    /// Returns how many rows the partition's last successful load read.
     pub(crate) fn rows(&self) -> u64 {
         self.counts.map_or(0, |counts| counts.read)
     }
 
-    /// Its row in the ledger.
     pub(crate) fn row(&self, target: &str, generation: &str, key: &str) -> Result<Entry> {
         let names = [target, generation, key].map(Value::from);
         Ok(Entry::Partition(
@@ -58,26 +57,26 @@ impl PartitionEntry {
     }
 }
 
-/// A generation's entries.
+/// The partition entries of one generation.
 #[derive(Debug, Default)]
 pub(crate) struct PartitionEntries {
     pub latest: HashMap<String, PartitionEntry>,
-    /// The sequence numbers of the others.
+    /// The sequence numbers of the entries that later ones have superseded.
     pub superseded: Vec<i64>,
 }
 
 impl PartitionEntries {
-    /// Whether any partition has ever landed.
+    /// Whether any partition has ever been loaded successfully.
     pub(crate) fn has_rows(&self) -> bool {
         self.latest.values().any(|entry| entry.counts.is_some())
     }
 
-    /// Whether every partition that has landed was empty.
+    /// Whether every partition that has been loaded was empty.
     pub(crate) fn are_empty(&self) -> bool {
         self.latest.values().all(|entry| entry.rows() == 0)
     }
 
-    /// Marks the entries whose rows the generation's table has lost.
+    /// Marks the entries whose rows, according to `generation`, are missing from the table.
     pub(crate) fn note_lost(&mut self, generation: &Generation) {
         for entry in self.latest.values_mut() {
             entry.lost =
@@ -122,7 +121,7 @@ impl Ledger {
         Ok(entries)
     }
 
-    /// Deletes superseded entries, and those up to `sequence` of generations that are not `live`.
+    /// Deletes the superseded entries, and the entries up to `sequence` of every generation that is not in `live`.
     pub(crate) fn compact_partitions(
         &self,
         target: &str,

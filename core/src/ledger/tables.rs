@@ -1,4 +1,4 @@
-//! Making the ledger's tables, and checking their format.
+//! Creates the ledger's tables and checks their format.
 
 use alluvia_abi::{
     Capabilities, Column, Condition, ErrorKind as Cause, Expr, Identifier, Layout, Locks, Select,
@@ -11,7 +11,7 @@ use crate::host::Connection;
 use crate::plan::tree::{aggregate, column, equal, limited, literal, named, select, table};
 use crate::{Error, ErrorKind, Result};
 
-/// The layout that this version writes. It refuses a ledger with a later one.
+/// The ledger format that this version writes. A ledger with a later format is refused.
 const FORMAT: i64 = 1;
 
 const TEXT: SqlType = SqlType::Text;
@@ -52,13 +52,13 @@ pub(super) const HISTORY: Shape = Shape(
     ],
 );
 
-/// A ledger may lack it, since earlier versions of format 1 had none and runs work without it.
+/// This table is optional: early ledgers of format 1 do not have it, and runs work without it.
 pub(super) const RUNNING: Shape = Shape(
     "running",
     &[("target", TEXT), ("run_id", TEXT), ("model", TEXT), ("started_at", TIME), ("holder", TEXT)],
 );
 
-/// The tables that a run needs, each with what follows from its loss.
+/// The tables that a run needs, each with the consequence to report if it has gone missing.
 const NEEDED: [(&Shape, &str); 4] = [
     (
         &MODELS,
@@ -75,7 +75,7 @@ pub(crate) struct Ledger {
     pub schema: Identifier,
 }
 
-/// Which of its tables a ledger has.
+/// Says which of the ledger's tables exist.
 pub(crate) struct Contents {
     tables: Vec<Identifier>,
     has_version: bool,
@@ -100,12 +100,12 @@ impl Contents {
 }
 
 impl Ledger {
-    /// Whether there are heads to read, in a format that this version reads.
+    /// Whether the table of heads exists. It fails if the ledger's format is too new.
     pub(crate) fn exists(&self, connection: &mut Connection) -> Result<bool> {
         Ok(self.contents(connection)?.has_heads())
     }
 
-    /// It fails on a format that this version does not read.
+    /// Finds out which of the ledger's tables exist. It fails if the ledger's format is too new.
     pub(crate) fn contents(&self, connection: &mut Connection) -> Result<Contents> {
         let tables = connection.tables(&self.schema, "")?;
         let contents = Contents { tables, has_version: false };
@@ -126,17 +126,17 @@ impl Ledger {
         }
     }
 
-    /// Makes the ledger, or any table that it has lost. Several processes may do so at once.
+    /// Creates the ledger, or any of its tables that are missing. Several processes may safely do this at once.
     pub(crate) fn ensure(&self, connection: &mut Connection, can: &Capabilities) -> Result<()> {
         let mut found = self.contents(connection)?;
         if found.has_version && NEEDED.iter().all(|(shape, _)| found.has(shape)) {
             if !found.has_running() {
-                // A role that may not make it goes without.
+                // The table is optional, so it is no error if this role may not create it.
                 let _ = self.create(connection, can, &RUNNING);
             }
             return Ok(());
         }
-        // With no version and no rows it is new, though another process may have begun to make it.
+        // A ledger with no version and no rows is new, even if another process has already created some tables.
         let was_whole = found.has_version || self.has_rows(connection, &found)?;
         if was_whole {
             found = self.contents(connection)?;
@@ -149,14 +149,14 @@ impl Ledger {
             connection
                 .warn(format!("the ledger's table {name} was missing, and is made again; {loss}"));
         }
-        // Last, so that a version says that every table was once there.
+        // The version is written last, so that its presence proves that every table once existed.
         if !found.has_version {
             connection.execute(self.insert(&VERSION, vec![vec![FORMAT.into()]]))?;
         }
         Ok(())
     }
 
-    /// Runs a delete from one of the ledger's tables, and once more if it may work the second time.
+    /// Deletes rows from one of the ledger's tables, and tries once more after an error that may not recur.
     pub(crate) fn delete(
         &self,
         connection: &mut Connection,
@@ -164,17 +164,17 @@ impl Ledger {
         step: Step,
     ) -> Result<()> {
         match connection.execute(step.clone()).map_err(|error| (error.cause(), error)) {
-            // Some warehouses see a conflict in any two changes of one table.
+            // Some warehouses report a conflict whenever two transactions change the same table.
             Err((Some(Cause::Conflict), _)) => {}
-            // Postgres refuses to delete from a table that was published after it was made.
+            // Postgres refuses deletes from a table that has joined a publication, until the adapter has adjusted it.
             Err((Some(Cause::Sql), error)) => self.mend(connection, can).map_err(|_| error)?,
             outcome => return outcome.map(drop).map_err(|(_, error)| error),
         }
         connection.execute(step).map(drop)
     }
 
-    /// Asks for each table to be made if it is missing, which also lets an adapter give an existing
-    /// one whatever its warehouse has come to demand.
+    /// Creates each table if it is missing. This also gives the adapter a chance to adjust an existing table to what
+    /// its warehouse now requires.
     fn mend(&self, connection: &mut Connection, can: &Capabilities) -> Result<()> {
         let mut shapes = [&RUNNING].into_iter().chain(NEEDED.map(|(shape, _)| shape));
         shapes.try_for_each(|shape| self.create(connection, can, shape))
@@ -202,7 +202,7 @@ impl Ledger {
         Ok(false)
     }
 
-    /// The rows of a query of one table, outside a transaction. A missing table has none.
+    /// Runs a query on one ledger table, and returns no rows if the table is missing. Do not call it in a transaction.
     pub(super) fn read(
         &self,
         connection: &mut Connection,

@@ -1,4 +1,4 @@
-//! A staged batch, lined up with its table column by column.
+//! A batch is a set of staged rows whose columns have been matched with those of the target table.
 
 use alluvia_abi::{
     Assignment, Column, ColumnChange, ColumnType, Condition, Expr, Identifier, Projection, Select,
@@ -19,19 +19,19 @@ pub(crate) struct Batch {
     pub target: TableName,
     pub rows: u64,
     pub columns: Vec<BatchColumn>,
-    /// The table's columns that the batch lacks. Its rows get NULL there.
+    /// The table's columns that the batch lacks. The batch's rows get NULL in them.
     pub missing: Vec<Column>,
     /// All of the table's columns, in order and as they are before the write.
     pub table_columns: Vec<Column>,
     /// The table's columns that take a wider type before the write.
     pub widened: Vec<ColumnChange>,
-    /// The rows that take the place of the table's before the write, if it must be mended.
+    /// A query whose rows replace the table's before the write, if padding must be removed from them.
     pub mended: Option<Select>,
     /// Whether the table is made for this batch, so that there is nothing to compare it with.
     pub makes_table: bool,
     /// Whether the table has columns that the warehouse fills, which an update must leave alone.
     pub has_defaults: bool,
-    /// Whether the warehouse converts structs by the names of their fields.
+    /// Whether the warehouse matches struct fields by name when it converts a struct.
     pub converts_by_name: bool,
 }
 
@@ -39,22 +39,22 @@ pub(crate) struct Batch {
 pub(crate) struct BatchColumn {
     pub incoming: Column,
     pub place: Place,
-    /// Whether it is known to hold only NULLs, which fit a column of any type.
+    /// Whether the column is known to hold only NULLs, which fit a column of any type.
     pub is_null: bool,
 }
 
 /// Where an incoming column goes.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Place {
-    /// Into this column of the table, whose type it takes.
+    /// The values go into this existing column, and are cast to its type.
     Existing(Column),
-    /// Into a new column like itself.
+    /// The values go into a new column with the same name and type.
     Added,
     Discarded,
 }
 
 impl BatchColumn {
-    /// The table's column that it fills.
+    /// Returns the table's column that this column fills, unless it is discarded.
     pub(crate) fn stored(&self) -> Option<&Column> {
         match &self.place {
             Place::Existing(column) => Some(column),
@@ -63,12 +63,12 @@ impl BatchColumn {
         }
     }
 
-    /// The table's column, if that has another type.
+    /// Returns the table's column if its type differs, so that the values need a cast.
     pub(crate) fn cast_to(&self) -> Option<&Column> {
         self.stored().filter(|stored| stored.ty != self.incoming.ty)
     }
 
-    /// Its value in [`Batch::source`].
+    /// Returns the expression that reads this column from [`Batch::source`].
     pub(crate) fn value(&self) -> Expr {
         column_of(BATCH, &self.incoming.name)
     }
@@ -91,7 +91,7 @@ impl Shared {
     }
 }
 
-/// The item with exactly this name, or else with this name in another case.
+/// Finds the item with exactly this name, or else one whose name differs only in case.
 pub(crate) fn find<'a, T>(
     items: &'a [T],
     name: &Identifier,
@@ -101,7 +101,7 @@ pub(crate) fn find<'a, T>(
     exact.or_else(|| items.iter().find(|item| name_of(item).matches(name)))
 }
 
-/// The column of a query's result that a model's key names.
+/// Finds a column of a query's result. `key` is the model key that names the column, and appears in the error.
 pub(crate) fn required<'a>(
     columns: &'a [Column],
     name: &Identifier,
@@ -123,8 +123,8 @@ pub(crate) fn quoted<'a>(columns: impl Iterator<Item = &'a Column>) -> String {
 }
 
 impl Batch {
-    /// Pairs the staged columns with the table's: by exact name first, then without regard to
-    /// case. New columns are discarded until [`resolve`](Self::resolve) says otherwise.
+    /// Pairs the staged columns with the table's, first by exact name and then ignoring case. New columns are marked as
+    /// discarded until [`resolve`](Self::resolve) decides otherwise.
     pub(crate) fn new(
         stage: TableName,
         rows: u64,
@@ -158,7 +158,7 @@ impl Batch {
         }
     }
 
-    /// Whether the batch's columns are not the table's.
+    /// Whether the batch has a column that the table lacks, or lacks one that the table has.
     pub(crate) fn changes_schema(&self) -> bool {
         !self.missing.is_empty() || self.with_place(&Place::Discarded).next().is_some()
     }
@@ -174,15 +174,15 @@ impl Batch {
         new.map(|column| &column.incoming)
     }
 
-    /// Gives the table this column if it lacks it, whatever becomes of other new ones.
+    /// Adds this column to the table if it is new, even if other new columns are discarded.
     pub(crate) fn admit(&mut self, name: &Identifier) {
         let new = self.columns.iter_mut().filter(|column| column.place == Place::Discarded);
         new.filter(|column| column.incoming.name.matches(name))
             .for_each(|column| column.place = Place::Added);
     }
 
-    /// Gives the table's column for the incoming one at `at` another type. If it `is_null`, its
-    /// values need no cast, and the two types need have none.
+    /// Changes the type of the table's column that the incoming column at index `at` fills. Set `is_null` if the
+    /// table's column holds only NULLs: they are then not cast, so no cast between the two types need exist.
     pub(crate) fn widen(&mut self, at: usize, to: ColumnType, is_null: bool) {
         let by_name = self.converts_by_name;
         let Place::Existing(stored) = &mut self.columns[at].place else { return };
@@ -194,7 +194,7 @@ impl Batch {
         stored.ty = to;
     }
 
-    /// Decides what becomes of new and missing columns.
+    /// Applies `on_schema_change` to the new and missing columns.
     pub(crate) fn resolve(&mut self, mode: OnSchemaChange) -> Result<()> {
         match mode {
             OnSchemaChange::Ignore => {}
@@ -227,13 +227,13 @@ impl Batch {
         (!columns.is_empty()).then(|| Step::AddColumns { table: self.target.clone(), columns })
     }
 
-    /// The incoming column that the model's `key` names.
+    /// Finds an incoming column. `key` is the model key that names the column, and appears in the error.
     pub(crate) fn incoming(&self, name: &Identifier, key: &str) -> Result<&BatchColumn> {
         find(&self.columns, name, |column| &column.incoming.name)
             .ok_or_else(|| not_incoming(name, key, self.columns.iter().map(|c| &c.incoming)))
     }
 
-    /// As [`incoming`](Self::incoming), for a column that the table must have already.
+    /// Like [`incoming`](Self::incoming), but also fails if the table does not have the column yet.
     pub(crate) fn shared(&self, name: &Identifier, key: &str) -> Result<Shared> {
         let column = self.incoming(name, key)?;
         let Place::Existing(stored) = &column.place else {
@@ -245,7 +245,7 @@ impl Batch {
         Ok(Shared { incoming: column.incoming.name.clone(), stored: stored.clone() })
     }
 
-    /// The incoming rows under their own names, in the table's types.
+    /// Selects the incoming rows, with their own column names but cast to the table's types.
     pub(crate) fn source(&self) -> Source {
         let staged = table(&self.stage, BATCH);
         if self.columns.iter().all(|column| column.cast_to().is_none()) {
@@ -270,8 +270,8 @@ impl Batch {
         Conversion { from, to, by_name: self.converts_by_name }
     }
 
-    /// The table's rows as the write will find them, under the alias of a target. Queries that run
-    /// before the table's columns change read this.
+    /// Selects the table's rows as they will be once columns are added and widened, under the alias [`Step::TARGET`].
+    /// Queries that run before the table is altered must read this instead of the table.
     pub(crate) fn stored_rows(&self) -> Source {
         let added =
             self.with_place(&Place::Added).map(|new| named(null_of(new.ty.clone()), &new.name));
@@ -284,7 +284,7 @@ impl Batch {
         subquery(rows, Step::TARGET)
     }
 
-    /// The table's rows, mended and in their wider types.
+    /// Selects the table's rows with any padding removed and with widened columns cast to their new types.
     pub(crate) fn widened_rows(&self) -> Select {
         let value = |stored: &Column| -> Projection {
             let change = self.widened.iter().find(|change| change.column.name == stored.name);
@@ -297,7 +297,7 @@ impl Batch {
         select(rows, self.table_columns.iter().map(value))
     }
 
-    /// Says that the rows now lie in `stage`, which was made from [`source`](Self::source).
+    /// Points the batch at a new stage that was created from [`source`](Self::source), and so has the table's types.
     pub(crate) fn restage(&mut self, stage: TableName) {
         self.stage = stage;
         for column in &mut self.columns {
@@ -320,7 +320,7 @@ impl Batch {
         self.filled().map(assign).collect()
     }
 
-    /// Inserts the rows of `source` that pass `filter`, with `extra` columns of Alluvia's own.
+    /// Inserts the rows of `source` that pass `filter`. `extra` sets columns that Alluvia adds, such as `_valid_from`.
     pub(crate) fn insert(
         &self,
         source: Source,

@@ -1,4 +1,4 @@
-//! Converting values to another type, and finding those that would not come through unchanged.
+//! Converts values to another type, and finds values that the conversion would change.
 
 use alluvia_abi::{
     Column, ColumnType, Condition, Expr, Identifier, Select, SqlType, TableName, TimeUnit, Value,
@@ -9,8 +9,7 @@ use super::tree::{
 };
 use crate::{Error, ErrorKind};
 
-/// The names in a check of a value, its text, and the text of what it becomes. They are plain, so
-/// SQL need not quote them.
+/// The column aliases for a value, its text, and its text after conversion. They are used unquoted in raw SQL.
 const VALUE: &str = "alluvia_value";
 const TEXT: &str = "alluvia_text";
 const PRINTED: &str = "alluvia_printed";
@@ -31,8 +30,8 @@ impl Conversion<'_> {
         cast(value, self.to.clone())
     }
 
-    /// A query that gives, as text, one value of a column that would change, or no row. It fails
-    /// on a value that cannot be converted at all.
+    /// Builds a query that returns the text of one value that the conversion would change, or no row if there is none.
+    /// The query fails if a value cannot be converted at all.
     pub(crate) fn lossy_value(self, rows: &TableName, name: &Identifier) -> Select {
         let text = |value| cast(value, SqlType::Text);
         let is_spelt =
@@ -67,14 +66,14 @@ impl Conversion<'_> {
                 _ => differ(back, value.clone()),
             }
         };
-        // Warehouses print numbers and times each in their own way, so a text also passes if it is
-        // spelt in the plain way that they all read alike.
+        // Each warehouse prints numbers and times in its own way. So a text that does not come back the same is still
+        // accepted if it has a plain form that all warehouses parse alike.
         let respelt = |plain: String| {
             let [printed, text] = [PRINTED, TEXT].map(|name| comparable(column(name), &Text));
             all([not(Condition::Sql(plain)), differ(printed, text)])
         };
         let either = |a, b| Condition::Any(vec![a, b]);
-        // A warehouse that keeps decimals as text prints a leading zero back.
+        // A warehouse that stores decimals as text keeps a leading zero, so that needs a test of its own.
         let is_no_plain_decimal =
             || either(respelt(plain_number(None)), not(Condition::Sql(no_leading_zero())));
         match (&self.from.sql, &self.to.sql) {
@@ -95,9 +94,9 @@ impl Conversion<'_> {
                 respelt(format!("{TEXT} LIKE '____-__-__%'")),
             ),
             (Text, Boolean) => respelt(format!("LOWER({TEXT}) IN ('true', 'false')")),
-            // These have no equality, or nothing to round. The cast still runs, and fails if it must.
+            // These types have no equality or cannot be rounded. The cast still runs, and fails on a bad value.
             (Text | Json | Other(_), _) | (_, Json | Other(_)) => vanishes(),
-            // A float stands for the shortest decimal that reads back as it, which is its text.
+            // A float prints as the shortest decimal that parses back to it, so we compare that text with the value.
             (Decimal { .. } | Numeric, Float32 | Float64) => {
                 differ(cast(cast(converted.clone(), Text), self.from.clone()), value.clone())
             }
@@ -106,8 +105,8 @@ impl Conversion<'_> {
     }
 }
 
-/// SQL that is true of a number's text if it has only a sign, digits and a point, and no zero that
-/// leads. `most_digits` is how many a float is sure to keep.
+/// Returns SQL that is true if a number's text has only a sign, digits and a point, and no leading zero. `most_digits`
+/// is the number of digits that the float type is sure to preserve.
 fn plain_number(most_digits: Option<u32>) -> String {
     let without = |characters: &str| {
         characters.chars().fold(TEXT.to_owned(), |text, c| format!("REPLACE({text}, '{c}', '')"))
@@ -127,7 +126,7 @@ fn no_leading_zero() -> String {
     )
 }
 
-/// What the conversion would do to a value that [`Conversion::lossy_value`] found.
+/// Describes what the conversion would do to a value that [`Conversion::lossy_value`] found.
 pub(crate) fn loss(from: &ColumnType, value: &Value) -> String {
     match from.sql {
         SqlType::Text => format!("the text \"{value}\" would not be kept as it is"),
@@ -135,7 +134,7 @@ pub(crate) fn loss(from: &ColumnType, value: &Value) -> String {
     }
 }
 
-/// `what` says what went wrong with the cast.
+/// Builds the error for an incoming column that cannot be cast to the table's type. `what` gives the cause.
 pub(crate) fn misfit(incoming: &Column, stored: &Column, what: &str) -> Error {
     let message = format!(
         "column \"{}\" is {} in the table and {} in the new data: {what}",

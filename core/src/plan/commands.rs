@@ -1,16 +1,15 @@
-//! The commands that hints give, written so that they can be pasted into a shell.
+//! Builds the command lines that hints suggest, quoted so that they can be pasted into a shell.
 
 use std::borrow::Cow;
 
 use super::decide::DEFAULT_TARGET;
 
-/// The commands for one model. Each stays on the present run's target, since another target may
-/// mean another table.
+/// The commands for one model. Each repeats the current `--target`, since another may mean another table.
 #[derive(Clone, Copy)]
 pub(crate) struct Commands<'a> {
     pub model: &'a str,
     pub target: &'a str,
-    /// Whether a run is to take the table over. A run that failed has not yet done so.
+    /// Whether to add `--adopt`. A run that had the flag and failed has not yet taken the table over.
     pub adopt: bool,
 }
 

@@ -1,4 +1,4 @@
-//! `cursor`: the window that a run reads, and the watermark that it leaves.
+//! Works out which rows a model with a `cursor` reads, and what its next watermark is.
 
 use std::cmp::Ordering;
 
@@ -24,7 +24,7 @@ pub(crate) fn shape(query: Query) -> Select {
     limited(select(subquery(query, QUERY), []), 0)
 }
 
-/// Refuses a column that cannot be this cursor.
+/// Fails if the column's type cannot serve as this cursor.
 pub(crate) fn check(cursor: &Cursor, column: &Column) -> Result<()> {
     let (name, ty) = (&column.name, &column.ty.sql);
     let refused = |why: String, hint| Err(Error::new(ErrorKind::Data, why).with_hint(hint));
@@ -45,7 +45,7 @@ pub(crate) fn is_time(ty: &SqlType) -> bool {
     matches!(ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
 }
 
-/// How a cursor's values are ordered. A watermark of one kind says nothing of values of another.
+/// How a cursor's values are ordered. A watermark of one kind cannot be compared with values of another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Number,
@@ -63,7 +63,7 @@ impl Kind {
         }
     }
 
-    /// Whether a watermark is of this kind, as NULL is of any.
+    /// Whether the watermark is of this kind. NULL belongs to every kind.
     pub(crate) fn has(self, watermark: &Value) -> bool {
         match watermark {
             Value::Null => true,
@@ -74,7 +74,7 @@ impl Kind {
     }
 }
 
-/// An instant as a value of a date or timestamp type, rounded down.
+/// Converts an instant to a value of a date or timestamp type, rounding down.
 fn time_as(nanos: i128, ty: &SqlType) -> Value {
     match ty {
         SqlType::Date => Value::Date(nanos.div_euclid(DAY).try_into().unwrap_or(-i32::MAX)),
@@ -83,9 +83,9 @@ fn time_as(nanos: i128, ty: &SqlType) -> Value {
     }
 }
 
-/// The rows of `sql` from the watermark less the lookback on, and those with no cursor.
+/// Selects the rows of `sql` whose cursor is NULL, or is at least the watermark minus the lookback.
 pub(crate) fn window(sql: &str, cursor: &Cursor, found: &Column, watermark: &Value) -> Select {
-    // Year 1 is as far back as every warehouse can say, and a longer lookback means "all".
+    // Not every warehouse has dates before year 1, so a lookback that reaches further reads all rows.
     const YEAR_ONE: i128 = -719_162 * DAY;
     let (value, ty) = (column(&found.name), &found.ty.sql);
     let rows = subquery(Query::Sql(sql.to_owned()), QUERY);
@@ -95,7 +95,7 @@ pub(crate) fn window(sql: &str, cursor: &Cursor, found: &Column, watermark: &Val
             ..YEAR_ONE => return select(rows, []),
             start => literal(time_as(start, ty)),
         },
-        // An enum that is compared with a plain text may be compared as one.
+        // Without this cast, the warehouse might compare an enum alphabetically instead of in its own order.
         None if *ty == SqlType::Text && found.ty.native.is_some() => {
             cast(literal(watermark.clone()), found.ty.clone())
         }
@@ -114,7 +114,7 @@ pub(crate) fn greatest(window: Select, found: &Column) -> Select {
     limited(Select { columns: vec![unnamed(value)], filter: Some(filter), order_by, ..window }, 1)
 }
 
-/// All rows of each key that has a row in a [`window`].
+/// Widens a [`window`] to all the rows of every key that has a row in it.
 pub(crate) fn whole_keys(window: Select, key: &[Identifier]) -> Select {
     const KEYS: &str = "changed";
     if window.filter.is_none() {
@@ -129,21 +129,21 @@ pub(crate) fn whole_keys(window: Select, key: &[Identifier]) -> Select {
     Select { columns: vec![unnamed(Expr::All(QUERY.into()))], from, joins, ..Select::default() }
 }
 
-/// What the cursor's values in some rows come to.
+/// The range and counts of the cursor's values in a batch.
 pub(crate) struct Extent {
     least: Value,
-    /// The greatest that is not in the future.
+    /// The greatest value that is not in the future.
     greatest: Value,
-    /// How many are not NULL.
+    /// The number of values that are not NULL.
     present: u64,
     pub future: u64,
 }
 
 impl Extent {
-    /// The query whose row [`read`](Self::read) takes. `now` is when the extraction began.
+    /// Builds the query whose result [`read`](Self::read) parses. `now` is when the extraction began.
     pub(crate) fn query(rows: Source, found: &Column, now: i128) -> Select {
         let ty = &found.ty.sql;
-        // Not every warehouse has a MAX of UUIDs, whose texts sort as they do.
+        // Not every warehouse has MAX for UUIDs. Their texts sort in the same order, so we use those.
         let value = match ty {
             SqlType::Uuid => comparable(column(&found.name), &SqlType::Json),
             _ => comparable(column(&found.name), ty),
@@ -168,15 +168,15 @@ impl Extent {
         Self { least, greatest, present, future: present.saturating_sub(past) }
     }
 
-    /// The watermark after these rows. It never goes back, and is never NaN or an infinity.
+    /// Returns the new watermark after these rows. It never decreases, and is never NaN or infinite.
     pub(crate) fn advance(&self, watermark: &Value) -> Value {
         let usable = !self.greatest.is_null() && self.greatest.is_finite();
         let advances = usable && self.greatest.compare(watermark).is_none_or(Ordering::is_gt);
         if advances { self.greatest.clone() } else { watermark.clone() }
     }
 
-    /// With no key: the table's rows from the batch's least value on, and its NULL ones
-    /// if the batch has any. `watermark` is the one before the batch.
+    /// Chooses the rows to replace in a model without a key: those from the batch's least cursor value on, and those
+    /// with a NULL cursor if the batch has any. `watermark` is the watermark before this batch.
     pub(crate) fn replacement(
         &self,
         batch: &Batch,
@@ -189,7 +189,7 @@ impl Extent {
         let since = compare(cursor.in_table(), Comparison::GreaterOrEqual, &self.least);
         let since = (self.present > 0).then_some(since);
         let nulls = (self.present < batch.rows).then(|| Condition::IsNull(cursor.in_table()));
-        // The rows that move the watermark are new, and are most of a large batch.
+        // Rows past the old watermark are certainly new. They are most of a large batch, so we do not compare them.
         let may_be_old = watermark.filter(|_| !self.greatest.is_null()).map(|watermark| {
             Condition::Any(vec![
                 compare(cursor.in_batch(), Comparison::LessOrEqual, watermark),

@@ -1,4 +1,4 @@
-//! Which kind of run a model has.
+//! Decides what kind of run a model needs: a first build, an incremental run, a full refresh or none.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use crate::ledger::{Built, BuiltAs};
 use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange};
 use crate::{Error, ErrorKind, Result, RunKind};
 
-/// The target that a run has when it names none.
+/// The value of `--target` when the user gives none.
 pub(crate) const DEFAULT_TARGET: &str = "dev";
 
 /// What exists, and what the user asked for.
@@ -17,18 +17,18 @@ pub(crate) const DEFAULT_TARGET: &str = "dev";
 pub(crate) struct Facts<'a> {
     pub table: &'a TableName,
     pub exists: Option<TableKind>,
-    /// Known only for unpartitioned incremental models.
+    /// Whether the table has no rows. This is checked only for unpartitioned incremental models.
     pub empty: bool,
     pub built: Option<&'a Built>,
     /// The present epoch of each model that this one reads.
     pub upstream: &'a BTreeMap<String, String>,
     pub target: &'a str,
-    /// The project's name, if it has a written one.
+    /// The project's name, if its project file gives one.
     pub project: Option<&'a str>,
     pub full_refresh: bool,
     pub reset_history: bool,
     pub adopt: bool,
-    /// Whether the user named the model in a refresh.
+    /// Whether the user named the model in `alluvia refresh`.
     pub refreshed: bool,
 }
 
@@ -37,7 +37,7 @@ impl<'a> Facts<'a> {
         Commands { model: &model.name, target: self.target, adopt: self.adopt }
     }
 
-    /// The run that was asked for, of this model alone and with leave to take its table over.
+    /// Returns the command that repeats the requested run for this model alone, with `--adopt` added.
     fn adoption(&self, model: &'a Model) -> String {
         let full = self.full_refresh.then_some("--full-refresh");
         let flags = full.into_iter().chain(self.reset_history.then_some("--reset-history"));
@@ -47,12 +47,12 @@ impl<'a> Facts<'a> {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Action {
-    /// Build the table, since there is none to keep.
+    /// Build the table from scratch, since it is missing or empty.
     First,
     /// Give a first load to an empty table that someone else made, keeping its columns.
     Fill,
     Incremental,
-    /// Build aside and swap.
+    /// Build a new table in a stage, and swap it for the old one.
     Full,
     View,
     Pause,
@@ -94,7 +94,7 @@ pub(crate) fn decide(model: &Model, facts: &Facts<'_>) -> Result<Decision> {
     }
 }
 
-/// A table that the ledger does not know.
+/// Decides what to do with an existing table that the ledger has no record of.
 fn unknown_table(
     model: &Model,
     facts: &Facts<'_>,
@@ -106,7 +106,7 @@ fn unknown_table(
         BuiltAs::Incremental => !facts.full_refresh && model.partitions.is_none(),
         BuiltAs::View | BuiltAs::Table => false,
     };
-    // A state taken from another connector says nothing of what this table already holds.
+    // A state query on another connector does not tell us what this table already holds.
     let state = model.state_query();
     let state_is_known = state.is_none_or(|state| state.connector == model.output);
     match (keeps && kind == TableKind::Table, facts.empty) {
@@ -216,7 +216,7 @@ fn known_table(
     }
 }
 
-/// Whether a batch with other columns than the table's starts a full refresh.
+/// Whether a full refresh starts when the batch's columns differ from the table's.
 pub(crate) fn rebuilds_on_schema_change(model: &Model) -> bool {
     let asks = model.on_schema_change() == OnSchemaChange::Rebuild;
     asks && BuiltAs::of(model) != BuiltAs::Snapshot
@@ -241,8 +241,8 @@ mod tests {
         Model { change_mode, ..Model::new("m", "db", sql, materialization) }
     }
 
-    /// What `model` does to a table that `select 1` built under `target`, after its parent's
-    /// epoch has gone from `a` to `epoch`.
+    /// Decides what `model` does to a table that was built from `select 1` under `target`, after its parent's epoch has
+    /// changed from `a` to `epoch`.
     fn action(model: &Model, target: &str, epoch: &str) -> Result<Action> {
         let parent = |epoch: &str| BTreeMap::from([("parent".to_owned(), epoch.to_owned())]);
         let built = Built::new(&self::model("select 1", ChangeMode::Reset), target, parent("a"));

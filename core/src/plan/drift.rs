@@ -1,7 +1,7 @@
-//! Comparing a table with a rebuild of it inside the warehouse, and mending the difference.
+//! Builds the queries with which `verify` compares a table with a fresh rebuild, and repairs the differences.
 //!
-//! Rows are known by the model's key, or else by all their compared columns. One query gives the
-//! identities that differ, and all else joins with those.
+//! A row's *identity* is the model's key, or all of its compared columns if there is no key. One query stores the
+//! identities that differ in a table, called the *drift*. All the other queries join with that table.
 
 use alluvia_abi::{
     Assignment, Column, Condition, Expr, Identifier, Join, JoinKind, Order, Projection, Query,
@@ -16,7 +16,7 @@ use super::tree::{
 use super::{Change, SAMPLE, Tally};
 
 const DRIFT: &str = "_alluvia_drift";
-/// How many rows the rebuild and the table have of an identity. With a key, only whether any.
+/// These columns count an identity's rows in the rebuild and in the table. With a key, only zero or not matters.
 const IN_REBUILD: &str = "_alluvia_rebuild";
 const IN_TABLE: &str = "_alluvia_table";
 const IN_SLICE: &str = "_alluvia_slice";
@@ -30,15 +30,15 @@ pub(crate) enum Kind {
 }
 
 pub(crate) struct DriftPlan<'a> {
-    /// The rebuild, lined up with the table.
+    /// The rebuilt rows, with their columns matched to the table's.
     batch: &'a Batch,
-    /// The table's rows that count, under the alias of a target.
+    /// The table's rows that take part in the comparison, under the alias [`Step::TARGET`].
     stored: Source,
     /// The key and then the other compared columns.
     compared: Vec<Shared>,
     key_length: Option<usize>,
     slice: Option<Condition>,
-    /// Whether the drift may hold a NULL in each column of the identity.
+    /// For each column of the identity, whether the table of differences may hold a NULL in it.
     nullable: Vec<bool>,
 }
 
@@ -63,7 +63,7 @@ impl<'a> DriftPlan<'a> {
         &self.compared[..self.key_length.unwrap_or(self.compared.len())]
     }
 
-    /// The slice, where it picks rows. With a key it picks keys, and all their rows count.
+    /// Returns the user's filter if it applies to single rows. With a key it selects keys, with all of their rows.
     fn row_slice(&self) -> Option<Condition> {
         self.slice.clone().filter(|_| self.key_length.is_none())
     }
@@ -72,7 +72,8 @@ impl<'a> DriftPlan<'a> {
         (0..count).map(|at| (column(slot(at)), named(column(slot(at)), slot(at)))).unzip()
     }
 
-    /// The identities whose rows differ. A key counts if the slice has a row of it on either side.
+    /// Selects the identities whose rows differ. A key is included if any of its rows, on either side, passes the
+    /// filter.
     pub(crate) fn drift(&self) -> Select {
         let side = |rows: Source, value: fn(&Shared) -> Expr, rebuilt: i64| {
             let values = self.compared.iter().enumerate().map(|(at, column)| {
@@ -109,7 +110,7 @@ impl<'a> DriftPlan<'a> {
         filtered(keys, [], all([positive("_alluvia_odd"), positive(IN_SLICE)]))
     }
 
-    /// A query whose row [`note_counts`](Self::note_counts) takes.
+    /// Counts each identity column's values, so that [`note_counts`](Self::note_counts) can tell which hold NULLs.
     pub(crate) fn count_values(&self, drift: &TableName) -> Select {
         let counts = (0..self.identity().len()).map(|at| count_of(column(slot(at))));
         aggregate(table(drift, DRIFT), counts.chain([Expr::CountRows]))
@@ -133,7 +134,7 @@ impl<'a> DriftPlan<'a> {
         }
     }
 
-    /// True where a row, whose columns `value` gives, has the identity of the row of `alias`.
+    /// Tests whether a row has the same identity as the row of `alias`. `value` reads the first row's columns.
     fn matches(&self, alias: &str, value: impl Fn(&Shared) -> Expr) -> Condition {
         all(self.identity().iter().enumerate().map(|(at, column)| {
             let own = comparable(value(column), &column.stored.ty.sql);
@@ -141,7 +142,7 @@ impl<'a> DriftPlan<'a> {
         }))
     }
 
-    /// The rows of one side whose identities are in the drift and pass `filter`.
+    /// Selects the rows of the rebuild or of the table whose identities differ and pass `filter`.
     fn rows(&self, drift: &TableName, rebuilt: bool, filter: Condition) -> Select {
         let (side, on) = match rebuilt {
             true => (self.batch.source(), self.matches(DRIFT, Shared::in_batch)),
@@ -152,8 +153,8 @@ impl<'a> DriftPlan<'a> {
         Select { joins: vec![join], ..filtered(side, [], all([filter].into_iter().chain(slice))) }
     }
 
-    /// A query whose rows are each a number of identities, and their rows in the rebuild and in
-    /// the table. For [`total`].
+    /// Counts the differences of one kind, for [`total`] to add up. Without a key, each result row has a number of
+    /// identities, followed by how many rows each of them has in the rebuild and in the table.
     pub(crate) fn count(&self, drift: &TableName, kind: Kind) -> Select {
         let counts = || [IN_REBUILD, IN_TABLE].map(|name| column_of(DRIFT, name));
         let total = named(Expr::CountRows, "total");
@@ -175,7 +176,7 @@ impl<'a> DriftPlan<'a> {
         }
     }
 
-    /// Some rows that are missing or extra, with the compared columns.
+    /// Selects the compared columns of a few missing or extra rows.
     pub(crate) fn sample(&self, drift: &TableName, kind: Kind) -> Select {
         let value = if kind == Kind::Missing { Shared::in_batch } else { Shared::in_table };
         let columns =
@@ -184,7 +185,7 @@ impl<'a> DriftPlan<'a> {
         limited(Select { columns: columns.collect(), order_by: self.order(), ..rows }, SAMPLE)
     }
 
-    /// Some rows that differ: the compared columns in the rebuild, and then in the table.
+    /// Selects a few rows that differ. Each has the compared columns from the rebuild, and then those from the table.
     pub(crate) fn sample_pairs(&self, drift: &TableName) -> Select {
         let values = [Shared::in_batch, Shared::in_table].into_iter().flat_map(|value| {
             self.compared.iter().map(move |column| shown(value(column), &column.stored))
@@ -212,7 +213,7 @@ impl<'a> DriftPlan<'a> {
         slots.map(|expr| Order { expr, descending: false }).collect()
     }
 
-    /// Takes the identities that `next` has out of the drift.
+    /// Removes the identities that occur in the batch `next` from the table of differences.
     pub(crate) fn spare(&self, drift: &TableName, next: &Batch) -> Change {
         let identity = self.identity().iter().enumerate().map(|(at, column)| {
             named(comparable(column.in_batch(), &column.stored.ty.sql), slot(at))
@@ -230,8 +231,8 @@ impl<'a> DriftPlan<'a> {
         if extra { all([]) } else { not(self.is(Kind::Extra)) }
     }
 
-    /// The rows to put in place of those that drifted, under the table's names. A row that exists
-    /// keeps its values in the `kept` columns.
+    /// Selects the correct rows for the identities that differ, under the table's column names. A row that already
+    /// exists keeps its current values in the `preserved` columns.
     pub(crate) fn mended_rows(
         &self,
         drift: &TableName,
@@ -253,7 +254,7 @@ impl<'a> DriftPlan<'a> {
         Select { columns: self.batch.assignments().into_iter().map(value).collect(), ..rows }
     }
 
-    /// Deletes the rows that drifted, and inserts those of `mended`.
+    /// Deletes the rows that differ, and inserts the correct ones from `mended`.
     pub(crate) fn changes(&self, drift: &TableName, extra: bool, mended: &Batch) -> Vec<Change> {
         let (_, columns) = Self::slots(self.identity().len());
         let identities = filtered(table(drift, DRIFT), columns, self.mended(extra));
@@ -270,7 +271,7 @@ impl<'a> DriftPlan<'a> {
     }
 }
 
-/// The rows that the result of [`DriftPlan::count`] comes to.
+/// Adds up the result of [`DriftPlan::count`] to a number of rows.
 pub(crate) fn total(counts: &[Vec<Value>]) -> u64 {
     let number = |value: &Value| value.as_integer().unwrap_or(0).unsigned_abs();
     let rows = |row: &Vec<Value>| match row.as_slice() {
@@ -282,7 +283,7 @@ pub(crate) fn total(counts: &[Vec<Value>]) -> u64 {
     counts.iter().map(rows).sum()
 }
 
-/// A value in a form that can be fetched.
+/// Casts a value to text if its type cannot be fetched as it is.
 fn shown(value: Expr, column: &Column) -> Expr {
     if matches!(column.ty.sql, SqlType::Other(_)) { cast(value, SqlType::Text) } else { value }
 }

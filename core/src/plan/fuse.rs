@@ -1,4 +1,4 @@
-//! Making one statement of several, for warehouses where nothing larger is atomic.
+//! Combines several statements into one, for warehouses where only a single statement is atomic.
 
 use alluvia_abi::{
     Assignment, Condition, Expr, Identifier, Merge, MergeInsert, MergeUpdate, Query, Relation,
@@ -10,12 +10,12 @@ use super::tree::{all, column_of, equal, literal, named, subquery};
 use super::{Change, Tally};
 use crate::{Error, ErrorKind, Result};
 
-/// Whether a row of the fused source seeks rows of the table (1) or is to be inserted (0).
+/// This column is 1 in a source row that is to match rows of the table, and 0 in one that is to be inserted.
 const SEEKS: &str = "_alluvia_seeks";
 
-/// One insert or merge with the effect of `changes`: a delete or an update, an insert, or the
-/// first and then the second. The source of a delete or update is a subquery with named columns,
-/// of which at most one row matches each of the table's.
+/// Returns one insert or merge that has the same effect as `changes`. These must be a delete or an update, an insert,
+/// or the former followed by the latter. The source of a delete or update must be a subquery with named columns, and at
+/// most one of its rows may match each row of the table.
 pub(crate) fn fuse(mut changes: Vec<Change>) -> Result<Option<Change>> {
     let insert = changes.pop_if(|last| matches!(last.step, Step::Insert { .. } | Step::Merge(_)));
     let Some(first) = changes.pop() else { return Ok(insert) };

@@ -1,4 +1,4 @@
-//! A unique key: matching by it, finding repeats of it, and keeping the latest row of each.
+//! Builds the queries that match rows by a unique key, find duplicate keys, and keep each key's latest row.
 
 use alluvia_abi::{Condition, Expr, Identifier, Order, Projection, Select, Value};
 
@@ -12,11 +12,11 @@ use super::tree::{
 use crate::project::Key;
 use crate::{Error, ErrorKind, Result, Row};
 
-/// A key's columns in a batch and its table.
+/// A unique key whose columns have been found in both the batch and its table.
 #[derive(Clone, Debug)]
 pub(crate) struct BoundKey {
     columns: Vec<Shared>,
-    /// Whether the batch may hold a NULL in each.
+    /// For each column, whether the batch may hold a NULL in it.
     nullable: Vec<bool>,
     /// The batch's dates and timestamps that are known to hold no NULL.
     pub dated: Vec<Expr>,
@@ -36,13 +36,12 @@ impl BoundKey {
         &self.columns
     }
 
-    /// The names that the table has for them.
     pub(crate) fn stored_names(&self) -> Vec<Identifier> {
         self.columns.iter().map(|column| column.stored.name.clone()).collect()
     }
 
-    /// A query of how many values each column has, and then each date or timestamp, for
-    /// [`note_counts`](Self::note_counts).
+    /// Counts the batch's non-NULL values in each key column and then in each date or timestamp column. Pass the result
+    /// to [`note_counts`](Self::note_counts).
     pub(crate) fn count_values(&self, batch: &Batch) -> Select {
         aggregate(batch.source(), self.in_batch().into_iter().chain(times(batch)).map(count_of))
     }
@@ -57,21 +56,20 @@ impl BoundKey {
             times(batch).zip(is_full).filter_map(|(time, full)| full.then_some(time)).collect();
     }
 
-    /// A query of how many values each column has in the table, and then of its rows.
+    /// Counts the table's non-NULL values in each key column, and then its rows.
     pub(crate) fn count_stored(&self, batch: &Batch) -> Select {
         let counts = self.columns.iter().map(|column| count_of(column.in_table()));
         aggregate(batch.stored_rows(), counts.chain([Expr::CountRows]))
     }
 
-    /// Lets the key also match the table's own keys, by the row of
-    /// [`count_stored`](Self::count_stored).
+    /// Marks the columns in which the table has NULLs, given the result of [`count_stored`](Self::count_stored).
     pub(crate) fn note_stored(&mut self, counts: &[Value]) {
         for (nullable, count) in self.nullable.iter_mut().zip(counts) {
             *nullable |= Some(count) != counts.last();
         }
     }
 
-    /// True where the table's row under `alias` has the batch row's key.
+    /// Tests whether the table's row under `alias` has the same key as the batch's row.
     pub(crate) fn matches(&self, alias: &str) -> Condition {
         all(self.columns.iter().zip(&self.nullable).map(|(column, nullable)| {
             matching(column_of(alias, &column.stored.name), column.in_batch(), *nullable)
@@ -86,12 +84,11 @@ impl BoundKey {
         self.columns.iter().map(|column| named(column.in_batch(), &column.incoming))
     }
 
-    /// Each key of the batch, once.
     pub(crate) fn distinct(&self, batch: &Batch) -> Select {
         Select { distinct: true, ..select(batch.source(), self.projections()) }
     }
 
-    /// Some keys that the batch repeats, each followed by its number of rows.
+    /// Selects a few keys that occur more than once in the batch, each followed by its number of rows.
     pub(crate) fn repeats(&self, batch: &Batch) -> Select {
         let columns = self.projections().chain([named(Expr::CountRows, "_alluvia_rows")]);
         let groups = Select {
@@ -102,7 +99,7 @@ impl BoundKey {
         limited(groups, SAMPLE)
     }
 
-    /// The error for the rows of [`repeats`](Self::repeats).
+    /// Builds the error that reports the result of [`repeats`](Self::repeats).
     pub(crate) fn repeated(&self, repeats: Vec<Vec<Value>>, hint: &str) -> Error {
         let names = || self.columns.iter().map(|column| column.incoming.clone());
         let show = |mut values: Vec<Value>| {
@@ -119,8 +116,8 @@ impl BoundKey {
         Error::new(ErrorKind::Data, message).with_hint(hint)
     }
 
-    /// The row of each key with the greatest `latest_by`. The other columns settle a tie, so that
-    /// every warehouse keeps the same row.
+    /// Selects each key's row with the greatest `latest_by`. The other columns break ties, so that every warehouse
+    /// keeps the same row.
     pub(crate) fn latest_rows(&self, batch: &Batch, latest_by: &Shared) -> Select {
         const RANK: &str = "_alluvia_rank";
         let is_key = |name: &Identifier| self.columns.iter().any(|column| column.incoming == *name);

@@ -1,4 +1,4 @@
-//! `merge`: one row per key.
+//! Plans the `merge` strategy, which keeps one row for each key.
 
 use alluvia_abi::{
     Assignment, Comparison, Condition, Expr, Identifier, Join, JoinKind, Merge, MergeInsert,
@@ -15,7 +15,7 @@ use super::{Change, Tally};
 use crate::Result;
 use crate::project::{MergeOptions, UpdateColumns};
 
-/// The alias of the keys whose rows have not changed, and a column that is never NULL there.
+/// The alias of the subquery of unchanged keys, and a column of it that is NULL only when a left join finds no match.
 const UNCHANGED: &str = "unchanged";
 const FOUND: &str = "_alluvia_found";
 
@@ -23,11 +23,11 @@ const FOUND: &str = "_alluvia_found";
 pub(crate) struct MergePlan<'a> {
     batch: &'a Batch,
     source: Source,
-    /// When a row of the table is the batch row's.
+    /// True when a row of the table matches the batch's row.
     on: Condition,
-    /// When the batch row is at least as new as the table's, under `latest_by`.
+    /// True when the batch's row is at least as new as the table's, according to `latest_by`.
     wins: Option<Condition>,
-    /// When the batch row asks for its key to be deleted.
+    /// True when the batch's row meets `delete_when`.
     deletes: Option<Condition>,
     set: Vec<Assignment>,
     key: &'a BoundKey,
@@ -41,7 +41,7 @@ impl<'a> MergePlan<'a> {
         options: &'a MergeOptions,
     ) -> Result<Self> {
         const DELETES: &str = "_alluvia_delete";
-        // Worked out apart from the table, whose columns would make the user's names ambiguous.
+        // `delete_when` is evaluated in a subquery, since the table's columns would make its column names ambiguous.
         let source = options.delete_when.as_ref().map_or_else(
             || batch.source(),
             |when| {
@@ -66,13 +66,12 @@ impl<'a> MergePlan<'a> {
         })
     }
 
-    /// A query of how many of the batch's rows the table holds already, as the merge would leave
-    /// them.
+    /// Counts the batch's rows that the merge would not change, because the table already has the same values.
     pub(crate) fn count_unchanged(&self) -> Select {
         aggregate(self.unchanged_keys(), [Expr::CountRows])
     }
 
-    /// The batch's other rows.
+    /// Selects the batch's rows that [`count_unchanged`](Self::count_unchanged) does not count.
     pub(crate) fn changed_rows(&self) -> Select {
         let (source, on) = (self.unchanged_keys(), self.key.matches(UNCHANGED));
         let columns = self.batch.columns.iter().map(|it| named(it.value(), &it.incoming.name));
@@ -82,7 +81,7 @@ impl<'a> MergePlan<'a> {
         }
     }
 
-    /// Each once, since a table that someone else filled may hold a key twice.
+    /// Selects the unchanged keys. It needs `DISTINCT`, since a table that someone else filled may hold a key twice.
     fn unchanged_keys(&self) -> Source {
         let keys = self.key.columns().iter().map(|key| named(key.in_batch(), &key.stored.name));
         let (source, on) = (self.batch.stored_rows(), self.is_unchanged());
@@ -99,7 +98,7 @@ impl<'a> MergePlan<'a> {
         let updated = self.batch.filled().filter(|(column, _)| is_set(&column.name));
         let same = updated.map(|(column, value)| {
             let (stored, ty) = (column_of(Step::TARGET, &column.name), &column.ty.sql);
-            // A plain `=` on a time lets a column store skip all of the table that is older.
+            // A plain `=` on a time column lets a column store skip the older parts of the table.
             match self.key.dated.contains(&value) {
                 true => equal(stored, value),
                 false => Condition::Same(exact(stored, ty), exact(value, ty)),
@@ -142,7 +141,7 @@ impl<'a> MergePlan<'a> {
             && !self.batch.has_defaults;
         if style == MergeStyle::DeleteInsert && whole_rows {
             changes.push(Tally::Superseded.of(self.delete(replaces)));
-            // Only a row that lost to the table's still has a match.
+            // After the delete, a batch row still has a match only if the table's row is newer, and then it is skipped.
             changes.push(match self.wins {
                 Some(_) => Tally::Refilled.of(insert(Some(absent)).step),
                 None => insert(None),
@@ -151,7 +150,7 @@ impl<'a> MergePlan<'a> {
             changes.extend(self.update(replaces).map(|step| Tally::Updated.of(step)));
             changes.push(insert(Some(absent)));
         } else {
-            // An update may move a row outside the predicates, where it would look absent.
+            // The insert goes first, since an update may move a row outside the predicates, where it would seem absent.
             changes.push(insert(Some(absent)));
             changes.extend(
                 self.update(replaces).map(|step| Tally::UpdatedLast(self.batch.rows).of(step)),
@@ -180,13 +179,13 @@ pub(crate) fn latest_by(batch: &Batch, options: &MergeOptions) -> Result<Option<
     options.latest_by.as_ref().map(|name| batch.shared(name, "latest_by")).transpose()
 }
 
-/// Takes the rows that ask to be deleted out of a stage that is about to become the table.
+/// Deletes the rows that meet `delete_when` from a stage that is about to become the table.
 pub(crate) fn drop_deleted(batch: &Batch, options: &MergeOptions) -> Option<Step> {
     let filter = Condition::Sql(options.delete_when.clone()?);
     Some(Step::Delete { table: batch.stage.clone(), source: None, filter })
 }
 
-/// NULL is the least value, and the batch wins a tie.
+/// Tests whether the batch's row should replace the table's. NULL is the least value, and the batch wins a tie.
 fn wins(column: &Shared) -> Condition {
     let ordered = |value| comparable(value, &column.stored.ty.sql);
     Condition::Any(vec![
@@ -203,7 +202,7 @@ fn both(a: Option<Condition>, b: Option<Condition>) -> Option<Condition> {
     (a.is_some() || b.is_some()).then(|| all(a.into_iter().chain(b)))
 }
 
-/// The assignments of the columns that a merge changes in a row that exists.
+/// Returns the assignments with which a merge updates an existing row.
 pub(crate) fn updates(
     batch: &Batch,
     key: &BoundKey,

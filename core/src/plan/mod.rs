@@ -1,5 +1,5 @@
-//! From a model and what exists to the steps that bring its table up to date. Nothing here does
-//! any I/O: a check is a query to run, and a function that reads its result.
+//! Turns a model and the facts about its table into the steps that bring the table up to date. Nothing here does any
+//! I/O: each check consists of a query for the caller to run, and a function that reads its result.
 
 pub(crate) mod batch;
 pub(crate) mod cast;

@@ -1,4 +1,4 @@
-//! The strategies that delete some rows, or none, and insert the whole batch.
+//! Plans the strategies that insert the whole batch, after deleting any rows that it replaces.
 
 use alluvia_abi::{Assignment, Column, Condition, Expr, Select, SqlType, Step};
 
@@ -20,36 +20,35 @@ pub(crate) fn append(batch: &Batch, mark: Option<Assignment>) -> Vec<Change> {
     vec![Tally::Inserted.of(batch.insert(batch.source(), None, mark))]
 }
 
-/// What marks a row as the partition's with this key.
+/// Returns the assignment that labels a row with the key of its partition.
 pub(crate) fn mark(key: &str) -> Assignment {
     Assignment { column: PARTITION_COLUMN.into(), value: literal(key) }
 }
 
-/// The rows of a table whose place a batch takes.
+/// Describes which of a table's rows a batch replaces.
 pub(crate) struct Replacement {
-    /// The values that `filter` compares each of the table's rows with, under the batch's alias.
+    /// A query of the values that `filter` compares the table's rows with. It gets the batch's alias.
     pub values: Option<Select>,
     pub filter: Condition,
-    /// The columns by which an index finds those rows.
+    /// The key columns, through which an index can find the rows to replace.
     pub key: Vec<Shared>,
     pub mark: Option<Assignment>,
-    /// Which of the batch's rows are worth looking for among them, if not all are.
+    /// If set, only the batch's rows that pass this condition can already be in the table.
     pub may_be_old: Option<Condition>,
 }
 
 impl Replacement {
-    /// The rows that pass a condition.
     pub(crate) fn of_rows(filter: Condition) -> Self {
         Self { values: None, filter, key: Vec::new(), mark: None, may_be_old: None }
     }
 
-    /// All rows of each key that the batch has.
+    /// Replaces all the rows of each key that occurs in the batch.
     pub(crate) fn of_keys(batch: &Batch, key: &BoundKey) -> Self {
         let (values, filter) = (Some(key.distinct(batch)), key.matches(Step::TARGET));
         Self { values, key: key.columns().to_vec(), ..Self::of_rows(filter) }
     }
 
-    /// The rows that the partition with this key gave before.
+    /// Replaces the rows that were loaded earlier from the partition with this key.
     pub(crate) fn of_partition(key: &str) -> Self {
         let filter = equal(column_of(Step::TARGET, PARTITION_COLUMN), literal(key));
         Self { mark: Some(mark(key)), ..Self::of_rows(filter) }
@@ -61,13 +60,13 @@ impl Replacement {
         Tally::Deleted.of(Step::Delete { table, source, filter })
     }
 
-    /// Deletes all of the rows, and inserts the whole batch.
+    /// Deletes all the rows that are replaced, and inserts the whole batch.
     pub(crate) fn changes(&self, batch: &Batch) -> Vec<Change> {
         [self.delete(batch)].into_iter().chain(append(batch, self.mark.clone())).collect()
     }
 }
 
-/// A `partition_by` expression, as the batch and the table each read it.
+/// A `partition_by` expression, in one form for the batch's rows and one for the table's.
 pub(crate) struct PartitionBy {
     in_batch: Expr,
     in_table: Expr,
@@ -75,7 +74,7 @@ pub(crate) struct PartitionBy {
 
 impl PartitionBy {
     pub(crate) fn new(by: &str, batch: &Batch) -> Self {
-        // A column's bare name is quoted, so that any case and any reserved word will do.
+        // If the expression is just a column's name we quote it, so that any case and any reserved word works.
         let plain = find(&batch.columns, &by.trim().into(), |column| &column.incoming.name);
         match plain.and_then(|plain| Some((&plain.incoming.name, &plain.stored()?.name))) {
             Some((incoming, stored)) => {
@@ -85,12 +84,11 @@ impl PartitionBy {
         }
     }
 
-    /// Each value that the batch has, once.
     pub(crate) fn values(&self, batch: &Batch) -> Select {
         Select { distinct: true, ..select(batch.source(), [named(self.in_batch.clone(), VALUE)]) }
     }
 
-    /// The rows that share a value with the batch.
+    /// Replaces the table's rows whose `partition_by` value occurs in the batch.
     pub(crate) fn replacement(&self, batch: &Batch, has_null: bool) -> Replacement {
         let filter = matching(self.in_table.clone(), column_of(BATCH, VALUE), has_null);
         Replacement { values: Some(self.values(batch)), ..Replacement::of_rows(filter) }

@@ -1,7 +1,7 @@
-//! Mending a table that holds the values of a `char(n)` column with their padding.
+//! Repairs a table that holds values from a `char(n)` column together with their trailing spaces.
 //!
-//! Adapters read such values without it. A table that another tool or an earlier version filled has
-//! it, and has a key twice if the source's column has grown since.
+//! Adapters strip this padding when they read. A table that another tool or an earlier version filled still has it, and
+//! can hold the same key with different padding (two *spellings*) if the source's column has been widened since.
 
 use alluvia_abi::{
     Column, Condition, Expr, Identifier, Join, JoinKind, Order, Select, SqlType, TableName, Value,
@@ -23,11 +23,11 @@ const RANK: &str = "_alluvia_rank";
 pub(crate) struct Padding {
     table: TableName,
     columns: Vec<Column>,
-    /// Each padded column's name, and that name in the warehouse's SQL.
+    /// Each padded column's name, and the same name quoted for the warehouse.
     padded: Vec<(Identifier, String)>,
 }
 
-/// The table's text columns that are filled from columns which the source pads.
+/// Lists the table's text columns that are filled from a `char(n)` column in the source.
 pub(crate) fn padded_columns(batch: &Batch, at_source: &[Column]) -> Vec<Identifier> {
     let pads = |column: &&Column| {
         let native = column.ty.native.as_deref().unwrap_or_default().to_lowercase();
@@ -56,9 +56,9 @@ impl Padding {
         limited(filtered(table(&self.table, ROWS), [named(literal(1), "one")], filter), 1)
     }
 
-    /// The table's rows without padding. Of the spellings of one `key`, the one with the greatest
-    /// `order` or else the longest is the newest. The others' rows go, or in a `snapshot` end where
-    /// it began.
+    /// Selects the table's rows without padding. If a key has several spellings, the newest is the one with the
+    /// greatest `order`, or else the longest. The rows of the other spellings are dropped; in a snapshot they are
+    /// instead closed at the time when the newest spelling first appeared.
     pub(crate) fn mended(
         &self,
         key: &[Identifier],
@@ -99,7 +99,7 @@ impl Padding {
         rows
     }
 
-    /// For each key, its newest spelling, then its trimmed one, and that spelling's least `order`.
+    /// Selects, for each key, its newest spelling, its trimmed form, and the least `order` of that newest spelling.
     fn newest_spellings(&self, key: &[Identifier], order: Option<&Identifier>) -> Select {
         const ORDER: &str = "_alluvia_order";
         let slots = |first: usize| (first..first + key.len()).map(|at| column(slot(at)));
@@ -128,7 +128,7 @@ impl Padding {
         filtered(subquery(ranked, "ranked"), [], equal(column(RANK), literal(1)))
     }
 
-    /// A column's value, which compares by its bytes if it is padded.
+    /// Reads a column. A padded one is compared by its bytes, since SQL might otherwise ignore trailing spaces.
     fn spelt(&self, name: &Identifier) -> Expr {
         match self.padded.iter().any(|(padded, _)| padded == name) {
             true => comparable(column(name), &SqlType::Text),

@@ -1,4 +1,4 @@
-//! What makes a partition itself, and when it is due.
+//! Gives each partition a key, and decides which partitions need to be loaded.
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -9,32 +9,32 @@ use super::batch::required;
 use crate::ledger::{PartitionEntry, digest};
 use crate::{Result, Row, Rows};
 
-/// One row of a model's list.
+/// One row of a model's partition list.
 #[derive(Clone, Debug)]
 pub(crate) struct Partition {
     /// A hash of the row without its watermark.
     pub key: String,
     pub values: Row,
     pub watermark: Value,
-    /// A hash of its files, if they have versions. Any other one is a change.
+    /// A hash of the versions of the partition's files, if the store has versions. Any difference counts as a change.
     pub version: Option<String>,
-    /// A hash of its files' sizes and times, which a rename leaves as it is.
+    /// A hash of the sizes and modification times of the partition's files. Renaming a file does not change it.
     pub stamp: Option<String>,
-    /// Whether the table has rows of it, though the ledger knows of none.
+    /// Whether the table has rows from this partition even though the ledger has no record of them.
     pub is_in_table: bool,
 }
 
 #[derive(Clone)]
 pub(crate) struct PartitionList {
-    /// The names that make up a key, in lower case and sorted.
+    /// The names of the columns that make up a partition's key, in lower case and sorted.
     pub columns: Vec<String>,
     pub partitions: Vec<Partition>,
-    /// Whether any other watermark counts as an advance, as when a file is put back from a copy.
+    /// Whether an earlier watermark also counts as a change, as it does when a file is restored from a backup.
     pub any_change: bool,
 }
 
 impl PartitionList {
-    /// `local_root` is left out of the keys, so that a project's folder can move.
+    /// Builds the list from a query's rows. Keys do not depend on `local_root`, so that a project's folder can move.
     pub(crate) fn new(
         rows: Rows,
         watermark: Option<&Identifier>,
@@ -81,10 +81,10 @@ impl PartitionList {
         Ok(Self { columns, partitions, any_change: false })
     }
 
-    /// Whether a partition is new, has failed, was lost, or has a watermark that advanced or another version.
+    /// Whether a partition must be loaded: it is new, it failed, its rows were lost, or its watermark or version moved.
     pub(crate) fn is_due(&self, partition: &Partition, entry: Option<&PartitionEntry>) -> bool {
         entry.is_none_or(|entry| {
-            // Only the source knows the order of its texts, so any other text may be a later one.
+            // Only the source knows how its texts are ordered, so we treat any different text as a later one.
             let any_change = self.any_change || matches!(partition.watermark, Value::Text(_));
             entry.error.is_some()
                 || entry.lost

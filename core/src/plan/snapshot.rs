@@ -1,4 +1,4 @@
-//! Snapshots: every version of every key, as a slowly changing dimension of type 2.
+//! Plans snapshots, which keep every version of every key as a slowly changing dimension of type 2.
 
 use alluvia_abi::{
     Assignment, Column, Comparison, Condition, Expr, Identifier, Join, JoinKind, Projection, Query,
@@ -31,7 +31,7 @@ pub(crate) struct SnapshotPlan<'a> {
     batch: &'a Batch,
     key: &'a BoundKey,
     detect: Detect<'a>,
-    /// The run's start.
+    /// The time at which the run started.
     now: Expr,
 }
 
@@ -86,7 +86,7 @@ impl<'a> SnapshotPlan<'a> {
         Ok(Self { batch, key, detect, now: literal(Value::Timestamp(now)) })
     }
 
-    /// Under `timestamp`, a query of some keys whose version would have no start.
+    /// Under the `timestamp` strategy, returns a query of a few keys whose `updated_at` is NULL, and that column.
     pub(crate) fn undated(&self) -> Option<(Select, &Identifier)> {
         let Detect::UpdatedAt(column) = &self.detect else { return None };
         let keys = self.key.columns().iter().map(|key| named(key.in_batch(), &key.incoming));
@@ -94,19 +94,19 @@ impl<'a> SnapshotPlan<'a> {
         Some((limited(undated, SAMPLE), &column.incoming))
     }
 
-    /// The whole table of a first build.
+    /// Selects the rows of a first build, in which each incoming row is its key's first version.
     pub(crate) fn first_versions(&self) -> Select {
         let own = self.own_columns(self.start(), self.version_id(self.start(), literal(0)));
         let own = own.map(|set| named(set.value, set.column));
         select(self.batch.source(), self.incoming().chain(own))
     }
 
-    /// The batch's rows that start a version, each with its start and its id.
+    /// Selects the batch's rows that start a new version, each with its `_valid_from` and `_scd_id`.
     pub(crate) fn new_versions(&self) -> Select {
         const VERSIONS: &str = "_alluvia_versions";
         const ENDED: &str = "_alluvia_ended";
         let target = |name| column_of(Step::TARGET, name);
-        // A version never starts before the one it follows began, or before a deleted one ended.
+        // A version never starts before the previous one started or, if the key was deleted, before that one ended.
         let bound = Expr::Coalesce(vec![target(VALID_TO), target(VALID_FROM)]);
         let keys = self.key.columns().iter().map(|key| named(key.in_table(), &key.stored.name));
         let summary = [named(Expr::CountRows, VERSIONS), named(Expr::Max(Box::new(bound)), ENDED)];
@@ -133,8 +133,8 @@ impl<'a> SnapshotPlan<'a> {
         }
     }
 
-    /// Adds the versions in `staged`, from [`new_versions`](Self::new_versions), and ends those
-    /// that they follow. With `invalidate`, also ends those of the keys that the batch lacks.
+    /// Inserts the versions in `staged`, which holds the result of [`new_versions`](Self::new_versions), and closes the
+    /// versions that they replace. With `invalidate`, it also closes the versions of keys that the batch lacks.
     pub(crate) fn changes(&self, staged: Option<&TableName>, invalidate: bool) -> Vec<Change> {
         let ends = |rows, key: fn(&Shared) -> Expr, at| {
             let keys = self.key.columns().iter().map(|column| named(key(column), &column.incoming));
@@ -195,9 +195,9 @@ impl<'a> SnapshotPlan<'a> {
         }
     }
 
-    /// The start of a version that follows others, which all began or ended by `bound`. That bound
-    /// is the time of a run if the key was deleted, or was last stored under `check`. A row's own
-    /// time cannot place it before that, so it starts when it is seen.
+    /// Returns the start of a new version, given that the key's earlier versions all began or ended by `bound`. If the
+    /// key was deleted, or was last stored under the `check` strategy, then `bound` is the time of a run, and the row's
+    /// own `updated_at` may be earlier. In that case the version starts at the time of this run.
     fn start_after(&self, bound: Expr) -> Expr {
         let Detect::UpdatedAt(column) = &self.detect else { return self.start() };
         let undated = Condition::IsNull(column_of(CURRENT, &column.stored.name));
@@ -223,8 +223,8 @@ impl<'a> SnapshotPlan<'a> {
         }
     }
 
-    /// A hash of the key, the start and the number of earlier versions. Two versions may share a
-    /// start, and the number alone would come again if old versions were purged.
+    /// Hashes the key, the start and the number of earlier versions. The start alone is not unique, since two versions
+    /// may share it. Nor is the number, which would repeat if old versions were purged.
     fn version_id(&self, start: Expr, earlier: Expr) -> Expr {
         let values = self.key.columns().iter().map(Shared::in_batch).chain([start, earlier]);
         let hashed = values.map(|value| {
@@ -235,7 +235,7 @@ impl<'a> SnapshotPlan<'a> {
     }
 }
 
-/// The batch's columns that are no part of the key.
+/// Lists the batch's columns that are not part of the key.
 fn beside<'a>(key: &BoundKey, batch: &'a Batch) -> impl Iterator<Item = &'a BatchColumn> {
     let is_key = |name: &Identifier| key.columns().iter().any(|column| column.incoming == *name);
     batch.columns.iter().filter(move |column| !is_key(&column.incoming.name))

@@ -1,4 +1,4 @@
-//! Short ways to build the protocol's queries and steps.
+//! These functions are shorthand for building the protocol's expressions, queries and steps.
 
 use alluvia_abi::{
     Column, ColumnType, Comparison, Condition, Expr, Identifier, Layout, Projection, Query,
@@ -29,7 +29,7 @@ pub(crate) fn choose(test: Condition, then: Expr, otherwise: Expr) -> Expr {
     Expr::If(Box::new(test), Box::new(then), Box::new(otherwise))
 }
 
-/// The first, unless the second is greater.
+/// Returns `value`, or `floor` if that is greater.
 pub(crate) fn at_least(value: Expr, floor: Expr) -> Expr {
     choose(greater(floor.clone(), value.clone()), floor, value)
 }
@@ -38,7 +38,7 @@ pub(crate) fn count_of(value: Expr) -> Expr {
     Expr::Count(Box::new(value))
 }
 
-/// The name of a column that is known only by its place.
+/// Makes up an alias for the column at position `at`.
 pub(crate) fn slot(at: usize) -> Identifier {
     format!("_alluvia_{at}").into()
 }
@@ -47,7 +47,7 @@ pub(crate) fn count_where(test: Condition) -> Expr {
     count_of(choose(test, literal(1), literal(Value::Null)))
 }
 
-/// A form of the value that every warehouse can compare and sort, and all in the same order.
+/// Converts a value to a form that every warehouse can compare, and that they all sort in the same order.
 pub(crate) fn comparable(value: Expr, ty: &SqlType) -> Expr {
     match ty {
         SqlType::Text => Expr::Bytewise(Box::new(value)),
@@ -60,8 +60,8 @@ pub(crate) fn comparable(value: Expr, ty: &SqlType) -> Expr {
     }
 }
 
-/// As [`comparable`], and values that SQL calls equal though they print apart, such as a day and
-/// 24 hours, differ.
+/// Like [`comparable`], but also distinguishes values that are equal in SQL yet print differently, such as the
+/// intervals of one day and of 24 hours.
 pub(crate) fn exact(value: Expr, ty: &SqlType) -> Expr {
     match ty {
         SqlType::Numeric | SqlType::Interval | SqlType::TimeTz => cast(value, SqlType::Text),
@@ -77,8 +77,8 @@ pub(crate) fn greater(left: Expr, right: Expr) -> Condition {
     Condition::Compare(left, Comparison::Greater, right)
 }
 
-/// Equality in which NULL matches NULL. Plain `=` can use a hash join or an index, so it serves
-/// whenever one side is known to hold no NULL.
+/// Tests for equality, with NULL matching NULL. If one side is known to hold no NULL we use plain `=`, which lets the
+/// warehouse use a hash join or an index.
 pub(crate) fn matching(left: Expr, right: Expr, nullable: bool) -> Condition {
     if nullable { Condition::Same(left, right) } else { equal(left, right) }
 }
@@ -111,7 +111,7 @@ pub(crate) fn subquery(query: impl Into<Query>, alias: &str) -> Source {
     Source { relation: Relation::Query(query.into()), alias: alias.into() }
 }
 
-/// With no columns, `SELECT *`.
+/// Builds a `SELECT`. An empty list of columns means `*`.
 pub(crate) fn select(from: Source, columns: impl IntoIterator<Item = Projection>) -> Select {
     Select { from: Some(from), columns: columns.into_iter().collect(), ..Select::default() }
 }
@@ -124,7 +124,6 @@ pub(crate) fn filtered(
     Select { filter: Some(filter), ..select(from, columns) }
 }
 
-/// One row of aggregates.
 pub(crate) fn aggregate(from: Source, values: impl IntoIterator<Item = Expr>) -> Select {
     let columns = values.into_iter().enumerate().map(|(at, value)| named(value, format!("v{at}")));
     select(from, columns)
@@ -134,7 +133,7 @@ pub(crate) fn limited(select: Select, rows: u64) -> Select {
     Select { limit: Some(rows), ..select }
 }
 
-/// Makes a table that must not exist yet, with no key.
+/// Creates a table without a primary key. The step fails if the table exists.
 pub(crate) fn create_table(table: &TableName, columns: Vec<Column>, layout: Layout) -> Step {
     let (table, primary_key) = (table.clone(), Vec::new());
     Step::CreateTable { table, columns, primary_key, layout, if_missing: false }

@@ -1,7 +1,7 @@
-//! Leaving alone the rows that a replacement would delete only to insert them again.
+//! Finds the rows that a replacement would delete only to insert them again, so that the write can skip them.
 //!
-//! With no key that tells rows apart, a row is known by all of its values. It is unchanged if the
-//! batch has it exactly as often as the part of the table that is being replaced.
+//! No key identifies a row here, so rows are compared by all of their values. A row is unchanged if it occurs exactly
+//! as often in the batch as in the part of the table that is being replaced.
 
 use alluvia_abi::{
     Condition, Expr, Identifier, Join, JoinKind, Query, Select, SqlType, Step, TableName, Value,
@@ -24,7 +24,7 @@ pub(crate) struct RowComparison<'a> {
     parts: Vec<Part>,
 }
 
-/// One of the values by which a row is known.
+/// One of the values by which rows are compared.
 struct Part {
     in_batch: Expr,
     in_table: Expr,
@@ -37,7 +37,7 @@ impl<'a> RowComparison<'a> {
             let (stored, ty) = (column_of(Step::TARGET, &column.name), column.ty.sql.clone());
             Part { in_batch: exact(value, &ty), in_table: exact(stored, &ty), ty }
         });
-        // An index serves a text only in its own collation, so such a key comes once more.
+        // An index on text works only in its own collation, so text keys are compared that way as well as by bytes.
         let texts = replacement.key.iter().filter(|key| key.stored.ty.sql == SqlType::Text);
         let keys = texts.map(|key| Part {
             in_batch: key.in_batch(),
@@ -47,7 +47,7 @@ impl<'a> RowComparison<'a> {
         Self { batch, replacement, parts: values.chain(keys).collect() }
     }
 
-    /// Each row that is to be replaced, once, with how often the table and the batch have it.
+    /// Selects each distinct row that is to be replaced, with how often it occurs in the table and in the batch.
     pub(crate) fn rows(&self) -> Select {
         let side = |value: fn(&Part) -> &Expr, is_batch: i64| {
             let values = self
@@ -79,7 +79,7 @@ impl<'a> RowComparison<'a> {
         filtered(subquery(rows, "alike"), [], greater(column(IN_TABLE), literal(0)))
     }
 
-    /// A query over the stored result of [`rows`](Self::rows), for [`changes`](Self::changes).
+    /// Summarizes the table `compared`, which holds the result of [`rows`](Self::rows), for [`changes`](Self::changes).
     pub(crate) fn summary(&self, compared: &TableName) -> Select {
         let times = [IN_TABLE, IN_BATCH].map(column);
         let counts = self.slots().map(|slot| count_of(column(slot)));
@@ -112,7 +112,7 @@ impl<'a> RowComparison<'a> {
         };
 
         let goes = self.matches(BATCH, |part| &part.in_table, &nullable);
-        // Any values that chose the rows to replace are among those that a row is known by.
+        // A filter that joins with the batch's values is not needed again, since the compared rows include them.
         let bound = self.replacement.values.is_none().then(|| self.replacement.filter.clone());
         let delete = Step::Delete {
             table: self.batch.target.clone(),
@@ -137,12 +137,12 @@ impl<'a> RowComparison<'a> {
         (0..self.parts.len()).map(slot)
     }
 
-    /// True where one side's row is the compared row under `alias`.
+    /// Tests whether a row of the batch or of the table, as `side` chooses, equals the compared row under `alias`.
     fn matches(&self, alias: &str, side: fn(&Part) -> &Expr, nullable: &[bool]) -> Condition {
         all(self.parts.iter().enumerate().flat_map(|(at, part)| {
             let (own, other) = (side(part), column_of(alias, slot(at)));
-            // Every warehouse joins quickly on `=`, but some call NaN unequal to itself, and some
-            // overlook trailing spaces unless both sides ask for bytes.
+            // Every warehouse joins quickly on `=`, but in some NaN is not equal to itself, and some ignore trailing
+            // spaces unless both sides are compared as bytes.
             let is_text = matches!(own, Expr::Bytewise(_));
             let other = if is_text { Expr::Bytewise(Box::new(other)) } else { other };
             let is_plain = !nullable[at] && !matches!(part.ty, SqlType::Float32 | SqlType::Float64);

@@ -1,15 +1,14 @@
-//! Which types a column may grow into under `on_schema_change: evolve`.
+//! Decides which types a column may be widened to under `on_schema_change: evolve`.
 
 use alluvia_abi::{ColumnType, SqlType, TimeUnit};
 
 const MOST_DIGITS: u8 = 38;
 
-/// The types to try for a column, best first. It takes the first that changes none of its old
-/// values and none of the new ones.
+/// Lists the types to try for a column, best first. The caller takes the first that changes no old or new value.
 pub(crate) fn candidates(stored: &ColumnType, incoming: &ColumnType) -> Vec<ColumnType> {
     let mut types = match common(&stored.sql, &incoming.sql) {
         Some(SqlType::Text) if is_longer(incoming, stored) => vec![incoming.clone()],
-        // The warehouse's own type may still be narrower than the common one, as an enum is.
+        // The column's native type may be narrower than its SQL type: an enum, for example, counts as text.
         Some(ty) if ty == stored.sql => {
             let same_kind = (ty == incoming.sql).then(|| incoming.clone());
             [stored.clone()].into_iter().chain(same_kind).chain([ty.into()]).collect()
@@ -30,7 +29,7 @@ pub(crate) fn are_related(a: &ColumnType, b: &ColumnType) -> bool {
     common(&a.sql, &b.sql).is_some()
 }
 
-/// Whether `to` holds every value of `from`, so that none need be looked at.
+/// Whether `to` can hold every possible value of `from`, so that the actual values need no check.
 pub(crate) fn surely_holds(to: &ColumnType, from: &ColumnType) -> bool {
     match to.sql == from.sql {
         true => to.sql == SqlType::Text && is_longer(to, from),
@@ -38,14 +37,14 @@ pub(crate) fn surely_holds(to: &ColumnType, from: &ColumnType) -> bool {
     }
 }
 
-/// Whether every warehouse's own cast keeps every value.
+/// Whether a plain cast preserves every value in every warehouse.
 pub(crate) fn is_safe_cast(from: &SqlType, to: &SqlType) -> bool {
     match (digits(from), digits(to)) {
         _ if from == to => true,
         (Some(from), Some(wide)) if matches!(to, SqlType::Decimal { .. }) => {
             from.0 <= wide.0 && from.1 <= wide.1
         }
-        // An integer holds only some of the numbers with its most digits.
+        // An integer type does not hold every number of its greatest length, so it needs a spare digit.
         (Some(from), Some(wide)) => from.0 < wide.0 && from.1 == 0,
         _ => false,
     }
@@ -65,14 +64,14 @@ pub(crate) fn makes_text(from: &SqlType, to: &SqlType) -> bool {
     }
 }
 
-/// The least type of their family for the values of both. Of two alike, it is the first.
+/// Returns the narrowest type in the same family that holds the values of both. If either would do, it returns `a`.
 fn common(a: &SqlType, b: &SqlType) -> Option<SqlType> {
     use SqlType::{
         Date, Decimal, Float32, Float64, Json, List, Map, Numeric, Struct, Text, Time, Timestamp,
         TimestampTz,
     };
     let finer = |a: &TimeUnit, b: &TimeUnit| if a.nanos() <= b.nanos() { *a } else { *b };
-    // A reader calls a field JSON while it has seen only NULLs there.
+    // File readers infer JSON for a field in which they have seen only NULLs, so the other type wins.
     let inner = |a: &SqlType, b: &SqlType| match (a, b) {
         (Json, ty) | (ty, Json) => ty.clone(),
         _ => common(a, b).unwrap_or(Text),
@@ -118,7 +117,7 @@ fn common(a: &SqlType, b: &SqlType) -> Option<SqlType> {
     })
 }
 
-/// The digits of an integer or a decimal, before the point and after it.
+/// Returns how many digits an integer or decimal type has before the point and after it.
 fn digits(ty: &SqlType) -> Option<(u8, u8)> {
     Some(match ty {
         SqlType::Int8 => (3, 0),
@@ -130,7 +129,7 @@ fn digits(ty: &SqlType) -> Option<(u8, u8)> {
     })
 }
 
-/// Whether `b` is a text of limited length, and `a` one with a higher limit or with none.
+/// Whether `b` is a text type of limited length, and `a` is one with a higher limit or with none.
 fn is_longer(a: &ColumnType, b: &ColumnType) -> bool {
     let length = |ty: &ColumnType| {
         let native = ty.native.as_deref().unwrap_or("text").to_lowercase();

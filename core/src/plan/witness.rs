@@ -1,7 +1,7 @@
-//! A witness: some values of one row that a model's latest write put into its table.
+//! Detects a table that was restored from a backup, by looking for a *witness*: a row from the model's latest write.
 //!
-//! A table that has the row was not put back from before that write, which an index tells at once.
-//! Without it the table may merely have been edited, so a dearer check follows.
+//! If the table still has that row, it was not restored to a point before the write, and an index answers this at once.
+//! If the row is missing, someone may merely have edited the table, so the caller goes on to a more expensive check.
 
 use alluvia_abi::{Column, Condition, Identifier, Order, Select, SqlType, TableName, Value};
 
@@ -12,11 +12,11 @@ use crate::Rows;
 
 pub(crate) type Witness = Vec<(Identifier, Value)>;
 
-/// The ledger's entries must stay short.
+/// These limits keep the ledger's entries short.
 const LONGEST_VALUE: usize = 200;
 const MOST_TIMES: usize = 4;
 
-/// A query of the batch's newest row: its `cursor`, or else its times, and its `key`.
+/// Selects the batch's newest row. The columns are its `cursor`, or else its dates and timestamps, and its `key`.
 pub(crate) fn newest_row(
     batch: &Batch,
     key: &[Identifier],
@@ -46,7 +46,7 @@ pub(crate) fn newest_row(
         .then(|| limited(Select { order_by, ..select(batch.source(), columns) }, 1))
 }
 
-/// The witness in the result of [`newest_row`].
+/// Reads the witness from the result of [`newest_row`], leaving out long values.
 pub(crate) fn read(rows: Rows) -> Witness {
     let values = rows.into_named().pop().into_iter().flat_map(|row| row.0);
     values.filter(|(_, value)| value.to_string().len() <= LONGEST_VALUE).collect()

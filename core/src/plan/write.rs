@@ -1,4 +1,4 @@
-//! The changes to a table's rows, and what their counts mean.
+//! Describes the steps that change a table's rows, and turns their row counts into the counts of a report.
 
 use alluvia_abi::{Affected, Condition, Expr, Join, JoinKind, Select, Source, Step};
 
@@ -12,19 +12,19 @@ pub(crate) struct Change {
     pub tally: Tally,
 }
 
-/// What the rows that a step affects count as.
+/// Says how the rows that a step affects are counted in the report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tally {
     Inserted,
     Updated,
     Deleted,
-    /// Deleted only to be inserted again, which together is an update.
+    /// The rows are deleted only to be inserted again, so they count as updated.
     Superseded,
-    /// Inserted where the key is absent, which the superseded rows' keys have just become.
+    /// The rows are inserted where their key is absent, which includes the keys that were just superseded.
     Refilled,
-    /// Updated after the insert of a batch of so many rows, so those just inserted may be among them.
+    /// The update follows the insert of a batch of this many rows, so it may also match the rows just inserted.
     UpdatedLast(u64),
-    /// Whatever a `MERGE` says that it did.
+    /// The step is a `MERGE`, which reports its own counts.
     Merged,
 }
 
@@ -34,7 +34,7 @@ impl Tally {
     }
 }
 
-/// Sums up the changes made with a batch of `read` rows.
+/// Adds up the counts of the steps that wrote a batch of `read` rows.
 pub(crate) fn count_rows(read: u64, done: &[(Tally, Affected)]) -> RowCounts {
     let mut counts = RowCounts { read, ..RowCounts::default() };
     let mut superseded = 0;
@@ -62,8 +62,8 @@ pub(crate) fn count_rows(read: u64, done: &[(Tally, Affected)]) -> RowCounts {
     counts
 }
 
-/// What [`count_rows`] would give once `changes` were made, from queries that `count` answers on
-/// the table's `stored` rows.
+/// Predicts what [`count_rows`] would return after `changes`, without making them. It builds counting queries over the
+/// table's `stored` rows, and calls `count` to run each.
 pub(crate) fn forecast(
     read: u64,
     changes: &[Change],
@@ -83,10 +83,10 @@ pub(crate) fn forecast(
     Ok(count_rows(read, &done))
 }
 
-/// Queries of how many rows a change would touch.
+/// Builds the queries that count the rows that a change would affect.
 fn affected(change: &Change, stored: &Source) -> Vec<(Tally, Select)> {
     let rows = |source: Source| aggregate(source, [Expr::CountRows]);
-    // At most one row of a source matches each of the table's.
+    // At most one source row matches each row of the table, so the join counts no row twice.
     let matched = |source: Option<&Source>, filter: Condition| {
         let stored = rows(stored.clone());
         match source.cloned() {

@@ -1,4 +1,4 @@
-//! The settings that are maps of their own: `state`, `partitions`, `tests` and `retry`.
+//! Reads the model settings that are nested blocks: `state`, `partitions`, `tests` and `retry`.
 
 use super::keys::check_all;
 use super::model::{
@@ -8,7 +8,7 @@ use super::node::Node;
 use super::settings::Settings;
 use crate::Result;
 
-/// Each partition being read at once takes a thread and a connection.
+/// Concurrency is capped, because each partition that is being read takes a thread and a connection.
 const MAX_CONCURRENCY: u32 = 256;
 
 pub(super) fn state(settings: &mut Settings<'_>, output: &str) -> Result<Option<StateQuery>> {

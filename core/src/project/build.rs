@@ -1,4 +1,4 @@
-//! From a model's settings to a valid [`Model`].
+//! Turns a model's settings into a valid [`Model`].
 
 use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
@@ -7,7 +7,7 @@ use super::{blocks, columns, fingerprint, foreign, invalid, reader, refresh, str
 use crate::Result;
 use crate::template::{Language, Template};
 
-/// A materialization, as it is asked for.
+/// The kind of materialization that the settings ask for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     View,
@@ -16,18 +16,18 @@ pub(super) enum Kind {
     Snapshot,
 }
 
-/// What the project decides for a model.
+/// The facts about the project that affect how a model is built.
 pub(super) struct Context<'a> {
     pub default_connector: &'a str,
-    /// Whether it is one of Rill's sources, which are never views.
+    /// Whether the model is a Rill source. Those are never views.
     pub is_source: bool,
-    /// Whether a snapshot goes by `updated_at` unless it says otherwise, as in KelpMesh.
+    /// Whether snapshots default to the `timestamp` strategy, as they do in KelpMesh.
     pub snapshots_by_time: bool,
     /// Whether the connector of this name can read files.
     pub reads_files: &'a dyn Fn(&str) -> bool,
 }
 
-/// The model, with `file_sql` if it has a `.sql` file.
+/// Builds the model. `file_sql` is the query from its `.sql` file, if it has one.
 pub(super) fn model(
     mut settings: Settings<'_>,
     file_sql: Option<Template>,
@@ -111,7 +111,7 @@ fn query(settings: &mut Settings<'_>, file_sql: Option<Template>) -> Result<Temp
     })
 }
 
-/// The connector that reads a model's `files`, which need not be the project's default.
+/// Chooses the connector that reads a model's `files`. It must be DuckDB, even if the project's default is not.
 fn reading_connector(settings: &mut Settings<'_>, context: &Context<'_>) -> Result<String> {
     let named = settings.take("connector")?;
     let name = named.as_ref().map(Node::name).transpose()?;
@@ -127,7 +127,7 @@ fn reading_connector(settings: &mut Settings<'_>, context: &Context<'_>) -> Resu
     }
 }
 
-/// Names, each of which may be written as `{name: …}`, as Rill's `refs` may.
+/// Reads a list of names. Each may also be written as `{name: …}`, as Rill allows in `refs`.
 fn names(node: &Node) -> Result<Vec<String>> {
     node.names()?.iter().map(|item| item.get("name").unwrap_or(item).name()).collect()
 }
@@ -193,8 +193,8 @@ fn change_mode(settings: &mut Settings<'_>, model: &Model) -> Result<ChangeMode>
     }
 }
 
-/// As in Rill, a hook at the top of a model goes with its query, and one under `output` with its
-/// table. A header's hooks go with the table.
+/// Reads the `pre` or `post` hooks. As in Rill, a hook at the top of a model runs on the query's connector, and one
+/// under `output` runs on the table's. Hooks in a SQL header run on the table's connector.
 fn hooks(settings: &mut Settings<'_>, model: &Model, when: &str) -> Result<Vec<Hook>> {
     let mut hooks = Vec::new();
     for (suffix, connector) in [("exec", &model.input), ("hook", &model.output)] {

@@ -1,4 +1,4 @@
-//! `columns`, the types that a model's table must have, and `on_bad_rows`.
+//! Reads `columns`, which declares the types that a model's table must have, and `on_bad_rows`.
 
 use alluvia_abi::{Identifier, SqlType, TimeUnit};
 use jiff::fmt::strtime;
@@ -18,14 +18,14 @@ const TYPES: &str = "text, boolean, tinyint, smallint, integer, bigint, real, do
 pub(crate) struct DeclaredColumn {
     pub name: Identifier,
     pub ty: SqlType,
-    /// How a date or a time is spelt, in the notation of `strftime`.
+    /// The `strftime` format in which a date or a time is written.
     pub format: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum OnBadRows {
     Fail,
-    /// Only with partitions. One that has more than `most` bad rows fails.
+    /// Bad rows are set aside. The model must be partitioned, and a partition with more than `most` of them fails.
     Quarantine {
         most: Option<u32>,
     },
@@ -122,7 +122,7 @@ fn parse_type(written: &str) -> Option<SqlType> {
     })
 }
 
-/// A format, once it is seen to read back a whole value of the type.
+/// Reads a `format`, and checks with a sample value that it has all the fields that the type needs.
 pub(super) fn time_format(node: &Node, ty: &SqlType) -> Result<String> {
     let format = node.text()?;
     let sample = jiff::Timestamp::constant(1_000_000_000, 123_456_000)

@@ -1,4 +1,4 @@
-//! The connectors that a project declares. Their values are worked out only when one is used.
+//! Reads the connectors that a project declares. Their variables and templates are resolved only when one is used.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -13,14 +13,14 @@ use crate::connect::{is_address, passwords_in};
 use crate::template::{Language, Renderer, Template, looks_secret};
 use crate::{Error, ErrorKind, Location, Result};
 
-/// Keys that the core reads, or that mean nothing outside Rill.
+/// These keys are not passed to the adapter: the core reads them itself, or they mean nothing outside Rill.
 const OWN_KEYS: &str = "driver type read_only name display_name description managed";
 
-/// What an adapter is opened with. Has no `Debug`, as it holds secrets.
+/// The settings with which an adapter is opened. It has no `Debug`, because it holds secrets.
 #[derive(Clone)]
 pub(crate) struct ConnectorConfig {
     pub driver: String,
-    /// The adapter's keys. What came from a variable is a text, even for a port.
+    /// The keys for the adapter. A value that came from a variable is always a string, even if it is a port number.
     pub keys: Map<String, Value>,
     pub read_only: bool,
     pub location: Option<Location>,
@@ -34,7 +34,7 @@ pub(super) struct Connectors {
 }
 
 impl Connectors {
-    /// The connectors of the project file, and the name of the default one.
+    /// Reads the connectors of the project file, and returns them with the name of the default one.
     pub(super) fn of(manifest: &Manifest, renderer: &Renderer) -> Result<(Self, String)> {
         let (mut connectors, settings) = (Self::default(), &manifest.settings);
         match settings.get("connectors") {
@@ -78,7 +78,7 @@ impl Connectors {
 
     pub(super) fn add(&mut self, name: &str, node: Node) -> Result<()> {
         for entry in node.entries()?.iter().filter(|entry| !keys::is_among(&entry.key, OWN_KEYS)) {
-            // The adapter judges the other keys, but a slip in these two it could not explain.
+            // The adapter checks the other keys, but it could not explain a typo in these two, which are the core's.
             if keys::near_miss(&entry.key, ["driver", "read_only"]).is_some() {
                 keys::check(entry, "driver read_only", &mut Vec::new())?;
             }
@@ -94,7 +94,7 @@ impl Connectors {
         self.declared.keys().map(String::as_str)
     }
 
-    /// A declared connector whose name `name` looks like a slip for.
+    /// If `name` is unknown and looks like a typo for a declared connector, returns that connector's name.
     pub(super) fn meant_by(&self, name: &str) -> Option<&str> {
         let is_driver = |node: &Node| {
             node.read("driver", Node::name).is_ok_and(|own| own.as_deref() == Some(name))
@@ -105,12 +105,12 @@ impl Connectors {
         if known { None } else { keys::near_miss(name, self.names()) }
     }
 
-    /// Whether the connector is read-only, as far as can be told without its other values.
+    /// Whether the connector is read-only. Its other values are not resolved, so their variables need not be set.
     pub(super) fn is_read_only(&self, name: &str, renderer: &Renderer) -> bool {
         read_only(&self.node(name, renderer), renderer).unwrap_or(false)
     }
 
-    /// The declaration, with the variables `connector.NAME.KEY` over it.
+    /// Returns the connector's declaration, with each variable named `connector.NAME.KEY` overriding that key.
     fn node(&self, name: &str, renderer: &Renderer) -> Node {
         let nowhere = Location::new(dotenv::FILE, None);
         let empty = || Node::from_json(name, Map::new().into(), &nowhere);
@@ -172,7 +172,7 @@ fn read_only(node: &Node, renderer: &Renderer) -> Result<bool> {
     Ok(flag == Some(true) || mode.is_some_and(|mode| mode.trim().eq_ignore_ascii_case("read")))
 }
 
-/// Works out the templates and each `${VAR}` in a value. What they give is not looked at again.
+/// Renders the templates and expands each `${VAR}` in a value. The text that they produce is not expanded again.
 pub(super) fn resolve(node: &Node, renderer: &Renderer) -> Result<Node> {
     node.map_texts(&|node, text| {
         resolve_text(node, text, renderer).map_err(|error| {
@@ -192,13 +192,13 @@ pub(super) fn resolve(node: &Node, renderer: &Renderer) -> Result<Node> {
     })
 }
 
-/// Whether a password in this value has both plain text and what looks like a variable.
+/// Whether a password in this value mixes plain text with what looks like a variable, which may be part of it.
 fn may_be_part_of_a_password(key: &str, text: &str) -> bool {
     static VARIABLE: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\$\{[^}]*\}|\{\{.*?\}\}").expect("the pattern is valid"));
     let outline = VARIABLE.replace_all(text.trim(), "\0");
     let mut passwords = passwords_in(&outline);
-    // A variable before a slash is a folder, as in the path of a key's file.
+    // A variable followed by a slash is a folder, as in the path of a key file.
     if looks_secret(key) && !is_address(&outline) && !outline.starts_with("\0/") {
         passwords.push(0..outline.len());
     }
@@ -217,7 +217,7 @@ fn resolve_text(node: &Node, text: &str, renderer: &Renderer) -> Result<String> 
     if !text.contains("{{") {
         return dotenv::expand(text, &mut find).map_err(unset);
     }
-    // A NUL holds each variable's place while the template runs; no file can have one.
+    // Each variable is replaced by its index between NULs while the template renders. No project file can hold a NUL.
     let mut values = Vec::new();
     let mut hold = |name: &str| {
         values.push(find(name).filter(|value| !value.is_empty())?);

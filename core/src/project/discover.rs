@@ -1,4 +1,4 @@
-//! Finds what each file of a project is, and reads it.
+//! Finds a project's files, works out what each one defines, and reads it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -15,15 +15,15 @@ use super::{Model, foreign, invalid, reader, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
-/// Rill's other resources, and the folders that imply them.
+/// The types of Rill resource that Alluvia skips, and the folders whose files are such resources by default.
 const OTHER_TYPES: &str =
     "metrics_view metricsview explore canvas dashboard component theme alert report api migration";
 const OTHER_FOLDERS: &str = "metrics dashboards apis themes alerts reports";
 
-/// Folders of a Rill project that hold none of its own files.
+/// The folders of a Rill project that are not searched for resources.
 const NOT_RILLS: [&str; 5] = ["tmp", "target", "node_modules", "macros", "tests"];
 
-/// The one or two files of a model.
+/// The files that define a model: a YAML file, a SQL file, or both.
 #[derive(Default)]
 pub(super) struct ModelFiles {
     yaml: Option<Node>,
@@ -32,10 +32,10 @@ pub(super) struct ModelFiles {
 
 #[derive(Default)]
 pub(super) struct Found {
-    /// By path, without the extension.
+    /// The files of each model, by their path without the extension.
     pub models: BTreeMap<PathBuf, ModelFiles>,
     pub sources: Vec<Source>,
-    /// For each type of resource that is skipped, how many there are.
+    /// How many resources of each type were skipped.
     skipped: BTreeMap<String, usize>,
 }
 
@@ -111,7 +111,7 @@ impl Reader<'_> {
             Ok(node) if node.is_map() || (expected && node.entries().is_ok()) => node,
             Ok(node) if expected => return Err(node.must_be("a map of keys and values")),
             Err(error) if expected => return Err(error),
-            // A Rill project's folder may hold any other tool's YAML.
+            // A Rill project's folder may also hold other tools' YAML files, which we ignore.
             _ => return Ok(()),
         };
         let written = node.get("type").or_else(|| node.get("kind"));
@@ -156,7 +156,7 @@ impl Reader<'_> {
         }
     }
 
-    /// A file in the style of dbt's `schema.yml`.
+    /// Reads a file in the style of dbt's `schema.yml`. Only its sources are used.
     fn add_descriptions(&mut self, file: &Node, found: &mut Found) -> Result<()> {
         if let Some(list) = file.get("sources") {
             found.sources.extend(sources::parse(list, &self.renderer)?);
@@ -169,7 +169,7 @@ impl Reader<'_> {
         Ok(())
     }
 
-    /// The model's name, and the model unless it is disabled.
+    /// Reads a model, and returns it with its name. A disabled model gives only its name.
     pub(super) fn model(
         &mut self,
         stem_path: &Path,

@@ -1,7 +1,7 @@
-//! `.env` files, and `${VAR}` in a project's values.
+//! Reads `.env` files, and expands `${VAR}` in a project's values.
 //!
-//! An unquoted value is taken whole, and only `${…}` is expanded, so a password with a `$`, a
-//! backslash or a space is never changed. No error quotes a value.
+//! An unquoted value is taken literally except for `${…}`, so a password that contains a `$`, a backslash or a space is
+//! never changed. Error messages never quote a value.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::{Location, Result};
 
 pub(super) const FILE: &str = ".env";
 
-/// The variables of a `.env` file, with the real `environment` over them.
+/// Parses a `.env` file and adds its variables to `environment`. A variable that is already set keeps its value.
 pub(super) fn parse(
     text: &str,
     environment: &BTreeMap<String, String>,
@@ -42,7 +42,7 @@ pub(super) fn parse(
                 after = next;
             }
             if !from.starts_with('\'') {
-                // A name that is not set is left as it is: it may be part of a password.
+                // If a variable is not set, the value stays as written, since `${…}` may be part of a password.
                 value = expand(&value, &mut |name| all.get(name).cloned()).unwrap_or(value);
             }
             size += value.len();
@@ -62,7 +62,7 @@ fn is_name(name: &str) -> bool {
     !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-.".contains(c))
 }
 
-/// The text between the quote that `from` starts with and its partner, and what follows.
+/// Reads the quoted string at the start of `from`, and returns its contents and the text after it.
 fn quoted(from: &str) -> Option<(String, &str)> {
     let mut chars = from.chars();
     let (quote, mut value) = (chars.next()?, String::new());
@@ -79,7 +79,7 @@ fn quoted(from: &str) -> Option<(String, &str)> {
     }
 }
 
-/// Replaces `${NAME}` and `${NAME:-fallback}`; `$${` gives `${`. The error says what is not set.
+/// Expands `${NAME}` and `${NAME:-fallback}`, and turns `$${` into `${`. The error names the variable that is not set.
 pub(super) fn expand(
     text: &str,
     find: &mut dyn FnMut(&str) -> Option<String>,

@@ -1,10 +1,10 @@
-//! Lengths of time, as people write them.
+//! Parses durations.
 
 use std::time::Duration;
 
 const SECOND: u128 = 1_000_000_000;
 
-/// A century, so that adding a duration to a time never overflows.
+/// Durations are limited to a century, so that adding one to a time never overflows.
 const LONGEST: u128 = 100 * 366 * 86_400 * SECOND;
 
 /// Reads seconds (`90`), units (`90m`, `1h30m`, `7 days`) or ISO 8601 (`PT1H30M`). Months and years
@@ -19,7 +19,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
             }
             sum(&format!("{date}{time}"))?
         }
-        // A capital M is a month in many tools.
+        // A capital M means months in many tools, so we do not take it for minutes.
         None if text.ends_with('M') => return None,
         None => scaled(text, SECOND).or_else(|| sum(&text.to_ascii_lowercase()))?,
     };

@@ -1,4 +1,4 @@
-//! A whole project, as read from disk.
+//! Loads a whole project from disk.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -16,7 +16,7 @@ use crate::{Location, Result, Warning};
 #[derive(Clone, Default)]
 pub(crate) struct LoadOptions {
     pub target: Option<String>,
-    /// From `--var`.
+    /// The variables given with `--var`.
     pub vars: BTreeMap<String, String>,
 }
 
@@ -31,18 +31,18 @@ pub(crate) struct QueryTest {
 pub(crate) struct Files {
     pub root: PathBuf,
     pub name: String,
-    /// The project file's `name`, where it is written. A folder's name differs between checkouts.
+    /// The `name` in the project file, if any. The folder's name cannot identify a project: checkouts differ.
     pub declared_name: Option<String>,
     pub target: String,
     pub default_connector: String,
-    /// Those that are enabled, sorted by name.
+    /// The enabled models, sorted by name.
     pub models: Vec<Model>,
     pub query_tests: Vec<QueryTest>,
     pub warnings: Vec<Warning>,
     pub renderer: Renderer,
     pub(super) disabled: Vec<String>,
     connectors: Connectors,
-    /// Variables of the real environment that look secret but that no file names, in lower case.
+    /// The lower-case names of the environment variables that look secret but that no project file mentions.
     unmentioned: BTreeSet<String>,
 }
 
@@ -65,7 +65,7 @@ impl Files {
             Folder { root, unmentioned: secret.map(|name| name.to_lowercase()).collect() };
         let mut warnings = Vec::new();
         let manifest = Manifest::read(&mut folder, options.target.as_deref(), &mut warnings)?;
-        // A folder of this name is often a Python environment.
+        // A folder called `.env` is often a Python environment, so we check that this is a file.
         if root.join(dotenv::FILE).is_file() {
             environment = dotenv::parse(&folder.read(dotenv::FILE.as_ref())?, &environment)?;
         }
@@ -103,35 +103,35 @@ impl Files {
         files.check_names()?;
         files.check_rejects()?;
         files.check_connectors()?;
-        // A slip in the project's defaults is met once for each model.
+        // A typo in the project's defaults produces the same warning once for each model.
         let mut seen = HashSet::new();
         files.warnings.retain(|warning| seen.insert(warning.to_string()));
         Ok(files)
     }
 
-    /// The declared connectors and those in use, sorted.
+    /// Lists the names of all connectors that are declared or used, sorted.
     pub(crate) fn connector_names(&self) -> Vec<String> {
         let used = self.models.iter().flat_map(Model::connectors);
         let names = self.connectors.names().chain(used).chain([self.default_connector.as_str()]);
         BTreeSet::from_iter(names).into_iter().map(str::to_owned).collect()
     }
 
-    /// Works out a connector's values. A name that is not declared is a driver's.
+    /// Resolves a connector's settings. A name that is not declared is taken as the name of a driver.
     pub(crate) fn connector(&self, name: &str) -> Result<ConnectorConfig> {
         self.connectors.config(name, &self.renderer)
     }
 
-    /// A connector's driver, which may be known though its other values cannot be worked out.
+    /// Returns a connector's driver. This can succeed even if the connector's other values cannot be resolved.
     pub(crate) fn driver(&self, name: &str) -> Option<String> {
         self.connectors.driver(name, &self.renderer).ok()
     }
 
-    /// Whether a connector's SQL reads files by their paths.
+    /// Whether queries on this connector can read files by their paths.
     pub(crate) fn reads_files(&self, name: &str) -> bool {
         self.driver(name).is_some_and(|driver| foreign::reads_files(&driver))
     }
 
-    /// The values that templates could put into SQL and that no output may show.
+    /// Lists the secrets that templates could put into SQL, which must be masked in all output.
     pub(crate) fn secret_values(&self) -> Vec<String> {
         self.renderer.variables.secrets(|name| !self.unmentioned.contains(&name.to_lowercase()))
     }

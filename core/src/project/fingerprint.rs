@@ -1,6 +1,6 @@
-//! The parts of a model whose change matters.
+//! Computes a model's fingerprint: the parts of its definition that decide which rows its table holds.
 //!
-//! Ledgers store these texts: a change to what this file gives would rebuild tables.
+//! Ledgers store digests of these texts, so any change to what this file produces would rebuild users' tables.
 
 use std::collections::BTreeSet;
 
@@ -17,8 +17,8 @@ use crate::template::{Macros, Template};
 
 type Parts = Vec<(&'static str, String)>;
 
-/// `written_glob` is the glob before its templates were worked out, so that the values of
-/// variables stay out.
+/// Computes the fingerprint. `written_glob` is the glob before its templates were rendered, so that the values of
+/// variables do not become part of the fingerprint.
 pub(super) fn of(model: &Model, macros: &Macros, written_glob: Option<&Node>) -> Fingerprint {
     let table = model.schema.iter().chain([&model.table]).map(Identifier::as_str);
     let materialized = match &model.materialization {
@@ -127,7 +127,7 @@ fn expression(sql: Option<&str>) -> String {
     Template::plain(sql.unwrap_or_default(), Location::new("", None)).normal_form()
 }
 
-/// Neither the order nor the case of columns matters.
+/// Joins column names sorted and in lower case, since neither their order nor their case matters.
 fn columns(names: &[Identifier]) -> String {
     join(names.iter().map(|name| name.as_str().to_lowercase()).collect(), ", ")
 }

@@ -1,4 +1,4 @@
-//! A project's folder, and its files as people save them.
+//! Lists and reads the files in a project's folder, whichever encoding and line endings they were saved with.
 
 use std::collections::BTreeSet;
 use std::io::Read;
@@ -13,12 +13,12 @@ pub(super) const MAX_FILE: usize = 16 << 20;
 
 pub(super) struct Folder<'a> {
     pub root: &'a Path,
-    /// Names, in lower case, that no file read so far mentions.
+    /// The lower-case names of secret-looking variables that no file read so far mentions.
     pub unmentioned: BTreeSet<String>,
 }
 
 impl Folder<'_> {
-    /// The text of a file, with no byte-order mark and with `\n` ending its lines.
+    /// Reads a file's text, removing any byte-order mark and converting line endings to `\n`.
     pub(super) fn read(&mut self, path: &Path) -> Result<String> {
         let fail = |why: String| invalid(&Location::new(path, None), why);
         let mut bytes = Vec::new();
@@ -102,7 +102,7 @@ pub(super) fn stem(path: &Path) -> String {
 }
 
 fn decode(bytes: Vec<u8>) -> Option<String> {
-    // With no byte-order mark, UTF-16 shows by the zero byte of its first character.
+    // Without a byte-order mark, we recognize UTF-16 by the zero byte in its first character.
     let unit = match bytes[..] {
         [0xFF, 0xFE, ..] | [1..=0x7F, 0, ..] => u16::from_le_bytes,
         [0xFE, 0xFF, ..] | [0, 1..=0x7F, ..] => u16::from_be_bytes,

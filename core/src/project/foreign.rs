@@ -1,21 +1,21 @@
-//! The facts about warehouses that the file formats force on the core. They are data. Apart from
-//! them, the core knows only the functions with which DuckDB reads files.
+//! Holds the facts about particular drivers that the project formats require the core to know. Apart from these, the
+//! core knows only the functions with which DuckDB reads files.
 
-/// The connector, and the driver, that every project has.
+/// The name of the connector that every project has without declaring it, which is also the name of its driver.
 pub(super) const IMPLICIT_CONNECTOR: &str = "duckdb";
 
-/// The key that says where that connector's data is, and its value where none is given.
+/// The key that gives that connector's database file, and its default value.
 pub(super) const IMPLICIT_PATH: (&str, &str) = ("path", "warehouse.duckdb");
 
-/// Keys that also say where its data is.
+/// If one of these keys is set, the default path does not apply.
 pub(super) const INSTEAD_OF_PATH: [&str; 2] = ["attach", "dsn"];
 
-/// Whether a driver has DuckDB's readers of files.
+/// Whether a driver has DuckDB's functions for reading files.
 pub(super) fn reads_files(driver: &str) -> bool {
     driver == IMPLICIT_CONNECTOR
 }
 
-/// For a type of KelpMesh warehouse: a key of its block, and the connector's key for that.
+/// Each row is a type of KelpMesh warehouse, a key of its `warehouse` block, and our connector's name for that key.
 const KELPMESH_KEYS: [(&str, &str, &str); 12] = [
     ("duckdb", "threads", "cpu"),
     ("postgres", "database", "dbname"),
@@ -31,7 +31,7 @@ const KELPMESH_KEYS: [(&str, &str, &str); 12] = [
     ("fabric", "account", "host"),
 ];
 
-/// The connector's key for a key of a KelpMesh warehouse block, or none if it has no use.
+/// Translates a key of a KelpMesh `warehouse` block to a connector key, or returns `None` if we have no use for it.
 pub(super) fn kelpmesh_key<'a>(driver: &str, key: &'a str) -> Option<&'a str> {
     let renamed = KELPMESH_KEYS.iter().find(|row| (row.0, row.1) == (driver, key));
     renamed.map(|row| row.2).or((key != "threads").then_some(key))

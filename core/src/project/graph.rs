@@ -1,4 +1,4 @@
-//! Which models each model reads, and an order in which to run them.
+//! Works out which models each model reads, and an order in which to run them.
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
@@ -9,7 +9,7 @@ use super::{Files, Model, invalid, nearest};
 use crate::template::Reads;
 use crate::{Location, Result};
 
-/// Models are known by their index in [`Files::models`].
+/// The dependencies between models, each of which is identified by its index in [`Files::models`].
 #[derive(Debug)]
 pub(crate) struct Graph {
     pub(super) parents: Vec<Vec<usize>>,
@@ -24,13 +24,13 @@ pub(crate) struct Graph {
 #[derive(Debug)]
 pub(crate) struct OutsideTable {
     pub connector: String,
-    /// None for the connector's own.
+    /// `None` means the connector's default schema.
     pub schema: Option<String>,
     pub name: String,
 }
 
 impl Graph {
-    /// `default_schema` is asked at most once for a connector, and only when its answer matters.
+    /// Builds the graph. It calls `default_schema` at most once for each connector, and only if the answer matters.
     pub(crate) fn build(
         files: &Files,
         default_schema: &dyn Fn(&str) -> Option<Identifier>,
@@ -57,7 +57,7 @@ impl Graph {
             read.remove(&own);
             parents.push(Vec::from_iter(read));
         }
-        // A test or a hook may read a model that comes later, so it counts only if it makes no cycle.
+        // A test or a hook may read a downstream model, so it adds a dependency only if that makes no cycle.
         for (own, other) in wishes {
             if !parents[own].contains(&other) && !reachable(&parents, [other]).contains(&own) {
                 parents[own].push(other);
@@ -95,7 +95,7 @@ impl Graph {
     }
 }
 
-/// `starts`, and whatever `edges` lead to from them.
+/// Returns `starts` and every node that can be reached from them along `edges`.
 pub(super) fn reachable(
     edges: &[Vec<usize>],
     starts: impl IntoIterator<Item = usize>,
@@ -120,7 +120,7 @@ fn order(models: &[Model], parents: &[Vec<usize>], children: &[Vec<usize>]) -> R
             ready.extend((waiting[*child] == 0).then_some(*child));
         }
     }
-    // A model that still waits has a parent that waits too, so following them must come round.
+    // Every model that is still waiting has a waiting parent, so following those parents must lead to a cycle.
     let (mut path, mut next) = (Vec::new(), waiting.iter().position(|count| *count > 0));
     while let Some(model) = next {
         if let Some(start) = path.iter().position(|earlier| *earlier == model) {
@@ -143,7 +143,7 @@ fn order(models: &[Model], parents: &[Vec<usize>], children: &[Vec<usize>]) -> R
 struct Index<'a> {
     files: &'a Files,
     by_name: HashMap<&'a str, usize>,
-    /// By connector, and the table's name in lower case.
+    /// The key is the connector and the table's name in lower case.
     by_table: HashMap<(&'a str, String), Vec<usize>>,
     default_schema: &'a dyn Fn(&str) -> Option<Identifier>,
     asked: RefCell<HashMap<String, Option<Identifier>>>,
@@ -193,7 +193,7 @@ impl<'a> Index<'a> {
         })
     }
 
-    /// The model, other than `except`, that writes a table. No schema means the connector's.
+    /// Finds the model, other than `except`, that writes a table. No schema means the connector's default schema.
     fn with_table(
         &self,
         connector: &str,

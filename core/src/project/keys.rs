@@ -1,21 +1,21 @@
-//! What happens to a key that is not known.
+//! Reports unknown keys, and suggests the key that was probably meant.
 
 use super::node::Node;
 use crate::{Result, Warning};
 
-/// Keys that a typo can lose without changing what is written.
+/// A typo in one of these keys is only a warning, since ignoring the key does not change the rows that are written.
 const HARMLESS: &str = "type tags description display_name timeout time_zone version meta docs";
 
-/// Keys that came after the first release. A project that has a slip for one ran then, and must
-/// still run.
+/// These keys were added after the first release. A key that resembles one is only a warning, because projects that
+/// have such a key used to run and must still run.
 pub(super) const LATER: &str = "files columns on_bad_rows max_bad_rows";
 
-/// The candidate that `name` is most likely a slip for, if any is close.
+/// Returns the candidate that is closest to `name`, if any is close enough to suggest.
 pub(crate) fn nearest<'a>(name: &str, among: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     within(name, among, name.len().div_ceil(3))
 }
 
-/// The candidate that `name` is almost surely a slip for.
+/// Like [`nearest`], but only if `name` is almost certainly a typo for the candidate.
 pub(crate) fn near_miss<'a>(
     name: &str,
     among: impl IntoIterator<Item = &'a str>,
@@ -38,12 +38,12 @@ fn within<'a>(
         .map(|(_, known)| known)
 }
 
-/// Whether `word` is one of `words`, which spaces separate.
+/// Whether `word` is in the space-separated list `words`.
 pub(super) fn is_among(word: &str, words: &str) -> bool {
     words.split(' ').any(|known| known == word)
 }
 
-/// Says whether the entry's key is `known`. If not, it is a warning, or an error for a near miss.
+/// Returns whether the entry's key is in `known`. An unknown key is a warning, or an error if it is clearly a typo.
 pub(super) fn check(entry: &Node, known: &str, warnings: &mut Vec<Warning>) -> Result<bool> {
     let key = &entry.key;
     if is_among(key, known) {
@@ -60,7 +60,6 @@ pub(super) fn check(entry: &Node, known: &str, warnings: &mut Vec<Warning>) -> R
     Ok(false)
 }
 
-/// Checks every key of a map.
 pub(super) fn check_all(map: &Node, known: &str, warnings: &mut Vec<Warning>) -> Result<()> {
     map.entries()?.iter().try_for_each(|entry| check(entry, known, warnings).map(drop))
 }

@@ -1,4 +1,4 @@
-//! The project's own file: `alluvia.yaml`, `rill.yaml` or `kelpmesh.yml`.
+//! Reads the project file: `alluvia.yaml`, `rill.yaml` or `kelpmesh.yml`.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -16,7 +16,7 @@ pub(super) enum Kind {
     KelpMesh,
 }
 
-/// Where a folder has several, the first counts.
+/// If a folder has several of these files, the first in this list is used.
 const FILES: [(&str, Kind); 6] = [
     ("alluvia.yaml", Kind::Alluvia),
     ("alluvia.yml", Kind::Alluvia),
@@ -27,7 +27,7 @@ const FILES: [(&str, Kind); 6] = [
 ];
 
 impl Kind {
-    /// The language of a template that shows no sign of either.
+    /// Returns the language to assume for a template whose syntax fits both.
     pub(super) fn language(self) -> Language {
         if self == Self::Rill { Language::Go } else { Language::Jinja }
     }
@@ -99,7 +99,7 @@ impl Manifest {
         Ok(Self { kind, target, settings })
     }
 
-    /// The folder that KelpMesh's `models_path` and its like name, or else `usual`.
+    /// Returns the folder that a KelpMesh key such as `models_path` names, or else the default, `usual`.
     pub(super) fn folder(&self, usual: &str) -> Result<PathBuf> {
         let named = self.settings.read(&format!("{usual}_path"), Node::name)?;
         let named = named.filter(|_| self.kind == Kind::KelpMesh);
@@ -107,7 +107,7 @@ impl Manifest {
         Ok(parts.filter(|part| *part != Component::CurDir).collect())
     }
 
-    /// The entries of `vars`, and of Rill's other names for it.
+    /// Returns the entries of `vars`, which Rill also calls `variables` and `env`.
     pub(super) fn variables(&self) -> Result<Vec<&Node>> {
         let names =
             if self.kind == Kind::Rill { &["variables", "vars", "env"][..] } else { &["vars"] };
@@ -119,7 +119,7 @@ impl Manifest {
 fn check_target(settings: &Node, kind: Kind, target: &str) -> Result<()> {
     let named = settings.get("targets").map_or(Ok(&[][..]), Node::entries)?;
     let mut known: BTreeSet<_> = named.iter().map(|block| block.key.as_str()).collect();
-    // KelpMesh's targets are warehouses: a `prod` that is not listed must not fall back to `dev`.
+    // Each KelpMesh target is a warehouse, so a `prod` that is not listed must not fall back to that of `dev`.
     if kind != Kind::KelpMesh || known.is_empty() {
         known.extend(["dev", "prod"]);
     } else if settings.get("warehouse").is_some() {
@@ -136,7 +136,8 @@ fn check_target(settings: &Node, kind: Kind, target: &str) -> Result<()> {
         .with_hint(hint))
 }
 
-/// A KelpMesh target is a warehouse block. One of another type shares nothing with the project's.
+/// Turns a KelpMesh target into an override of `warehouse`. If the type differs, it inherits none of the project's
+/// keys.
 fn as_warehouse_override(mut block: Node, settings: &mut Node) -> Result<Node> {
     if block.get("warehouse").is_none_or(|warehouse| !warehouse.is_map()) {
         let warehouse = Node { key: "warehouse".to_owned(), ..block.clone() };

@@ -1,7 +1,7 @@
-//! A project's files, read into [`Model`]s.
+//! Reads a project's files into [`Model`]s.
 //!
-//! Each model format fills one table of [`settings`], and [`build`] turns that into a model, so a
-//! rule is written once and holds in both.
+//! Every model format fills the same map of [`settings`], and [`build`] turns that map into a model. Each rule is
+//! therefore written once and holds for all formats.
 
 mod blocks;
 mod build;

@@ -1,4 +1,4 @@
-//! A model, whichever format it was written in. Each type holds only what is valid.
+//! Defines a model independently of the format that it was written in. The types admit only valid settings.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -21,15 +21,15 @@ pub(crate) struct Model {
     pub input: String,
     /// The connector that holds the table.
     pub output: String,
-    /// The table's schema, if not the connector's.
+    /// The table's schema, or `None` for the connector's default.
     pub schema: Option<Identifier>,
     pub table: Identifier,
     pub sql: Template,
     pub materialization: Materialization,
     pub partitions: Option<Partitions>,
-    /// How each partition is read. Only with a glob of single files.
+    /// How to read each file, for a model with `files`. Its partitions are then a glob with one file in each.
     pub files: Option<FileReader>,
-    /// The columns whose types are declared. Never in a view.
+    /// The columns whose types are declared. A view has none.
     pub columns: Vec<DeclaredColumn>,
     pub on_bad_rows: OnBadRows,
     pub change_mode: ChangeMode,
@@ -48,7 +48,7 @@ pub(crate) struct Model {
 }
 
 impl Model {
-    /// A model on one connector, whose table has its name, with every other setting at its default.
+    /// Creates a model on one connector. The table is named after the model, and other settings have their defaults.
     pub(crate) fn new(
         name: &str,
         connector: &str,
@@ -60,7 +60,7 @@ impl Model {
         model
     }
 
-    /// A view with no fingerprint yet.
+    /// Creates a view with default settings, whose fingerprint the caller must fill in.
     pub(super) fn bare(name: &str, connector: &str, sql: Template) -> Self {
         Self {
             name: name.to_owned(),
@@ -90,7 +90,7 @@ impl Model {
         }
     }
 
-    /// The queries that decide its rows, each with the connector that it runs on.
+    /// Lists the queries that decide the model's rows, each with the connector that it runs on.
     pub(super) fn queries(&self) -> impl Iterator<Item = (&Template, &str)> {
         let state = self.state_query();
         let listing = self.partitions.as_ref().and_then(|partitions| match &partitions.source {
@@ -103,7 +103,7 @@ impl Model {
             .map(|(sql, connector)| (sql, connector.as_str()))
     }
 
-    /// Its hooks and tests, each with the connector that it runs on.
+    /// Lists the model's hooks and tests, each with the connector that it runs on.
     pub(super) fn scripts(&self) -> impl Iterator<Item = (&Template, &str)> {
         let hooks = self.pre_hooks.iter().chain(&self.post_hooks);
         let tests = self.tests.iter().map(|test| match &test.check {
@@ -112,7 +112,7 @@ impl Model {
         hooks.map(|hook| (&hook.sql, hook.connector.as_str())).chain(tests)
     }
 
-    /// The connectors that it names, perhaps with repeats.
+    /// Lists the connectors that the model uses, possibly with duplicates.
     pub(crate) fn connectors(&self) -> impl Iterator<Item = &str> {
         let lists_files = self.glob().and_then(|glob| glob.connector.as_deref());
         let queried = self.queries().map(|(_, connector)| connector);
@@ -126,7 +126,7 @@ impl Model {
         }
     }
 
-    /// Whether a row can be found bad on its way to the stage.
+    /// Whether the model checks each row before staging it, which it does if it has `files` or `columns`.
     pub(crate) fn judges_rows(&self) -> bool {
         self.files.is_some() || !self.columns.is_empty()
     }
@@ -135,7 +135,7 @@ impl Model {
         self.on_bad_rows != OnBadRows::Fail
     }
 
-    /// The name of the table for its bad rows, which lies beside its own.
+    /// Returns the name of the table for the model's bad rows, which is in the same schema as the model's table.
     pub(crate) fn rejects_table(&self) -> Identifier {
         format!("{}_rejects", self.table).into()
     }
@@ -162,11 +162,11 @@ impl Model {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Materialization {
-    /// Never across connectors, and never partitioned.
+    /// A view is on the same connector as its query, and has no partitions.
     View,
-    /// Rebuilt by every run.
+    /// Every run rebuilds the table.
     Table,
-    /// Incremental models and snapshots.
+    /// This covers snapshots as well as incremental models.
     Incremental(Box<Incremental>),
 }
 
@@ -175,7 +175,7 @@ pub(crate) struct Incremental {
     pub strategy: Strategy,
     pub on_schema_change: OnSchemaChange,
     pub state: Option<StateQuery>,
-    /// Never with partitions, nor with `partition_overwrite`.
+    /// A model with partitions or with the `partition_overwrite` strategy never has a cursor.
     pub cursor: Option<Cursor>,
 }
 
@@ -190,7 +190,7 @@ pub(crate) enum Strategy {
     PartitionOverwrite {
         by: Option<String>,
     },
-    /// Never with partitions.
+    /// A snapshot never has partitions.
     Snapshot(Snapshot),
 }
 
@@ -246,13 +246,13 @@ pub(crate) struct Snapshot {
     pub hard_deletes: HardDeletes,
 }
 
-/// How a snapshot knows that a row changed.
+/// How a snapshot detects that a row has changed.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum SnapshotChange {
     Timestamp {
         updated_at: Identifier,
     },
-    /// No list means every column.
+    /// Compares these columns, or all of them if there is no list.
     Check {
         columns: Option<Vec<Identifier>>,
     },
@@ -269,7 +269,7 @@ pub(crate) enum OnSchemaChange {
     Fail,
     Ignore,
     AppendNewColumns,
-    /// As `AppendNewColumns`, and a column's type grows to hold the new values.
+    /// Like `AppendNewColumns`, but also widens a column's type to hold the new values.
     Evolve,
     Rebuild,
 }
@@ -284,7 +284,7 @@ pub(crate) enum ChangeMode {
 #[derive(Clone, Debug)]
 pub(crate) struct StateQuery {
     pub sql: Template,
-    /// The model's output, unless it names another.
+    /// The connector that the query runs on. It defaults to the model's output.
     pub connector: String,
 }
 
@@ -297,9 +297,9 @@ pub(crate) struct Cursor {
 #[derive(Clone, Debug)]
 pub(crate) struct Partitions {
     pub source: PartitionSource,
-    /// For a glob, `updated_on` unless the model names another.
+    /// The list's column that shows when a partition has changed. For a glob it defaults to `updated_on`.
     pub watermark: Option<Identifier>,
-    /// At least 1.
+    /// How many partitions are read at once, which is at least 1.
     pub concurrency: usize,
 }
 
@@ -328,12 +328,12 @@ pub(crate) struct Bucket<'a> {
     pub scheme: &'a str,
     /// `scheme://bucket`.
     pub root: &'a str,
-    /// What follows the root and its slash.
+    /// The part after the root and its slash.
     pub pattern: &'a str,
 }
 
 impl Glob {
-    /// None for a glob over local files.
+    /// Splits the glob's URI into its parts, or returns `None` if the glob is over local files.
     pub(crate) fn bucket(&self) -> Option<Bucket<'_>> {
         let (scheme, rest) = self.path.split_once("://").filter(|(scheme, _)| *scheme != "file")?;
         let (name, pattern) = rest.split_once('/').unwrap_or((rest, ""));
@@ -344,13 +344,13 @@ impl Glob {
         })
     }
 
-    /// What every match of a pattern begins with.
+    /// Returns the literal prefix of a pattern, up to its first wildcard.
     pub(crate) fn fixed(pattern: &str) -> &str {
         &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())]
     }
 }
 
-/// What one partition of a glob is.
+/// How the files that a glob matches are grouped into partitions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum GlobGroup {
     File,
@@ -362,7 +362,7 @@ pub(crate) enum GlobGroup {
 pub(crate) struct ModelTest {
     pub name: String,
     pub check: TestCheck,
-    /// Whether a failure only reports.
+    /// Whether a failure is only a warning.
     pub warn: bool,
 }
 
@@ -383,7 +383,7 @@ pub(crate) struct Hook {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Retry {
-    /// Tries in all, at least 1.
+    /// The total number of attempts, which is at least 1.
     pub attempts: u32,
     pub delay: Duration,
     pub exponential_backoff: bool,
@@ -401,10 +401,9 @@ impl Default for Retry {
     }
 }
 
-/// The parts of a model's definition whose change matters, each in a normal form, by the name
-/// that a user knows it by: `sql`, `macros`, `connector`, `output`, `table`, `materialized`,
-/// `incremental_strategy`, `unique_key`, `partition_by`, `state`, `cursor`, `partitions` and so
-/// on. A part that is not set is absent.
+/// The parts of a model's definition that decide its rows, each in a normal form. The keys are the names that users
+/// know: `sql`, `macros`, `connector`, `output`, `table`, `materialized`, `incremental_strategy`, `unique_key`,
+/// `partition_by`, `state`, `cursor`, `partitions` and so on. A part that is not set is absent.
 ///
-/// The ledger stores these texts, so a normal form must never change: it would rebuild tables.
+/// The ledger stores digests of these texts, so a normal form must never change: that would rebuild users' tables.
 pub(crate) type Fingerprint = BTreeMap<String, String>;

@@ -1,4 +1,4 @@
-//! A value from a project's file, which knows its key and its line.
+//! A node is a value from a project's file, together with its key and its line number for error messages.
 
 use std::time::Duration;
 
@@ -9,14 +9,14 @@ use super::{invalid, nearest, parse_duration};
 use crate::template::{Language, Template};
 use crate::{Error, Location, Result};
 
-/// Has no `Debug`, as it may hold a secret.
+/// It has no `Debug`, because it may hold a secret.
 #[derive(Clone)]
 pub(super) struct Node {
-    /// The key that it stands under; for an item, its list's.
+    /// The key that the value appears under. A list item has the key of its list.
     pub key: String,
     pub content: Content,
     pub location: Location,
-    /// Whether its text starts on the line after its key.
+    /// Whether the value is a YAML block, whose text starts on the line after its key.
     pub block: bool,
 }
 
@@ -102,7 +102,7 @@ impl Node {
         Some(entries.remove(entries.iter().position(|entry| entry.key == key)?))
     }
 
-    /// Lays `over` on this: maps merge key by key, and anything else is replaced.
+    /// Overrides this node with `over`. Maps are merged key by key, and any other value is replaced.
     pub(super) fn merge(&mut self, over: Self) {
         match (&mut self.content, over.content) {
             (Content::Map(own), Content::Map(entries)) => {
@@ -118,7 +118,7 @@ impl Node {
         }
     }
 
-    /// Takes out `dev`, `prod` and `targets`, and gives what they hold for `target`.
+    /// Removes the keys `dev`, `prod` and `targets`, and returns the blocks among them that apply to `target`.
     pub(super) fn take_overrides(&mut self, target: &str) -> Result<Vec<Self>> {
         let named = self.remove("targets");
         let named = named.as_ref().map_or(Ok(&[][..]), Self::entries)?.iter().cloned();
@@ -129,13 +129,13 @@ impl Node {
         Ok(blocks)
     }
 
-    /// Lays what is given for `target` over the rest.
+    /// Applies the overrides for `target` to the rest of the node.
     pub(super) fn for_target(mut self, target: &str) -> Result<Self> {
         self.take_overrides(target)?.into_iter().for_each(|block| self.merge(block));
         Ok(self)
     }
 
-    /// A copy with each text rewritten.
+    /// Returns a copy in which `rewrite` has been applied to every string, at any depth.
     pub(super) fn map_texts(
         &self,
         rewrite: &dyn Fn(&Self, &str) -> Result<String>,
@@ -165,7 +165,7 @@ impl Node {
         }
     }
 
-    /// A text that is not empty, without the space around it.
+    /// Reads a string that must not be empty, and trims it.
     pub(super) fn name(&self) -> Result<String> {
         let name = self.text()?.trim().to_owned();
         if name.is_empty() || name.contains('\0') {
@@ -181,7 +181,7 @@ impl Node {
         Ok(unquoted('"').or_else(|| unquoted('`')).unwrap_or(&name).into())
     }
 
-    /// Names, as a list or with commas between them.
+    /// Reads names that are written as a list, or as one string with commas between them.
     pub(super) fn names(&self) -> Result<Vec<Self>> {
         if let Content::List(items) = &self.content {
             return Ok(items.clone());
@@ -216,7 +216,7 @@ impl Node {
         parse_duration(&self.text()?).ok_or_else(|| self.must_be(forms))
     }
 
-    /// One of some words, in any letter case.
+    /// Reads one of the words in `choices`, ignoring case.
     pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         let word = self.text()?.trim().to_lowercase();
         let words = || choices.iter().map(|(word, _)| *word);

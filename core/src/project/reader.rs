@@ -1,4 +1,4 @@
-//! `files`: which files a model loads, and how each is read. Rill's `path` and `uri` spell it too.
+//! Reads `files`, which says which files a model loads and how to parse them, and Rill's equivalents `path` and `uri`.
 
 use alluvia_abi::{SqlType, TimeUnit};
 use serde_json::{Map, Value as Json};
@@ -10,14 +10,14 @@ use super::settings::Settings;
 use super::yaml;
 use crate::Result;
 
-/// The options that say what a CSV file's lines and cells mean, which the core applies itself.
+/// These options say how to interpret a CSV file's lines and cells. The core applies them itself.
 const CSV_MEANING: &str = "header names column_names skip null_padding nullstr null all_varchar";
 
-/// The options that say how the values of a text file are spelt, which the core applies too.
+/// These options say how values are written in a text file. The core applies them too.
 const SPELLING: &str = "encoding decimal_separator thousands dateformat date_format \
                         timestampformat timestamp_format";
 
-/// The options with which DuckDB's readers still give each record as it is written.
+/// These options are passed to DuckDB's readers, which still return each record as it is written.
 const CSV_DIALECT: &str = "delim sep separator delimiter quote escape comment compression \
     max_line_size maximum_line_size buffer_size filename hive_partitioning union_by_name sample_size";
 const JSON_DIALECT: &str =
@@ -34,16 +34,16 @@ pub(crate) enum FileFormat {
 #[derive(Clone, Debug)]
 pub(crate) struct FileReader {
     pub format: FileFormat,
-    /// As they were given, under names that are plain words.
+    /// The options as the user gave them. Each name has been checked to be a plain word.
     pub options: Map<String, Json>,
     pub spelling: Spelling,
     /// Whether the model has a query of its own, which reads the rows as `.file`.
     pub has_query: bool,
-    /// The format and the options before their templates were worked out, for the fingerprint.
+    /// The format and the options before their templates were rendered, for the fingerprint.
     pub(super) written: String,
 }
 
-/// How numbers and times are written, where that is not the usual way.
+/// How numbers, times and NULLs are written in the files, where that differs from the default.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Spelling {
     pub decimal_separator: Option<char>,
@@ -55,18 +55,18 @@ pub(crate) struct Spelling {
 }
 
 impl FileReader {
-    /// The option that has one of these names, which spaces separate.
+    /// Returns the option that has any of these space-separated names.
     pub(crate) fn option(&self, names: &str) -> Option<&Json> {
         names.split(' ').find_map(|name| self.options.get(name))
     }
 
-    /// The options that say how a text file is cut into records.
+    /// Returns the options that say how a text file is split into records.
     pub(crate) fn dialect(&self) -> Map<String, Json> {
         let known = if self.format == FileFormat::Csv { CSV_DIALECT } else { JSON_DIALECT };
         self.options.clone().into_iter().filter(|(name, _)| is_among(name, known)).collect()
     }
 
-    /// Whether an option asks for DuckDB's own way with names, types or errors.
+    /// Whether DuckDB decides names, types and errors itself: for Parquet, or if an option is unknown to the core.
     pub(crate) fn is_left_to_duckdb(&self) -> bool {
         let dialect = self.dialect();
         let is_known = |name: &String| {
@@ -216,7 +216,7 @@ pub(super) fn from_rill(model: &mut Node, target: &str, has_sql_file: bool) -> R
     }
     let named = |key: &str, node: Node| Node { key: key.to_owned(), ..node };
     let mut entries = vec![named("glob", path)];
-    // Its connector says where the files lie, and not where a query runs.
+    // In Rill, this connector says where the files are stored, not where a query runs.
     let store = source.remove("connector");
     let is_store = |node: &Node| !is_among(&node.name().unwrap_or_default(), "local_file duckdb");
     entries.extend(store.filter(is_store));
@@ -225,7 +225,7 @@ pub(super) fn from_rill(model: &mut Node, target: &str, has_sql_file: bool) -> R
     let nested = source.remove("csv").and_then(|mut csv| csv.remove("delimiter"));
     entries.extend(source.remove("csv.delimiter").or(nested).map(|node| named("delim", node)));
     for option in source.remove("duckdb").as_ref().map_or(Ok(&[][..]), Node::entries)? {
-        // Rill pastes these into SQL, whose constants YAML reads alike.
+        // Rill pastes these values into SQL. YAML parses SQL's string, list and struct constants the same way.
         let text = option.text().ok().filter(|text| text.starts_with(['\'', '[', '{']));
         let constant = text.and_then(|text| yaml::parse(&text, &option.location).ok());
         entries.push(named(&option.key, constant.unwrap_or_else(|| option.clone())));

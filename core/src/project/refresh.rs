@@ -1,4 +1,4 @@
-//! A model's `refresh`: when `alluvia schedule` runs it.
+//! Reads a model's `refresh`, which says when `alluvia schedule` runs the model.
 
 use std::time::Duration;
 
@@ -19,7 +19,7 @@ pub(super) const KEYS: &str = "cron every full_cron time_zone disable ref_update
 pub(crate) struct Refresh {
     pub usual: Option<Rhythm>,
     pub full: Option<Rhythm>,
-    /// Whether it runs after a scheduled run of a model that it reads.
+    /// Whether the model also runs after each scheduled run of a model that it reads.
     pub follows: bool,
 }
 
@@ -36,7 +36,7 @@ pub(crate) enum Rhythm {
 }
 
 impl Rhythm {
-    /// The first of its times that is later than `time`.
+    /// Returns the first scheduled time after `time`.
     pub(crate) fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match self {
             Self::Every(period) => time.checked_add(*period).ok(),

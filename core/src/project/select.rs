@@ -1,4 +1,4 @@
-//! Selectors: `m`, `+m`, `m+`, `tag:x`, a folder, `stg_*`.
+//! Chooses models with selectors such as `m`, `+m`, `m+`, `tag:x`, `stg_*` or a folder.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -10,8 +10,8 @@ use super::{Files, Graph, Model, nearest};
 use crate::{Error, ErrorKind, Result};
 
 impl Graph {
-    /// The models chosen, each after its parents. With nothing in `select`, all are chosen. Spaces
-    /// join selectors and commas narrow them, as in dbt.
+    /// Returns the selected models in dependency order. An empty `select` means all models. As in dbt, a space between
+    /// selectors means their union and a comma means their intersection.
     pub(crate) fn select(
         &self,
         files: &Files,
@@ -27,7 +27,7 @@ impl Graph {
     fn union(&self, files: &Files, selectors: &[String]) -> Result<BTreeSet<usize>> {
         let mut all = BTreeSet::new();
         for selector in selectors {
-            // A name may itself hold a space or a comma.
+            // We try the whole text first, since a model's name may itself contain a space or a comma.
             match self.one(files, selector.trim()) {
                 Ok(found) => all.extend(found),
                 Err(error) if selector.trim().is_empty() => return Err(error),
@@ -87,7 +87,7 @@ fn matching(files: &Files, pattern: &str) -> BTreeSet<usize> {
         .and_then(|glob| globset::GlobSet::builder().add(glob).build().ok());
     all(&|model| {
         let path = &model.location.path;
-        // A folder may be named from the project's folder, or from that of the models.
+        // A path may be relative to the project's folder or to the models' folder.
         let inside: &Path = &path.iter().skip(1).collect::<std::path::PathBuf>();
         match &glob {
             Some(glob) => {

@@ -1,4 +1,4 @@
-//! A model's settings by their one internal name, wherever and however each was spelt.
+//! Collects a model's settings under one internal name each, whichever file and spelling they came from.
 
 use std::collections::BTreeMap;
 
@@ -41,7 +41,7 @@ pub(super) struct Settings<'a> {
     pub location: Location,
     pub renderer: &'a Renderer,
     pub warnings: &'a mut Vec<Warning>,
-    /// Those not read yet.
+    /// The settings that have not been read yet.
     entries: BTreeMap<String, Node>,
     /// The project file, whose settings are defaults for every model.
     defaults_file: &'a Location,
@@ -59,7 +59,7 @@ impl<'a> Settings<'a> {
         Self { format: Format::Yaml, name, location, renderer, warnings, entries, defaults_file }
     }
 
-    /// Lays a YAML model, with its overrides for the target, over the settings so far.
+    /// Adds the settings of a YAML model and its overrides for the current target. They override earlier settings.
     pub(super) fn add_yaml(&mut self, mut model: Node) -> Result<()> {
         let overrides = model.take_overrides(&self.renderer.target)?;
         for entry in
@@ -93,7 +93,7 @@ impl<'a> Settings<'a> {
         for entry in block.entries()? {
             let key = entry.key.as_str();
             if !is_among(key, known) && is_among(key, TOP) && !is_among(key, IGNORED) {
-                // Rill has `columns` under `output`, for the warehouses that need them spelt out.
+                // Rill has its own `columns` under `output`, so finding it there is only a warning.
                 if is_among(key, keys::LATER) {
                     let why = format!(
                         "`{key}` is ignored under `{}`; it belongs at the top of the model",
@@ -121,7 +121,7 @@ impl<'a> Settings<'a> {
         Ok(())
     }
 
-    /// Lays one setting of a SQL header over those so far.
+    /// Adds one setting from a SQL header. It overrides an earlier one of the same name.
     pub(super) fn add_header(&mut self, entry: &Node) -> Result<()> {
         if keys::check(entry, HEADER, self.warnings)? {
             let name = match entry.key.as_str() {
@@ -136,7 +136,7 @@ impl<'a> Settings<'a> {
         Ok(())
     }
 
-    /// Null takes a setting away, so a target can drop one.
+    /// Sets or merges a setting. Null removes it, so that a target can unset one.
     pub(super) fn set(&mut self, name: &str, value: &Node) {
         if value.is_null() || is_among(name, IGNORED) {
             self.entries.remove(name);
@@ -157,7 +157,7 @@ impl<'a> Settings<'a> {
         self.entries.remove(name)
     }
 
-    /// Takes a setting, with its templates worked out.
+    /// Takes a setting and renders its templates.
     pub(super) fn take(&mut self, name: &str) -> Result<Option<Node>> {
         self.take_written(name).map(|node| self.resolve(&node)).transpose()
     }
@@ -174,7 +174,7 @@ impl<'a> Settings<'a> {
         node.map_texts(&|node, _| self.renderer.setting(&self.template(node)?, Some(&self.name)))
     }
 
-    /// Reads the value under `key` of a block, with its templates worked out.
+    /// Reads the value under `key` in a block, after rendering its templates.
     pub(super) fn within<T>(
         &self,
         block: &Node,
@@ -188,7 +188,7 @@ impl<'a> Settings<'a> {
         node.template(if self.format == Format::Yaml { Language::Go } else { Language::Jinja })
     }
 
-    /// Whether the model itself gives this setting. A default that does not apply is no mistake.
+    /// Whether the setting is from the model's own file. A project default that does not fit a model is not an error.
     pub(super) fn is_own(&self, node: &Node) -> bool {
         node.location.path != self.defaults_file.path
     }

@@ -1,4 +1,4 @@
-//! `sources.yml`, in KelpMesh's flat form and dbt's nested one.
+//! Reads `sources.yml`, in KelpMesh's flat form or dbt's nested one.
 
 use super::connectors::resolve;
 use super::node::Node;
@@ -18,7 +18,7 @@ pub(super) fn parse(list: &Node, renderer: &Renderer) -> Result<Vec<Source>> {
             .chain(schema)
             .map(|node| resolve(node, renderer)?.name())
             .collect();
-        // dbt takes a source's name for its schema; KelpMesh leaves the table to be found.
+        // Without a schema, dbt uses the source's name as one, while KelpMesh leaves the table unqualified.
         if let Ok(parts) = &mut qualifiers
             && schema.is_none()
             && (table.is_none() || !parts.is_empty())

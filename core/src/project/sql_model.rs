@@ -1,4 +1,4 @@
-//! The header of a `.sql` model: `config(…)`, `-- key: value` or Rill's `-- @key: value`.
+//! Reads the header of a `.sql` model: `config(…)`, `-- key: value` or Rill's `-- @key: value`.
 
 use std::path::Path;
 
@@ -9,14 +9,14 @@ use super::yaml;
 use crate::template::{Language, Renderer, Template};
 use crate::{Location, Result};
 
-/// Keys that in a comment are more likely prose, as `-- state: draft` is.
+/// These keys count only in `config(…)`. In a comment they are more likely prose, as in `-- state: draft`.
 const ONLY_IN_CONFIG: &str = "state tests refresh description meta docs";
 
 pub(super) struct SqlFile {
     pub sql: Template,
-    /// Settings under the names of a header.
+    /// The settings from `config(…)` and from `-- key: value` comments.
     pub header: Vec<Node>,
-    /// Rill's annotations, each a YAML model of one key.
+    /// Rill's annotations, each converted to a YAML model with one key.
     pub annotations: Vec<Node>,
 }
 
@@ -58,7 +58,7 @@ impl SqlFile {
     }
 }
 
-/// The setting that a comment means to give, if it is not prose such as `-- Schema: see below`.
+/// Returns the key that a comment sets, or `None` if the comment looks like prose, as `-- Schema: see below` does.
 fn header_key(written: &str) -> Option<String> {
     let key = written.to_lowercase();
     let is_no_plain_word = key.contains('_') || key.starts_with("materiali");
@@ -67,7 +67,7 @@ fn header_key(written: &str) -> Option<String> {
     (near_miss(&key, settings).is_some() && (key == written || is_no_plain_word)).then_some(key)
 }
 
-/// A list or a map is YAML. Anything else is a text, which may be SQL with a colon in it.
+/// Parses a list or a map as YAML. Any other value is plain text, since it may be SQL with a colon in it.
 fn line_value(key: &str, value: &str, location: &Location) -> Result<Node> {
     let structured = value.starts_with(['[', '{']) && !value.starts_with("{{");
     let quoted = ['"', '\''].iter().any(|q| value.starts_with(*q) && value.ends_with(*q));
@@ -79,7 +79,7 @@ fn line_value(key: &str, value: &str, location: &Location) -> Result<Node> {
     })
 }
 
-/// `output.table: t` is the model `{output: {table: t}}`.
+/// Converts an annotation such as `output.table: t` to the YAML model `{output: {table: t}}`.
 fn annotation(key: &str, value: &str, location: &Location) -> Result<Node> {
     let mut keys = key.rsplitn(4, '.');
     let innermost = line_value(keys.next().unwrap_or(key), value, location)?;

@@ -1,4 +1,4 @@
-//! How an incremental model or a snapshot is written, and the settings that cannot go together.
+//! Reads the strategy of an incremental model or a snapshot, and refuses settings that cannot be combined.
 
 use super::build::{Context, Kind};
 use super::model::{

@@ -1,4 +1,4 @@
-//! Reads YAML into [`Node`]s, within limits.
+//! Parses YAML into [`Node`]s, with limits on its size and nesting.
 
 use std::collections::HashSet;
 use std::fmt;
@@ -12,14 +12,14 @@ use super::node::{Content, Node};
 use crate::template::MAX_NESTING;
 use crate::{Location, Result};
 
-/// How far past one key the next is looked for.
+/// How many bytes ahead we search for the next key when working out its line number.
 const WINDOW: usize = 8 << 10;
 
 /// Reads one document, whose first line is at `start`.
 pub(super) fn parse(text: &str, start: &Location) -> Result<Node> {
     let first = start.line.unwrap_or(1);
     let too_deep = format!("values nest more than {MAX_NESTING} deep");
-    // The YAML scanner takes quadratic time over open brackets, so a flood of them stops here.
+    // The YAML scanner takes quadratic time on open brackets, so we refuse a flood of them before it runs.
     let depths = text.bytes().scan(0_usize, |depth, byte| {
         *depth = (*depth + usize::from(b"[{".contains(&byte)))
             .saturating_sub(b"]}".contains(&byte).into());
@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str, start: &Location) -> Result<Node> {
     })
 }
 
-/// Slips that the parser's own message does not name.
+/// Returns a hint for common mistakes that the parser's own message does not explain.
 fn likely_cause(text: &str) -> Option<&'static str> {
     let indent = |line: &str| line[..line.len() - line.trim_start().len()].to_owned();
     if text.contains(": {{") {
@@ -61,14 +61,14 @@ struct Reader<'a> {
     /// The offset and the line of the last key found.
     at: usize,
     line: usize,
-    /// The bytes left. Aliases can make a small file very large.
+    /// How many more bytes of values we accept. The limit is needed because aliases can expand a small file hugely.
     budget: usize,
     too_deep: String,
 }
 
 impl Reader<'_> {
-    /// The line of the next `key`, and whether a block follows it. The parser keeps no positions,
-    /// but gives keys in the order of the text.
+    /// Finds the line of the next `key`, and whether a block follows it. The parser does not report positions, but it
+    /// yields keys in the order of the text, so we can search for each in turn.
     fn find(&mut self, key: &str) -> Option<(usize, bool)> {
         let ahead = &self.text[self.at..self.text.floor_char_boundary(self.at + WINDOW)];
         let (found, value) = ahead.match_indices(key).find_map(|(found, _)| {
@@ -82,7 +82,7 @@ impl Reader<'_> {
         Some((self.line, value.trim_start_matches(' ').starts_with(['|', '>'])))
     }
 
-    /// Passes a block's lines, which may hold what looks like a key.
+    /// Skips the lines of a block, since they may contain text that looks like a key.
     fn skip_block(&mut self, value: &str) {
         let lines = self.text[self.at..].split_inclusive('\n');
         for line in lines.take(value.trim_end().matches('\n').count() + 2) {

@@ -1,4 +1,4 @@
-//! Running models by their `refresh` schedules. Runs may overlap, but no model is in two at once.
+//! Runs models on their `refresh` schedules. Runs may overlap, but no model is in two runs at once.
 
 #[cfg(test)]
 mod tests;
@@ -42,21 +42,20 @@ pub enum ScheduleEvent {
     Run(Event),
 }
 
-/// What the schedule needs of the world.
+/// The scheduler's access to the clock, the project's files and runs. Tests replace it with a fake.
 trait World {
     fn now(&self) -> Timestamp;
-    /// Waits for up to `time`, or until a run ends. False once the schedule must stop, and every
-    /// run has.
+    /// Waits for `time`, or until a run ends. It returns false once the scheduler is interrupted and all runs are over.
     fn wait(&mut self, time: Duration) -> Result<bool>;
     fn open(&mut self) -> Result<Project>;
-    /// When these models last succeeded and were last built whole, by name. One whose ledger is slow
-    /// to answer is left out, and a later call gives it.
+    /// Returns, by model name, when each model last succeeded and when it was last built in full. A model whose ledger
+    /// is slow to answer is left out, and is returned by a later call.
     fn recall(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, Anchors>;
     /// Starts a run, and does not wait for it.
     fn start(&mut self, project: &Arc<Project>, due: Due);
     /// The models that a run has yet to finish.
     fn busy(&self) -> &HashSet<String>;
-    /// Whether nothing is under way.
+    /// Whether no run is going and no ledger is being read.
     fn is_idle(&self) -> bool;
     fn tell(&mut self, event: ScheduleEvent);
 }
@@ -112,7 +111,7 @@ fn follow(world: &mut impl World) -> Result<()> {
     }
 }
 
-/// Starts each newly scheduled model from its history, which is what makes up for downtime.
+/// Adds newly scheduled models to the timetable. Their times count from their last runs, so a missed run is made up.
 fn enter_new_models(world: &mut impl World, project: &Arc<Project>, timetable: &mut Timetable) {
     let models = &project.files.models;
     let is_new = |index: &usize| {
@@ -121,7 +120,7 @@ fn enter_new_models(world: &mut impl World, project: &Arc<Project>, timetable: &
     };
     let new: Vec<_> = (0..models.len()).filter(is_new).collect();
     for (name, mut anchors) in world.recall(project, &new) {
-        // A rebuild is dear, so none is made only because the last one is unknown.
+        // A full refresh is expensive, so we do not start one merely because the time of the last is unknown.
         anchors.full.get_or_insert(world.now());
         timetable.anchors.entry(name).or_insert(anchors);
     }

@@ -1,4 +1,4 @@
-//! The schedule on a fake clock, over real project files.
+//! Tests the scheduler with a fake clock and real project files.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -23,7 +23,7 @@ struct Fake {
     history: HashMap<&'static str, Anchors>,
     /// Files to write, each once its time has come.
     edits: Vec<(Timestamp, &'static str, &'static str)>,
-    /// As `01-31 10:00 a b!`, where `!` marks a full refresh.
+    /// Each run is logged as `01-31 10:00 a b!`, where `!` marks a full refresh.
     log: Vec<String>,
 }
 
@@ -68,7 +68,7 @@ impl World for Fake {
         self.now
     }
 
-    /// A wait that is only for reading the files again lasts until the next ten minutes.
+    /// A wait that would only end to reread the files is stretched to the next multiple of ten minutes.
     fn wait(&mut self, time: Duration) -> Result<bool> {
         let second = self.now.as_second();
         let next = Timestamp::from_second(second - second % 600 + 600).unwrap();

@@ -1,4 +1,4 @@
-//! Which models are due at a given time. Nothing here reads a clock or does any I/O.
+//! Works out which models are due at a given time. Nothing here reads a clock or does any I/O.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use crate::project::{Graph, Model, Rhythm};
 
-/// The times from which a model's two rhythms count. A rhythm with none is due at once.
+/// The times from which a model's next normal run and next full refresh are counted. With no time, it is due at once.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Anchors {
     pub usual: Option<Timestamp>,
@@ -16,14 +16,14 @@ pub(super) struct Anchors {
 #[derive(Default)]
 pub(super) struct Timetable {
     pub anchors: HashMap<String, Anchors>,
-    /// For each model, those that it has yet to follow, because it was busy when they began.
+    /// For each model, the parents whose runs it must still follow, because it was busy when they started.
     behind: HashMap<String, HashSet<String>>,
 }
 
 /// A run that is due.
 #[derive(Default)]
 pub(super) struct Due {
-    /// In dependency order, with the models that follow those whose time has come.
+    /// The models that are due and the dependants that follow them, in dependency order.
     pub models: Vec<usize>,
     pub rebuilt: Vec<String>,
 }
@@ -33,11 +33,10 @@ fn next(rhythm: Option<&Rhythm>, anchor: Option<Timestamp>) -> Option<Timestamp>
     anchor.map_or(Some(Timestamp::MIN), |anchor| rhythm.after(anchor))
 }
 
-/// Whether a rhythm is due, in which case its anchor moves on. However many of its times have
-/// passed, that makes one run.
+/// Whether a run is due, in which case `anchor` is moved forward. Any number of missed times make just one run.
 fn take(rhythm: Option<&Rhythm>, anchor: &mut Option<Timestamp>, now: Timestamp) -> bool {
     let Some(due) = next(rhythm, *anchor).filter(|due| *due <= now) else { return false };
-    // Counting from the time that was due keeps `every` from creeping.
+    // We count from the time that was due, not from now, so that the times of `every` do not slip later and later.
     let on_time = anchor.is_some() && next(rhythm, Some(due)).is_some_and(|after| after > now);
     *anchor = Some(if on_time { due } else { now });
     true
@@ -61,8 +60,7 @@ impl Timetable {
         Some((first, due.map(|(_, model)| model.name.clone()).collect()))
     }
 
-    /// The run that is due `now`, which from here on counts as made. A model that is `busy` in
-    /// another run stays due.
+    /// Returns the run that is due `now`, and records it as started. A model that is `busy` in another run stays due.
     pub(super) fn take_due(
         &mut self,
         models: &[Model],

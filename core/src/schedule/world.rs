@@ -1,4 +1,4 @@
-//! The real clock, files and ledgers, and the threads that a schedule's runs go on.
+//! Connects the scheduler to the real clock, files and ledgers, and starts a thread for each run.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
@@ -25,7 +25,7 @@ pub(super) struct RealWorld<'s, 'e, F> {
     events: (Sender<Event>, Receiver<Event>),
     runs: Vec<ScopedJoinHandle<'s, Result<RunReport>>>,
     busy: HashSet<String>,
-    /// The ledgers that are being read, by connector. Each gives its models' anchors by name.
+    /// The ledger reads that are in progress, by connector. Each sends the times of its models' last runs, by name.
     recalls: HashMap<String, Receiver<HashMap<String, Anchors>>>,
 }
 
@@ -99,7 +99,7 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
             self.scope.spawn(move || answer.send(anchors(&project, &models)));
             self.recalls.insert(connector.clone(), answered);
         }
-        // Models that are due together should run together, but not wait for a ledger that hangs.
+        // We wait so that models that are due together run together, but only briefly, in case a ledger hangs.
         let (deadline, mut found) = (Instant::now() + patience, HashMap::new());
         self.recalls.retain(|_, answered| {
             let answer = answered.recv_timeout(deadline.saturating_duration_since(Instant::now()));
@@ -150,7 +150,7 @@ fn anchors(project: &Project, models: &[usize]) -> HashMap<String, Anchors> {
                 full: last(&[First, Full, View])?,
             })
         });
-        // A ledger that is out of reach makes its model due, and that run says what is wrong.
+        // If the ledger cannot be reached, the model is due at once, and its run reports the error.
         (model.name.clone(), anchors.unwrap_or_default())
     };
     models.iter().map(recall).collect()

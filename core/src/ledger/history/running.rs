@@ -1,5 +1,5 @@
-//! The models that runs have set out to do. A run takes its rows out again when it ends, so those
-//! that stay are of runs that are still going or were killed.
+//! Records which models each run has started. A run deletes its rows when it ends, so any rows that remain belong to
+//! runs that are still going or were killed.
 
 use alluvia_abi::{Step, Value};
 
@@ -11,7 +11,7 @@ use crate::plan::tree::{column, select, table, unnamed};
 use crate::{HistoryEntry, Outcome, Result, RowCounts};
 
 impl Ledger {
-    /// Notes that a run of this process has begun on these targets, each given with its model.
+    /// Records that this process has started a run. Each of `models` is a target and its model's name.
     pub(crate) fn begin_run(
         &self,
         run_id: &str,
@@ -32,8 +32,8 @@ impl Ledger {
         Step::Delete { table: self.table(&RUNNING), source: None, filter: is("run_id", run_id) }
     }
 
-    /// The runs whose processes ended without an outcome, each with its target. With `in_doubt`,
-    /// also those of which this machine cannot tell whether they are still going.
+    /// Returns each run whose process ended without recording an outcome, with its target. If `in_doubt` is set, it
+    /// also returns the runs that may still be going, such as those on other machines.
     pub(crate) fn read_unfinished(
         &self,
         connection: &mut Connection,
@@ -69,20 +69,19 @@ fn machine() -> String {
     gethostname::gethostname().to_string_lossy().into_owned()
 }
 
-/// It is known only of a process of this machine, and only where there is a `/proc`.
+/// Whether the holder's process is still running. This is known only on the same machine, and only with `/proc`.
 fn is_alive(holder: &str) -> Option<bool> {
     let (process, on) = holder.strip_prefix("process ")?.split_once(" on ")?;
     let (process, born) = process.split_once('/').filter(|_| on == machine())?;
     Some(birth(process).is_some_and(|birth| birth == born))
 }
 
-/// When a living process began, in ticks since boot, which tells it from a later one with its
-/// number.
+/// Returns a running process's start time in ticks since boot, which tells it from a later process with the same id.
 fn birth(process: &str) -> Option<String> {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.parse::<u32>().ok()?));
     let stat = stat.ok()?;
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
-    // A zombie has ended, though its parent has yet to hear of it.
+    // A zombie process has ended, even though its parent has not yet collected it.
     fields.next().filter(|state| *state != "Z")?;
     fields.nth(18).map(str::to_owned)
 }

@@ -25,7 +25,7 @@ const FILES: [(&str, &str); 6] = [
     ("models/c.sql", "-- @materialize: true\nWITH w AS (FROM b) SELECT E'\\'' FROM w"),
 ];
 
-/// The text with a few pieces cut, repeated or put in.
+/// Returns the text with a few pieces removed, repeated or inserted.
 fn damaged(text: &str, rng: &mut Rng) -> String {
     let pieces: Vec<_> = "{{~}}~{%~%}~{#~'~\"~`~\\~$~${~(~)~[~]~{~}~:~,~-~--~/*~*~+~.~|~#~&~=~\n~\r~\t~ ~\0~é~🦀~\u{feff}~0~99999999999999999999999~1e999"
         .split('~')

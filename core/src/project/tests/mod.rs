@@ -60,7 +60,7 @@ impl Project {
         self.try_load().unwrap()
     }
 
-    /// The first model, of a project that gives no warning.
+    /// Loads the project, asserts that it gives no warnings, and returns its first model.
     #[track_caller]
     fn model(&self) -> Model {
         let mut files = self.load();

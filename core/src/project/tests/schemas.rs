@@ -1,4 +1,4 @@
-//! The JSON Schemas for editors name the keys that are read.
+//! Checks that the JSON Schemas for editors list the same keys that the code reads.
 
 use std::collections::BTreeSet;
 

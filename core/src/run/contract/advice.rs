@@ -1,4 +1,4 @@
-//! The setting with which a value that does not fit its column would load.
+//! Writes the hints that suggest a setting with which a bad value would load.
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 
@@ -23,7 +23,7 @@ pub(in crate::run) fn stands_for_null(text: &str) -> bool {
     MISSING.contains(&text.to_lowercase().as_str())
 }
 
-/// What to set for `value`. Only `in_file` may that be an option of the reader.
+/// Suggests a setting that would load `value`. Options under `files` are suggested only if `in_file` is set.
 pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> String {
     let text = value.to_string();
     let is_number =
@@ -55,7 +55,7 @@ pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> Strin
     })
 }
 
-/// What to set for a text that is a number or a date in some spelling.
+/// Suggests the separators or the date format with which the text would parse, if there are any.
 pub(in crate::run) fn spelling_advice(rule: &Rule, text: &str) -> Option<String> {
     separators(text, &rule.spelling).or_else(|| formats(rule, text))
 }
@@ -68,7 +68,7 @@ fn entry(rule: &Rule, ty: &str) -> String {
     format!("`columns: {{{name}: {ty}}}`")
 }
 
-/// A type of the same kind that holds the value, or else text.
+/// Finds a type of the same kind that holds the value, and falls back to text.
 fn wider(rule: &Rule, value: &Value) -> SqlType {
     use SqlType::{Date, Decimal, Float64, Int64, Text, Timestamp, TimestampTz};
     let digits = number::plain(value.to_string().trim(), &rule.spelling).unwrap_or_default();
@@ -91,13 +91,13 @@ fn wider(rule: &Rule, value: &Value) -> SqlType {
         _ => vec![Int64, Float64, Decimal { precision: 38, scale: needed.max(9) }],
     };
     let holds = |ty: &SqlType| {
-        // A float must hold it exactly.
+        // Treating the float as undeclared means that it must hold the value exactly.
         Rule { ty: ty.clone(), declared: *ty != Float64, ..rule.clone() }.apply(value).is_ok()
     };
     types.into_iter().find(holds).unwrap_or(Text)
 }
 
-/// The separators under which the text is a number, if that is not so already or is in doubt.
+/// Suggests separators with which the text is a number, unless it is already an unambiguous one.
 fn separators(text: &str, own: &Spelling) -> Option<String> {
     let in_doubt = number::is_ambiguous(text) && own.decimal_separator.is_none();
     if number::plain(text, own).is_some() && !in_doubt {
@@ -105,7 +105,7 @@ fn separators(text: &str, own: &Spelling) -> Option<String> {
     }
     let mut readings: Vec<(String, String)> = Vec::new();
     for (point, thousands) in in_doubt.then_some(('.', None)).into_iter().chain(SEPARATORS) {
-        // What the model says already, its other files may need.
+        // We never contradict a separator that the model sets, since its other files may need it.
         let keeps = |given: Option<char>, new| given.is_none() || given == new;
         if !keeps(own.decimal_separator, Some(point)) || !keeps(own.thousands, thousands) {
             continue;
@@ -123,7 +123,7 @@ fn separators(text: &str, own: &Spelling) -> Option<String> {
     Some(choices(readings)? + " under `files`, but only if all the files spell numbers so")
 }
 
-/// The formats under which the text is a date or a timestamp.
+/// Suggests the formats with which the text is a date or a timestamp.
 fn formats(rule: &Rule, text: &str) -> Option<String> {
     let mut readings: Vec<(String, String)> = Vec::new();
     for (order, mark) in
@@ -148,7 +148,7 @@ fn choices(readings: Vec<(String, String)>) -> Option<String> {
     (!readings.is_empty()).then(|| each.collect::<Vec<_>>().join("; "))
 }
 
-/// Why a value is bad, for a message and for the rejects.
+/// Explains why a value is bad, for an error message and for the table of rejects.
 pub(in crate::run) fn cause(rule: &Rule, value: &Value, misfit: Misfit) -> String {
     let (shown, ty) = (excerpt(&value.to_string()), &rule.ty);
     let origin = if rule.declared { "" } else { ", the column's type in the table" };

@@ -1,4 +1,4 @@
-//! From values that a [`Rule`](super::Rule) gave to the Arrow batches of a load.
+//! Packs the values that a [`Rule`](super::Rule) has converted into Arrow batches for loading.
 
 use std::sync::Arc;
 
@@ -25,7 +25,7 @@ pub(super) fn broken(why: impl ToString) -> alluvia_abi::Error {
     alluvia_abi::Error::new(alluvia_abi::ErrorKind::Internal, why.to_string())
 }
 
-/// Rows as batches of bounded size.
+/// Groups rows into batches of bounded size.
 pub(in crate::run) fn batches(
     columns: Vec<Column>,
     mut rows: impl Iterator<Item = Result<Vec<Value>>> + Send + 'static,
@@ -121,7 +121,7 @@ struct Cells<'a> {
 }
 
 impl<'a> Cells<'a> {
-    /// A value that `native` does not take is an error, and never a NULL.
+    /// Converts each value with `native`. A value that it cannot convert is an error, and never becomes NULL.
     fn each<T>(&self, native: impl Fn(&'a Value) -> Option<T>) -> Built<Vec<Option<T>>> {
         let cell = |value: &'a Value| match value {
             Value::Null => Ok(None),

@@ -1,4 +1,4 @@
-//! The rows of one batch that cannot be loaded, and how many a model puts up with.
+//! Collects the rows of a batch that cannot be loaded, and enforces the model's limit on them.
 
 use std::sync::{Arc, Mutex};
 
@@ -12,13 +12,13 @@ use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::run) struct BadRow {
-    /// Where it begins in its file, if it comes straight from a text file.
+    /// The line on which the row begins, if it comes straight from a text file.
     pub line: Option<u64>,
     pub column: Option<String>,
     pub cause: String,
     pub text: String,
     pub hint: String,
-    /// Whether it is sound, and only too much for a type that was inferred.
+    /// Whether the value is valid, and merely does not fit a type that was inferred from earlier files.
     pub outgrows_column: bool,
 }
 
@@ -50,7 +50,7 @@ impl BadRow {
     }
 }
 
-/// Collects bad rows, from whichever thread a load pulls its batches on.
+/// A list of bad rows. It is behind a lock because a load may pull its batches from any thread.
 #[derive(Clone)]
 pub(in crate::run) struct BadRows {
     found: Arc<Mutex<Vec<BadRow>>>,
@@ -67,7 +67,7 @@ impl BadRows {
         }
     }
 
-    /// Fails once there are too many. [`verdict`](Self::verdict) then says why.
+    /// Records a bad row, and fails once there are too many. [`verdict`](Self::verdict) then gives the full error.
     pub(in crate::run) fn add(&self, row: BadRow) -> Result<()> {
         let mut found = locked(&self.found);
         found.push(row);
@@ -85,7 +85,7 @@ impl BadRows {
         }
     }
 
-    /// Refuses `rows` if they are more than the model puts up with.
+    /// Fails if there are more bad `rows` than the model allows.
     pub(in crate::run) fn verdict(&self, rows: &[BadRow]) -> Result<()> {
         let Some(first) = rows.first().filter(|_| !self.allows(rows.len())) else { return Ok(()) };
         let or = |other| first.error().with_hint(format!("{}; {other}", first.hint));

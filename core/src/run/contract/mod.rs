@@ -1,4 +1,4 @@
-//! `columns`: staging a query's rows in the types that the model declares.
+//! Enforces a model's contract: it converts a query's rows to the types declared under `columns` as they are staged.
 
 mod advice;
 mod arrays;
@@ -22,12 +22,12 @@ use crate::plan::batch::{find, quoted};
 use crate::project::{DeclaredColumn, Model, OnSchemaChange, Spelling};
 use crate::{Error, ErrorKind, Result};
 
-/// A model's `columns`, lined up with those of its query.
+/// A model's declared `columns`, matched with the columns of its query.
 #[derive(Clone)]
 struct Contract {
-    /// The query's columns, each with its rule if it is listed.
+    /// The query's columns, each with its conversion rule if it is declared.
     given: Vec<(Column, Option<Rule>)>,
-    /// The listed columns that the query lacks, which are NULL.
+    /// The declared columns that the query lacks. They are filled with NULL.
     missing: Vec<Column>,
 }
 
@@ -47,7 +47,7 @@ impl Contract {
                 *own = Some(rule.clone());
             }
         }
-        // A file with no rows has no columns to speak of, so files are judged once they are read.
+        // An empty file may have no columns at all, so files are checked later, once they have been read.
         if model.glob().is_none() {
             check_missing(model, &missing, columns)?;
         }
@@ -65,7 +65,7 @@ impl Contract {
 }
 
 impl Task<'_> {
-    /// As [`check_missing`]. The `first` file is warned of even so, since a name may be misspelt.
+    /// Like [`check_missing`], but warns about the `first` file even where it is allowed, since a name may be misspelt.
     pub(super) fn check_listed(
         &self,
         missing: &[Column],
@@ -85,7 +85,7 @@ fn lacking(missing: &[Column], given: &[Column]) -> String {
     format!("`columns` lists {missing}, but the new data has only {given}")
 }
 
-/// Refuses a batch that lacks listed columns, unless it is a file and the model allows that.
+/// Fails if a batch lacks declared columns, unless it comes from a file and `on_schema_change` allows that.
 fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<()> {
     let in_files = model.glob().is_some();
     if missing.is_empty() || (in_files && model.on_schema_change() != OnSchemaChange::Fail) {
@@ -101,7 +101,8 @@ fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<
     Err(Error::new(ErrorKind::Data, message).with_hint(hint))
 }
 
-/// The source compares its own values with the watermark, so both types must sort alike.
+/// Fails if a cursor's declared type sorts differently from its type in the source, which compares it with the
+/// watermark.
 fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Result<()> {
     let is_moment = |ty: &SqlType| {
         matches!(ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
@@ -120,7 +121,7 @@ fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Re
     Err(Error::new(ErrorKind::Project, message).with_hint("cast it in the query"))
 }
 
-/// A row's text in the rejects: a JSON object.
+/// Formats a row as a JSON object, for the table of rejects.
 fn row_text<'a>(row: impl Iterator<Item = (&'a Column, Value)>) -> String {
     Value::Struct(row.map(|(column, value)| (column.name.clone(), value)).collect()).to_json()
 }

@@ -1,23 +1,23 @@
-//! Reading a number from its text, digit for digit.
+//! Parses numbers from text without losing a digit.
 
 use std::str::FromStr;
 
 use crate::project::Spelling;
 
-/// No double has a greater exponent, and it bounds the digits that one value can take.
+/// No double has a greater exponent. The limit also bounds how many digits one value can expand to.
 const LARGEST_EXPONENT: i32 = 400;
 
-/// The number as plain digits, with no exponent and no zero that could be left out.
+/// Normalizes a number to plain digits, with no exponent and no leading or trailing zeros.
 pub(in crate::run) fn plain(text: &str, spelling: &Spelling) -> Option<String> {
     let point = spelling.decimal_separator.unwrap_or('.');
     read(text, point, spelling.thousands).or_else(|| {
-        // A point that cannot part thousands is a decimal point in any file.
+        // A point that cannot be a thousands separator is taken as a decimal point, whatever the file's settings.
         let is_usual = point != '.' && spelling.thousands != Some('.') && !is_ambiguous(text);
         read(text, '.', None).filter(|_| is_usual)
     })
 }
 
-/// A short cut for most numbers: plain digits, so few that a double holds them all.
+/// The fast path for most numbers: it parses plain digits, if they are so few that a double holds them all.
 pub(super) fn usual<T: FromStr>(text: &str, spelling: &Spelling) -> Option<T> {
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
     let is_usual = spelling.decimal_separator.is_none_or(|point| point == '.')
@@ -27,7 +27,7 @@ pub(super) fn usual<T: FromStr>(text: &str, spelling: &Spelling) -> Option<T> {
     if is_usual { text.parse().ok() } else { None }
 }
 
-/// Whether the text, as `1.234` is, is one number in some countries and another in others.
+/// Whether the text looks like `1.234`, whose point marks decimals in some countries and thousands in others.
 pub(in crate::run) fn is_ambiguous(text: &str) -> bool {
     let Some((whole, fraction)) = signed(text).1.split_once('.') else { return false };
     let has_shape = matches!((whole.len(), fraction.len()), (1..=3, 3)) && !whole.starts_with('0');
@@ -76,7 +76,7 @@ fn read(text: &str, point: char, thousands: Option<char>) -> Option<String> {
     Some([sign, whole, if fraction.is_empty() { "" } else { "." }, fraction].concat())
 }
 
-/// The separators must part groups of three, so that `1,5` is never fifteen.
+/// Removes thousands separators. They must separate groups of three digits, so that `1,5` is never fifteen.
 fn without_thousands(whole: &str, thousands: Option<char>) -> Option<String> {
     let parts = |c: char| Some(c) == thousands || (thousands == Some(' ') && c.is_whitespace());
     let Some((first, rest)) = whole.split_once(parts) else { return Some(whole.to_owned()) };

@@ -1,10 +1,10 @@
-//! What a column's texts show of their decimal separator.
+//! Gathers evidence from a column's values about which character is its decimal separator.
 
 use super::number::is_ambiguous;
 
 #[derive(Default)]
 pub(in crate::run) struct Points {
-    /// A text like 1.234, which is one number in some countries and another in others.
+    /// The first value like `1.234`, whose point may mark either decimals or thousands.
     ambiguous: Option<String>,
     has_decimal_point: bool,
     pub has_comma: bool,
@@ -24,7 +24,7 @@ impl Points {
         }
     }
 
-    /// An ambiguous text, unless another has shown what its point means.
+    /// Returns an ambiguous value, unless another value has shown that the point marks decimals.
     pub(in crate::run) fn doubt(&self) -> Option<&str> {
         self.ambiguous.as_deref().filter(|_| !self.has_decimal_point)
     }

@@ -1,7 +1,6 @@
-//! Giving one value a column's type, exactly or not at all.
+//! Converts one value to a column's type. The conversion is exact, or else it fails.
 //!
-//! The core does this, and not a warehouse, because each warehouse rounds, trims and reads dates
-//! in a way of its own.
+//! The core does this instead of the warehouse, because each warehouse rounds, trims and parses dates differently.
 
 use alluvia_abi::{Column, Identifier, SqlType, TimeUnit, Value};
 use serde::de::IgnoredAny;
@@ -10,22 +9,22 @@ use super::{number, time};
 use crate::clock::DAY;
 use crate::project::{DeclaredColumn, Spelling};
 
-/// What one column's values must become.
+/// How to convert the values of one column.
 #[derive(Clone)]
 pub(in crate::run) struct Rule {
     pub name: Identifier,
     pub ty: SqlType,
     pub spelling: Spelling,
-    /// Whether the user asked for the type. Only then may `07` become 7, or a float be inexact.
+    /// Whether the user declared the type. Only then may `07` become 7, or a float be inexact.
     pub declared: bool,
 }
 
-/// Why a value cannot have a type.
+/// Why a value cannot be converted to a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(in crate::run) enum Misfit {
     Unreadable,
     WouldChange,
-    /// It has a point that may part thousands.
+    /// The value has a point that may be a thousands separator.
     Ambiguous,
 }
 
@@ -94,7 +93,7 @@ impl Rule {
         }
     }
 
-    /// A number's plain digits. A float stands for the shortest decimal that reads back as it.
+    /// Returns a number's plain digits. For a float these are the shortest decimal that parses back to it.
     fn digits(&self, value: &Value) -> Result<String, Misfit> {
         match value {
             Value::Text(text) => {
@@ -172,7 +171,7 @@ impl Rule {
             SqlType::TimestampTz(unit) if fits(unit) && (is_zoned || self.declared) => {
                 Ok(Value::TimestampTz(nanos))
             }
-            // A written offset would be dropped, or the clock moved.
+            // The text has a UTC offset, and a type without a time zone would drop it or shift the time.
             _ if is_text && is_zoned && !format.is_some_and(|format| format.contains("%s")) => {
                 Err(WouldChange)
             }
@@ -199,7 +198,7 @@ impl Rule {
     }
 }
 
-/// Whether a [`Rule`] can give values this type.
+/// Whether a [`Rule`] can convert values to this type.
 pub(in crate::run) fn has_rule(ty: &SqlType) -> bool {
     !ty.is_nested() && !matches!(ty, SqlType::TimeTz | SqlType::Interval | SqlType::Other(_))
 }

@@ -1,5 +1,5 @@
-//! The two ways in which rows take their declared types: on their way to another connector, or
-//! beside their stage within one.
+//! Stages rows in their declared types. Between two connectors, values are converted as they stream. Within one
+//! connector, they are converted through scratch tables next to the stage.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -28,13 +28,13 @@ use crate::run::attempts::Task;
 use crate::run::spool::Spool;
 use crate::run::stage::{Staged, create_as, describe, portable};
 
-/// The aliases of the query's rows and of their converted values, and the number that pairs them.
+/// The aliases of the query's rows and of their converted values, and the row number that joins the two.
 const GIVEN: &str = "given";
 const TYPED: &str = "typed";
 const ROW: &str = "_alluvia_row";
 
 impl Task<'_> {
-    /// As [`extract`](Self::extract), for a model with `columns`.
+    /// Like [`extract`](Self::extract), but for a model with `columns`.
     pub(in crate::run) fn extract_declared(
         &self,
         links: &mut Links<'_>,
@@ -45,7 +45,7 @@ impl Task<'_> {
         let (model, bad) = (self.model, BadRows::new(self.model));
         let staged = if model.input == model.output {
             let output = links.get(&model.output)?;
-            // Their names begin as the stage's does, so the next run sweeps what a kill leaves.
+            // Their names start with the stage's, so that the next run drops them if this one is killed.
             let scratch = ["given", "typed"].map(|part| TableName {
                 name: format!("{}_{part}", stage.name).into(),
                 ..stage.clone()
@@ -69,7 +69,7 @@ impl Task<'_> {
         Ok(Staged { rejects, ..staged })
     }
 
-    /// Warns of a text that a query has made from a file's numbers, which have lost their spelling.
+    /// Warns if a column declared as text comes from a file's numbers, whose original spelling is already lost.
     fn warn_of_respelt(&self, contract: &Contract) {
         let is_inferred = self.model.files.as_ref().is_some_and(|reader| {
             !reader.is_left_to_duckdb() && reader.option("all_varchar").is_none()
@@ -119,8 +119,8 @@ impl Task<'_> {
         Ok((Staged { at_source, ..describe(output, stage, rows)? }, contract))
     }
 
-    /// Only the values that need converting leave the warehouse, and they come back by their
-    /// row's number. So the other columns keep the warehouse's own types.
+    /// Converts rows within one connector. Only the values that need converting leave the warehouse, and they are
+    /// joined back by row number, so the other columns keep their native types.
     fn convert_within(
         &self,
         output: &mut Connection,
@@ -136,7 +136,7 @@ impl Task<'_> {
         )?;
         let mut rows = select(subquery(query, GIVEN), []);
         if let Some((first, _)) = contract.conversions().next() {
-            // Some warehouses number rows only in an order.
+            // Some warehouses require an `ORDER BY` in `ROW_NUMBER`.
             let expr = comparable(column_of(GIVEN, &first.name), &first.ty.sql);
             let number = Expr::RowNumber(Vec::new(), vec![Order { expr, descending: false }]);
             rows.columns =
@@ -169,7 +169,7 @@ impl Task<'_> {
             SqlType::Other(_) => cast(column_of(GIVEN, &column.name), SqlType::Text),
             _ => column_of(GIVEN, &column.name),
         };
-        // A value that cannot be read is reported by the name that it has here.
+        // These columns keep their names, because the error for an unreadable value names its column.
         let sources = sources.into_iter().map(|column| named(value(column), &column.name));
         let rest = whole.clone().enumerate();
         let rest = rest.map(|(at, column)| named(value(column), format!("{ROW}_{at}")));
@@ -221,7 +221,7 @@ impl Task<'_> {
 }
 
 impl Contract {
-    /// The columns whose values a warehouse's own cast might change.
+    /// Lists the columns that the core must convert, because the warehouse's own cast might change their values.
     fn conversions(&self) -> impl Iterator<Item = (&Column, &Rule)> {
         let listed = self.given.iter().filter_map(|(column, rule)| Some((column, rule.as_ref()?)));
         listed.filter(|(column, rule)| !is_safe_cast(&column.ty.sql, &rule.ty))
@@ -243,7 +243,7 @@ impl Contract {
         given.chain(missing).collect()
     }
 
-    /// The batch in the declared types, less its bad rows.
+    /// Converts a batch to the declared types, and leaves out its bad rows.
     fn convert(&self, given: &RecordBatch, bad: &BadRows) -> alluvia_abi::Result<RecordBatch> {
         let cell = |at: usize, row| value_at(given.column(at), &self.given[at].0.ty.sql, row);
         let (mut good, mut arrays) = (vec![true; given.num_rows()], given.columns().to_vec());

@@ -1,4 +1,4 @@
-//! Reading dates and times from text.
+//! Parses dates and times from text.
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 use jiff::civil::{DateTime, Time};
@@ -6,7 +6,7 @@ use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
-/// The spellings, besides ISO 8601, that mean one day in every country.
+/// The formats, besides ISO 8601, that mean the same day in every country.
 const UNAMBIGUOUS: [&str; 7] = [
     "%Y/%m/%d",
     "%Y/%m/%d %H:%M:%S%.f",
@@ -17,14 +17,14 @@ const UNAMBIGUOUS: [&str; 7] = [
     "%B %d, %Y",
 ];
 
-/// A timestamp, with a zone if the text has one.
+/// Parses a date or a timestamp. The result has a time zone if the text has one.
 pub(super) fn moment(text: &str, format: Option<&str>) -> Option<Value> {
-    // The library would make a leap second the second before it.
+    // We refuse leap seconds, which `jiff` would silently turn into the second before.
     if text.contains(":59:60") {
         return None;
     }
     match format.map(|format| (format, formatted(text, format))) {
-        // With the year first, a format may give the usual spellings another meaning.
+        // A format that starts with the year may swap day and month, so we must not fall back to ISO 8601.
         Some((format, read))
             if read.is_some() || format.starts_with("%Y-") || format.starts_with("%Y/") =>
         {

@@ -1,4 +1,4 @@
-//! A CSV file as rows of cells. DuckDB cuts it up, and is left to guess nothing.
+//! Reads a CSV file as rows of cells. DuckDB splits the file, with every option given so that it guesses nothing.
 
 use alluvia_abi::{SqlType, Value};
 use serde_json::{Map, Value as Json, json};
@@ -12,10 +12,10 @@ use crate::Result;
 use crate::run::contract::BadRow;
 use crate::template::file_call;
 
-/// How many lines tell how wide the rows are.
+/// How many lines are sampled to find the separator and the number of columns.
 const SAMPLE: usize = 50;
 
-/// Reads the file into `records`. A row that makes the whole file unreadable is given back.
+/// Reads the file into `records`. If one row makes the whole file unreadable, it returns that row.
 pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Option<BadRow>> {
     let mut lines = source.lines()?;
     let skip = source.reader.option("skip").and_then(Json::as_u64).unwrap_or(0);
@@ -81,12 +81,12 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
     Ok(sheet.finish()?.err())
 }
 
-/// The separator that a first line names, as Excel allows.
+/// Returns the separator from a first line such as `sep=;`, which Excel allows.
 fn announced(line: &str) -> Option<&str> {
     line.trim_matches('"').strip_prefix("sep=").filter(|delim| delim.chars().count() == 1)
 }
 
-/// How many further lines that are not empty a cell reaches into.
+/// Counts the further non-empty lines that a cell with line breaks extends over.
 fn line_breaks(cell: &str) -> usize {
     if !cell.contains('\n') && !cell.contains('\r') {
         return 0;
@@ -124,7 +124,7 @@ fn dialect(
     Ok(Dialect { delim, quote, escape, comment })
 }
 
-/// Every line is a row of `width` texts, which are NULL only beyond its end.
+/// Returns the options with which DuckDB reads each row as `width` texts. Only cells past a row's end are NULL.
 fn cell_options(source: &Source<'_>, dialect: &Dialect, width: usize) -> Map<String, Json> {
     let columns: Map<_, _> =
         (0..width).map(|at| (format!("_alluvia_{at}"), "VARCHAR".into())).collect();
@@ -137,14 +137,13 @@ fn cell_options(source: &Source<'_>, dialect: &Dialect, width: usize) -> Map<Str
     }))
 }
 
-/// Reads the file with just the model's options. Only the columns that they give no type are
-/// left to be inferred.
+/// Lets DuckDB read the file with the model's own options. We infer types only for the columns that it leaves as text.
 pub(super) fn read_as_duckdb_does(
     source: &mut Source<'_>,
     records: &mut Records<'_>,
     path: &str,
 ) -> Result<()> {
-    // Left to itself, DuckDB makes a ragged file fit by skipping lines or by another separator.
+    // We set `skip` and `delim`, or DuckDB would make a ragged file fit by skipping lines or changing the separator.
     let mut reader = source.reader.clone();
     let skip = reader.option("skip").and_then(Json::as_u64).unwrap_or(0);
     let lines = source.first_lines(skip, SAMPLE)?;

@@ -1,5 +1,5 @@
-//! The type of a file's column that `columns` does not list: the first in which every value stays
-//! what it is, or else text.
+//! Infers the type of a file's column that `columns` does not declare. It is the first candidate type that changes none
+//! of the values, or else text.
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 
@@ -14,23 +14,23 @@ const CANDIDATES: [SqlType; 6] = [
     SqlType::TimestampTz(TimeUnit::Micro),
 ];
 
-/// How many values are kept, to tell whether a column that stays text was meant as more.
+/// How many values are sampled, to tell whether a column that stays text was meant to hold numbers or dates.
 const SAMPLE: usize = 50;
 
-/// Longer whole numbers are identifiers, of which a double would sooner or later round one.
+/// Longer whole numbers are probably identifiers, and a double would sooner or later round one of them.
 const DIGITS_OF_A_DOUBLE: usize = 15;
 
 pub(super) struct Inference {
     /// The rules that every value so far has passed.
     candidates: Vec<Rule>,
-    /// The value that the last of them failed on.
+    /// The value that ruled out the last candidate.
     odd_one: Option<Value>,
     /// Whether only JSON can hold all values.
     is_nested: bool,
     points: Points,
     sample: Vec<Value>,
     text: Rule,
-    /// Whether a text is a text, as in JSON, and so never a number or a boolean.
+    /// Whether the format has types, as JSON does. A string is then never taken for a number or a boolean.
     is_typed: bool,
 }
 
@@ -58,7 +58,7 @@ impl Inference {
         }
         let (is_typed, mut is_date) = (self.is_typed, false);
         self.candidates.retain(|rule| {
-            // Every date is a timestamp, which spares reading it twice.
+            // Every date is also a valid timestamp, so we need not parse it twice.
             let passes = (is_date && matches!(rule.ty, SqlType::Timestamp(_)))
                 || (suggests(value, rule, is_typed) && rule.apply(value).is_ok());
             is_date = passes && rule.ty == SqlType::Date && rule.spelling.date_format.is_none();
@@ -90,7 +90,7 @@ impl Inference {
         }
     }
 
-    /// Why a column of what look like numbers or dates stays text, and what to set.
+    /// If the values look like numbers or dates but the column stays text, explains why and what to set.
     pub(super) fn warning(&self) -> Option<String> {
         let odd = self.doubtful().or(self.odd_one.clone()).filter(|_| !self.is_nested)?;
         let is_text_anyway = |value: &Value| match value {
@@ -130,7 +130,7 @@ impl Inference {
     }
 }
 
-/// Whether a value is written as one of this type is, and does not merely convert to it.
+/// Whether a value looks like one of the rule's type. It is not enough that it could be converted.
 fn suggests(value: &Value, Rule { ty, spelling, .. }: &Rule, is_typed: bool) -> bool {
     let is_number = matches!(ty, SqlType::Int64 | SqlType::Float64);
     let (text, is_bare) = match value {
@@ -163,7 +163,7 @@ fn is_plain_code(text: &str) -> bool {
     is_code(text) && !text.contains(['/', '.', '-', ','])
 }
 
-/// Whether the text is a number with a currency, a unit, or an accountant's sign around it.
+/// Whether the whole text is a number, perhaps with a currency, a unit or an accountant's parentheses.
 fn is_figure(text: &str) -> bool {
     let amount = text
         .rsplit_once(' ')

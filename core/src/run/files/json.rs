@@ -1,6 +1,6 @@
-//! A JSON file as records: an array of objects, one object on each line, or just one.
+//! Reads a JSON file as records. The file may hold an array of objects, one object on each line, or a single object.
 //!
-//! DuckDB finds the objects and gives their text. It would read their numbers as doubles.
+//! DuckDB only finds the objects and returns their text, because it would parse their numbers as doubles.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -25,8 +25,8 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
     }
 }
 
-/// Says where `whole` stops being JSON. DuckDB's own account, `malformed`, counts bytes within a
-/// record, and serves only for a compressed file.
+/// Builds the error that says where the text `whole` stops being JSON. DuckDB's error, `malformed`, gives only a byte
+/// offset within a record, so we use it only when we lack the text, as with a compressed file.
 fn invalid(whole: &str, malformed: &Error) -> Error {
     let values = serde_json::Deserializer::from_str(whole.trim_start_matches('\u{feff}'));
     let fault = values.into_iter::<IgnoredAny>().find_map(Result::err);
@@ -45,7 +45,7 @@ fn invalid(whole: &str, malformed: &Error) -> Error {
     Error::new(ErrorKind::Data, format!("the file is not valid JSON: {why}")).with_hint(hint)
 }
 
-/// Gives DuckDB's error if the file is not JSON as a whole.
+/// Reads the file as one piece of JSON. If it is malformed, DuckDB's error is returned as `Ok(Some(_))`.
 fn read_whole(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Option<Error>> {
     let mut options = source.reader.dialect();
     options.remove("filename");
@@ -58,7 +58,7 @@ fn read_whole(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Opti
             let is_of_objects = |items: &Vec<&RawValue>| {
                 items.first().is_none_or(|item| item.get().starts_with('{'))
             };
-            // Behind a byte-order mark, DuckDB does not see that the file is an array.
+            // After a byte-order mark, DuckDB does not notice that the file is an array, so we split it here.
             match serde_json::from_str::<Vec<&RawValue>>(&json).ok().filter(is_of_objects) {
                 Some(items) => items.iter().try_for_each(|item| objects.add(None, item.get())),
                 None => objects.add(None, &json),
@@ -75,8 +75,8 @@ fn read_whole(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Opti
     }
 }
 
-/// Reads a file that is malformed as a whole line by line, so that one line can be bad alone.
-/// False if it is not a file of lines, of which its name may say that it is.
+/// Reads a malformed file line by line, so that only its bad lines are rejected. It returns false if the file does not
+/// look like JSON Lines. Less evidence is needed if `is_named_so`, meaning that its extension says so.
 fn read_lines(
     lines: impl Iterator<Item = Result<String>>,
     records: &mut Records<'_>,
@@ -108,7 +108,7 @@ fn read_lines(
 /// Gives each bad row the line on which its text begins in `whole`.
 pub(super) fn find_lines(whole: &str, rows: &mut [BadRow]) {
     let breaks: Vec<_> = whole.match_indices('\n').map(|(at, _)| at).collect();
-    // Rows come in the file's order, in two runs; of two with one text, each has its own line.
+    // We search on from the last match, as rows are mostly in file order. Identical rows each get their own line.
     let (mut from, mut taken) = (0, std::collections::HashSet::new());
     for row in rows {
         let search = |from: usize| {
@@ -124,7 +124,7 @@ pub(super) fn find_lines(whole: &str, rows: &mut [BadRow]) {
 
 struct Objects<'r, 'a> {
     records: &'r mut Records<'a>,
-    /// The column of each key, as it is spelt.
+    /// The column index of each key, by its exact spelling.
     positions: HashMap<String, usize>,
 }
 
@@ -188,7 +188,7 @@ impl Objects<'_, '_> {
     }
 }
 
-/// JSON without the space that only lays it out, and with every number as it is written.
+/// Removes the whitespace between JSON tokens, and leaves every number as it is written.
 fn compact(json: &str) -> String {
     let (mut in_string, mut escaped) = (false, false);
     let is_kept = |c: &char| {

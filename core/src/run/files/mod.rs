@@ -1,7 +1,7 @@
-//! `files`: staging one CSV or JSON file.
+//! Stages one CSV or JSON file of a model with `files`.
 //!
-//! DuckDB reads it as text, and the core gives the values their types by the rules of `columns`.
-//! That way a file means the same on every warehouse, and a bad row is known by its line.
+//! DuckDB reads the file as text, and the core converts the values by the same rules as for `columns`. That way a file
+//! loads the same on every warehouse, and a bad row can be reported with its line number.
 
 mod csv;
 mod infer;
@@ -99,8 +99,8 @@ impl Task<'_> {
         Ok(Staged { rejects, ..staged })
     }
 
-    /// The types that the file's columns must have. The type of a column that the query works out
-    /// says nothing of the file's column of that name.
+    /// Collects the types that the file's columns must have, from `columns` and from the table. Columns that the query
+    /// computes are left out, since their types say nothing about a file's column of the same name.
     fn known(&self, links: &mut Links<'_>, sql: &str, into: Option<&TableName>) -> Result<Known> {
         let (model, aliases) = (self.model, Aliases::of(sql));
         let stored = into.map(|into| settled_columns(links.get(&model.output)?, into));
@@ -188,8 +188,8 @@ impl Task<'_> {
         Ok(Staged { at_source, ..describe(output, stage, rows)? })
     }
 
-    /// Runs the model's query over a file's `rows`. A column with no values is text there. If the
-    /// query needs another type, it gets a plain NULL, which passes for any.
+    /// Runs the model's query over a file's `rows`, in which the `blanks` (columns with no values) are text. If the
+    /// query fails, it is tried again with an untyped NULL for each of those, which fits any type.
     fn query_file(
         &self,
         links: &mut Links<'_>,
@@ -213,14 +213,14 @@ impl Task<'_> {
     }
 }
 
-/// The columns of a table, unless it is missing or only files with no rows have made it.
+/// Returns a table's columns, or none if it is missing or empty, since the types of empty files mean nothing.
 pub(super) fn settled_columns(output: &mut Connection, name: &TableName) -> Result<Vec<Column>> {
     let Some(table) = output.table(name)? else { return Ok(Vec::new()) };
     let is_empty = output.fetch(any_row(name))?.values.is_empty();
     Ok(if is_empty { Vec::new() } else { table.columns })
 }
 
-/// Reads a file into `records`. A row that makes the whole file unreadable is given back.
+/// Reads a file into `records`. If one row makes the whole file unreadable, it returns that row.
 fn read(source: &mut Source<'_>, records: &mut Records<'_>, path: &str) -> Result<Option<BadRow>> {
     let reader = source.reader;
     if reader.is_left_to_duckdb() {
@@ -239,7 +239,7 @@ fn read(source: &mut Source<'_>, records: &mut Records<'_>, path: &str) -> Resul
     }
     if reader.option("hive_partitioning").is_none_or(|flag| *flag != false) {
         for (key, value) in hive_keys(path.rsplit_once('/').map_or("", |(folder, _)| folder)) {
-            // DuckDB writes a NULL so.
+            // DuckDB writes a NULL partition value as the text `NULL`.
             records.add_constant(key, source::text(value).filter(|it| it != "NULL").as_deref());
         }
     }
@@ -249,7 +249,7 @@ fn read(source: &mut Source<'_>, records: &mut Records<'_>, path: &str) -> Resul
     Ok(fatal)
 }
 
-/// Gives bad rows the true numbers of their lines, and puts them in that order.
+/// Gives bad rows their real line numbers, counting empty lines too, and sorts them by line.
 fn locate(source: &mut Source<'_>, rows: &mut [BadRow]) -> Result<()> {
     let lines: Vec<_> = rows.iter_mut().filter_map(|row| row.line.as_mut()).collect();
     if !lines.is_empty() {

@@ -1,9 +1,9 @@
-//! Holding the cells that DuckDB read against the text that they came from.
+//! Checks the cells that DuckDB read against the text that they came from.
 //!
-//! Its reader puts up with mixed line ends only in a mode in which it also drops, without a word,
-//! whatever follows a stray quote. Nor does it say which cells were quoted, and so keep their spaces.
+//! DuckDB's reader accepts mixed line endings only in a mode in which it also silently drops whatever follows a stray
+//! quote. It also does not say which cells were quoted, which we need to know because those keep their spaces.
 
-/// How a file's cells are parted and quoted.
+/// How a file's cells are separated and quoted.
 pub(super) struct Dialect {
     pub delim: String,
     pub quote: Option<char>,
@@ -16,8 +16,8 @@ pub(super) fn is_break(c: char) -> bool {
 }
 
 impl Dialect {
-    /// Which cells are quoted in `text`, and what follows the last. None if the text says
-    /// something else than the cells.
+    /// Returns which cells are quoted in `text`, and the text after the last cell. It returns `None` if the text does
+    /// not match the cells.
     pub(super) fn check<'t>(
         &self,
         text: &'t str,
@@ -41,7 +41,7 @@ impl Dialect {
         (rest.is_empty() || rest.starts_with(&self.delim)).then_some((quoted, rest))
     }
 
-    /// What follows the closing quote of `cell`. The text has lost its empty lines and its CRs.
+    /// Returns the text after the closing quote of `cell`. Unlike the cell, the text has no empty lines and no CRs.
     fn after_quoted<'t>(&self, mut rest: &'t str, mut cell: &str) -> Option<&'t str> {
         let is_plain = !cell.contains(self.quote?) && !cell.contains(self.escape?);
         if let Some(after) = rest.strip_prefix(cell).filter(|_| is_plain) {
@@ -59,7 +59,7 @@ impl Dialect {
         Some(if self.delim.starts_with(' ') { rest } else { rest.trim_start_matches(' ') })
     }
 
-    /// An unquoted cell without the spaces around it. The reader sees no quote behind several.
+    /// Trims an unquoted cell. It also removes quotes, which DuckDB overlooks when several spaces come before them.
     pub(super) fn trimmed(&self, cell: String) -> String {
         let trimmed = cell.trim();
         let inside = |quote| {

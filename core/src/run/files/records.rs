@@ -1,4 +1,4 @@
-//! A text file's records, which wait until the last has had its say in the columns' types.
+//! Buffers a text file's records, since the columns' types cannot be inferred until the last record has been seen.
 
 use alluvia_abi::arrow::Batches;
 use alluvia_abi::{Column, Identifier, SqlType, Value};
@@ -19,7 +19,7 @@ pub(super) struct Known {
     pub declared: Vec<DeclaredColumn>,
     /// The columns that earlier files gave the table, each with its name in a file.
     pub stored: Vec<(Identifier, Column)>,
-    /// Whether the table's types may grow to hold this file.
+    /// Whether the table's types may be widened to hold this file's values.
     pub evolves: bool,
     pub aliases: Aliases,
 }
@@ -35,17 +35,17 @@ impl Known {
         stored.chain(self.declared.iter().map(|column| &column.name))
     }
 
-    /// How many of a row's cells are such names.
+    /// Counts the cells that match one of the expected names.
     pub(super) fn count_named<'c>(&self, cells: impl Iterator<Item = &'c str>) -> usize {
         cells.filter(|cell| self.names().any(|name| name.matches(&(*cell).into()))).count()
     }
 }
 
 pub(super) struct Record {
-    /// The place of its first line among those that are not empty.
+    /// The number of the record's first line, counting only lines that are not empty.
     pub line: Option<u64>,
     pub text: String,
-    /// By column, as far as it has any. In a JSON file each is JSON.
+    /// The cells in column order; the last ones may be absent. From a JSON file, each cell is JSON text.
     pub cells: Vec<Option<String>>,
 }
 
@@ -53,11 +53,11 @@ pub(super) struct Records<'a> {
     pub known: &'a Known,
     pub bad: BadRows,
     pub warnings: Vec<String>,
-    /// Why columns are text, where that was not worth a warning.
+    /// Explanations of why columns stay text. They are shown only as a hint if the model's query fails.
     pub remarks: Vec<String>,
     /// The columns that have no value from which to infer a type.
     pub blanks: Vec<Identifier>,
-    /// Whether semicolons part the values, as they do where a comma marks the decimals.
+    /// Whether the separator is a semicolon, which suggests that the file uses decimal commas.
     pub has_semicolons: bool,
     reader: &'a FileReader,
     columns: Vec<FileColumn>,
@@ -66,18 +66,18 @@ pub(super) struct Records<'a> {
 }
 
 struct FileColumn {
-    /// The declared type, or else the table's, or else text.
+    /// Converts to the declared type, or else to the table's, or else to text.
     rule: Rule,
     is_stored: bool,
-    /// None if the rule holds whatever the values are.
+    /// `None` if the type is already fixed and does not depend on the values.
     inference: Option<Inference>,
     fits_rule: bool,
     has_values: bool,
     /// A column that has no name in the file is left out unless it has values.
     is_named: bool,
-    /// What every row has, in a column that is not in the file.
+    /// The value for every row, if the column does not come from the file's contents.
     constant: Option<String>,
-    /// None unless the column is known to hold numbers, whose spelling is not.
+    /// Set only for a column of numbers whose decimal separator the model does not give.
     points: Option<Points>,
 }
 
@@ -86,7 +86,7 @@ struct Filler {
     at: usize,
     rule: Rule,
     constant: Option<String>,
-    /// Whether a value like 1.234 is a bad one.
+    /// Whether a value like `1.234` is rejected as ambiguous.
     doubts_points: bool,
 }
 
@@ -105,8 +105,8 @@ impl FileColumn {
         }
     }
 
-    /// Whether its values like 1.234 may well be thousands: none shows a decimal point, and the
-    /// file has signs of decimal commas, or the type has no room for three decimals.
+    /// Whether the point in values like `1.234` may be a thousands separator. That is so if no value clearly has a
+    /// decimal point, and either the file shows signs of decimal commas or the type has no room for three decimals.
     fn doubts_points(&self, has_semicolons: bool) -> bool {
         let has_room = match self.rule.ty {
             SqlType::Decimal { scale, .. } => scale >= 3,
@@ -157,8 +157,8 @@ impl<'a> Records<'a> {
         self.columns.iter().position(|column| column.rule.name.matches(&name))
     }
 
-    /// Adds a column, with the type that the reader `gave` it, if any. A name that is taken gets a
-    /// number, as in DuckDB.
+    /// Adds a column and returns its index. `gave` is the type that DuckDB gave it, if any. A duplicate name gets a
+    /// numeric suffix, as in DuckDB.
     pub(super) fn add_column(&mut self, name: &str, gave: Option<SqlType>) -> usize {
         let (at, spelling) = (self.columns.len(), &self.reader.spelling);
         let base = if name.is_empty() { format!("column{at}") } else { name.replace('\0', "") };
@@ -216,8 +216,8 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Adds the table's columns that the file lacks, unless it has others that may be those under
-    /// new names. A key that no object of a JSON file has is NULL, as one that only some have is.
+    /// Adds the table's columns that a JSON file lacks, so that a key is NULL whether some objects lack it or all do.
+    /// It adds nothing if the file has new columns, since those may be the missing ones under new names.
     pub(super) fn add_absent(&mut self) {
         if self.columns.is_empty() || !self.columns.iter().all(|column| column.is_stored) {
             return;
@@ -242,7 +242,7 @@ impl<'a> Records<'a> {
         self.spool.push(&cells)
     }
 
-    /// Settles the types. `holds_values` says whether a column of the table has any.
+    /// Decides the type of each inferred column. `holds_values` says whether a column of the table has any values.
     pub(super) fn settle(
         &mut self,
         mut holds_values: impl FnMut(&Identifier) -> Result<bool>,
@@ -254,7 +254,7 @@ impl<'a> Records<'a> {
             if !column.is_stored
                 || (*stored == Text && inferred != Text && !holds_values(&column.rule.name)?)
             {
-                // What a query works out, or has left out so far, is for the query to mind.
+                // We do not warn about a column that the query computes, or that it has not selected so far.
                 let (known, name) = (self.known, &column.rule.name);
                 let is_left_out = self.reader.has_query && !known.stored.is_empty();
                 if !is_left_out && known.aliases.source_of(name).is_some() {
@@ -264,7 +264,7 @@ impl<'a> Records<'a> {
                 self.blanks.extend(inference.is_blank().then(|| name.clone()));
                 column.rule.ty = inferred;
             } else if !column.fits_rule {
-                // On its way to a type of another kind, a value would lose its spelling.
+                // We widen only within one kind of type. Otherwise we keep the text, so that no value is respelt.
                 let grows = match inferred {
                     Int64 | Float64 => stored.is_exact_number(),
                     Timestamp(_) => *stored == Date,
@@ -293,7 +293,7 @@ impl<'a> Records<'a> {
         kept.map(filler).collect()
     }
 
-    /// The good rows in their types, with NULL in any further `columns`.
+    /// Converts the good rows to batches. Any of `columns` beyond the file's own are filled with NULL.
     pub(super) fn into_batches(self, columns: Vec<Column>) -> Result<Batches> {
         let (fillers, width, format) = (self.fillers(), columns.len(), self.reader.format);
         let bad = self.bad;
@@ -324,7 +324,7 @@ impl<'a> Records<'a> {
     }
 }
 
-/// A cell as a value that is on its way to `ty`. A JSON number keeps its own digits.
+/// Wraps a cell as a value that can then be converted to `ty`. A JSON number keeps its exact digits.
 fn value_of(cell: String, format: FileFormat, ty: &SqlType) -> Value {
     match cell.as_bytes().first() {
         _ if format != FileFormat::Json => Value::Text(cell),

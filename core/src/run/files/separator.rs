@@ -1,6 +1,6 @@
-//! Which character parts a CSV file's values.
+//! Works out which character separates a CSV file's values.
 //!
-//! DuckDB's sniffer settles a tie in silence, and so cuts `A;1,50` at the comma.
+//! We do not use DuckDB's sniffer, because it breaks ties silently, and so splits `A;1,50` at the comma.
 
 use super::records::Known;
 use crate::run::contract::excerpt;
@@ -8,8 +8,8 @@ use crate::{Error, ErrorKind, Result};
 
 const SEPARATORS: [char; 4] = ['\t', ';', '|', ','];
 
-/// The separator that parts the file's first `lines` evenly. Where two do, the file's name or the
-/// names of the columns must tell them apart.
+/// Finds the separator that gives the file's first `lines` the same number of cells. If two do, the file's name or the
+/// expected column names must decide between them, or else it fails.
 pub(super) fn find(
     lines: &[String],
     quote: Option<char>,
@@ -31,10 +31,10 @@ pub(super) fn find(
         |mark: char| lines.iter().filter(|line| count(line, mark) == count(first, mark)).count();
     let mut marks: Vec<_> = SEPARATORS.into_iter().filter(|mark| count(first, *mark) > 0).collect();
     let best = marks.iter().map(|mark| fitting(*mark)).max().unwrap_or(0);
-    // One bad row among many must not decide.
+    // Near ties stay in, so that one bad row among many does not decide.
     marks.retain(|mark| fitting(*mark) * 10 >= best * 9);
     if best * 2 < lines.len() || best <= 1 {
-        // The first line may be a title, under which whole rows must not pass for values.
+        // The first line may be a title, so we choose a separator that at least half of the lines contain.
         let is_common = |mark: &char| {
             lines.iter().filter(|line| count(line, *mark) > 0).count() * 2 >= lines.len()
         };

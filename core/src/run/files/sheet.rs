@@ -1,4 +1,4 @@
-//! What a CSV file's rows mean: which is the header, which are padding, and which do not fit.
+//! Interprets a CSV file's rows: it finds the header, skips blank rows, and rejects rows that do not fit.
 
 use serde_json::Value as Json;
 
@@ -16,7 +16,7 @@ const END_MARK: &str = "\x1a";
 
 /// A row of the file, without the spaces around its unquoted cells.
 pub(super) struct Line {
-    /// Its place among the lines that are not empty.
+    /// The line's number, counting only lines that are not empty.
     pub place: u64,
     pub text: String,
     pub cells: Vec<String>,
@@ -40,7 +40,7 @@ impl Line {
         BadRow { line: Some(self.place), cause, text, hint, ..BadRow::default() }
     }
 
-    /// Whether it says what `header` does. A file that was pasted on may have brought its mark.
+    /// Whether the row repeats `header`. In files that were concatenated, it may start with a byte-order mark.
     fn repeats(&self, header: &[String]) -> bool {
         let is_same = |(cell, name): (&String, &String)| {
             cell.trim_matches(['\u{feff}', '"']).eq_ignore_ascii_case(name)
@@ -51,13 +51,13 @@ impl Line {
     }
 }
 
-/// Stands in a hint for the number of lines above the bad row, which is known only later.
+/// A placeholder in a hint. It is replaced once the number of lines above the bad row is known.
 pub(super) const LINES_ABOVE: &str = "skip: N";
 
 pub(super) struct Sheet<'s, 'a> {
     reader: &'s FileReader,
     records: &'s mut Records<'a>,
-    /// The rows that wait: the first few, and from then on the latest, which may be the last.
+    /// The rows not yet processed: the first few until the header is found, and then the latest, as it may be the last.
     waiting: Vec<Line>,
     /// The header's cells, if there is one, and the number of columns.
     header: Option<Vec<String>>,
@@ -73,7 +73,7 @@ impl<'s, 'a> Sheet<'s, 'a> {
     }
 
     pub(super) fn reject(&mut self, row: BadRow) -> Result<Taken> {
-        // If it is the header, the next row must not take its place.
+        // A bad first row is fatal, because it may be the header and the next row must not take its place.
         let is_first = self.width.is_none() && self.waiting.is_empty();
         if is_first { Ok(Err(row)) } else { self.records.bad.add(row).map(Ok) }
     }
@@ -155,7 +155,7 @@ impl<'s, 'a> Sheet<'s, 'a> {
         let (is_first, named) =
             (known.names().next().is_none(), known.count_named(names.iter().map(String::as_str)));
         let has_figures = header.filled().any(is_figure);
-        // A file with no rows is never compared with the table, so its one line is doubted here.
+        // A file with no rows is never compared with the table, so its only line must be checked here.
         if named > 0 || !(has_figures || (is_alone && !is_first)) {
             return Ok(());
         }
@@ -211,21 +211,21 @@ impl<'s, 'a> Sheet<'s, 'a> {
     }
 }
 
-/// A row of names below the first, which is wider than all above it and as wide as those below.
+/// Looks for a header below the first row: a row of names, wider than all rows above it and as wide as those below.
 fn real_header(lines: &[Line]) -> Option<&Line> {
     let (first, named) = (&lines[0], lines[0].filled().count());
     let at = lines.iter().position(|line| line.filled().count() > named)?;
     let (line, below) = (&lines[at], &lines[at + 1..]);
     let is_names = line.filled().count() == line.width() && !line.filled().any(is_figure);
-    // A header may lack a name or two, as it does for the index that pandas writes.
+    // The first row may still be the header if it lacks a few names, as it does for the index that pandas writes.
     let is_header = first.width() == line.width() && named * 2 >= line.width();
     let is_names = is_names && !is_header;
     let as_wide = below.iter().filter(|other| other.cells.len() >= line.width()).count();
     (is_names && (as_wide * 2 > below.len() || (below.is_empty() && named == 1))).then_some(line)
 }
 
-/// The second row, if it is the only text in columns of figures. The first is then a title that
-/// happens to be as wide as the table.
+/// Returns the second row if it holds the only text in columns of numbers. It is then the header, and the first row is
+/// a title that happens to be as wide as the table.
 fn names_over_figures(lines: &[Line]) -> Option<&Line> {
     let [first, second, below @ ..] = lines else { return None };
     let is_name = |cell: &String| !cell.is_empty() && !is_figure(cell) && !stands_for_null(cell);

@@ -1,4 +1,4 @@
-//! One text file, as DuckDB's readers give it.
+//! Reads one text file through DuckDB's reader functions.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -15,18 +15,17 @@ use crate::run::spool::{Spool, no_room};
 use crate::template::reader_call;
 use crate::{Error, ErrorKind, Result};
 
-/// A character that Unicode keeps out of all text, for an option that must match nothing.
+/// A Unicode noncharacter, which text does not contain. It is the value for options that must never match.
 pub(super) const NEVER: &str = "\u{10FFFF}";
 
 pub(super) struct Source<'a> {
     connection: &'a mut Connection,
     pub reader: &'a FileReader,
     uri: &'a str,
-    /// The file in UTF-8, if it has another encoding.
+    /// A copy of the file in UTF-8, if it has another encoding.
     copy: Option<NamedTempFile>,
 }
 
-/// The entries of a JSON object.
 fn options(object: Json) -> Map<String, Json> {
     if let Json::Object(options) = object { options } else { Map::new() }
 }
@@ -61,7 +60,7 @@ impl<'a> Source<'a> {
         Self { connection, reader, uri, copy: None }
     }
 
-    /// Frees the connection, and keeps what a later look at the file needs.
+    /// Releases the connection, and returns the UTF-8 copy so that the file can be read again later.
     pub(super) fn into_copy(self) -> Option<NamedTempFile> {
         self.copy
     }
@@ -78,7 +77,7 @@ impl<'a> Source<'a> {
         self.connection.read(&Request::Query(Query::Sql(sql)))
     }
 
-    /// `SELECT columns FROM function(file, options)`.
+    /// Runs `SELECT columns FROM function(file, options)`.
     pub(super) fn select(
         &mut self,
         columns: &str,
@@ -90,7 +89,7 @@ impl<'a> Source<'a> {
         self.query(format!("SELECT {columns} FROM {call}"))
     }
 
-    /// The options that every look at the file needs, with `more`.
+    /// Returns the options that every read of the file needs, together with `more`.
     pub(super) fn basic(&self, more: Json) -> Map<String, Json> {
         let mut basic = self.reader.dialect();
         basic.retain(|name, _| {
@@ -122,7 +121,7 @@ impl<'a> Source<'a> {
         self.select("line", "read_csv", all)
     }
 
-    /// The lines that are not empty.
+    /// Reads the lines that are not empty.
     pub(super) fn lines(&mut self) -> Result<impl Iterator<Item = Result<String>> + use<>> {
         let (mut lines, mut is_first) = (Spool::new(), true);
         let likely = if self.is_compressed() { "latin-1" } else { "windows-1252" };
@@ -150,7 +149,7 @@ impl<'a> Source<'a> {
         Ok(lines.read()?.map(|cells| Ok(cells?.pop().flatten().unwrap_or_default())))
     }
 
-    /// Up to `count` lines after the first `skip`, less those that are empty or not UTF-8.
+    /// Reads up to `count` lines after the first `skip`, leaving out those that are empty or not UTF-8.
     pub(super) fn first_lines(&mut self, skip: u64, count: usize) -> Result<Vec<String>> {
         let mut lines = Vec::new();
         let more = json!({"skip": skip, "ignore_errors": true});
@@ -161,10 +160,10 @@ impl<'a> Source<'a> {
         Ok(lines)
     }
 
-    /// From here on the file reads as UTF-8, if `encoding` or a byte-order mark says that it is not.
+    /// Makes a UTF-8 copy for later reads to use, if `encoding` or a byte-order mark says that the file is not UTF-8.
     pub(super) fn decode(&mut self) -> Result<()> {
         let mut start = Vec::new();
-        // A file in a bucket cannot be opened here, and goes by `encoding` alone.
+        // A file in a bucket cannot be opened here, so only `encoding` tells us its encoding.
         let _ = File::open(self.uri).and_then(|file| file.take(4).read_to_end(&mut start));
         if start == b"PK\x03\x04" {
             return Err(Error::new(
@@ -192,7 +191,7 @@ impl<'a> Source<'a> {
             Ok(())
         })?;
         let (text, encoding, is_broken) = encoding.decode(&bytes);
-        // Any bytes are valid in a code page, so a file in UTF-8 would load with its letters spoilt.
+        // Any bytes are valid in a single-byte encoding, so a UTF-8 file would otherwise load with garbled letters.
         let is_utf8 =
             encoding.is_single_byte() && !bytes.is_ascii() && str::from_utf8(&bytes).is_ok();
         if is_broken || is_utf8 {
@@ -208,7 +207,7 @@ impl<'a> Source<'a> {
         Ok(())
     }
 
-    /// Whether its lines end in a lone CR, by DuckDB's sniffer.
+    /// Asks DuckDB's sniffer whether the file's lines end in a lone CR.
     fn ends_in_cr(&mut self) -> Result<bool> {
         let options = self.basic(json!({
             "all_varchar": true, "quote": "", "escape": "", "strict_mode": false,
@@ -222,8 +221,8 @@ impl<'a> Source<'a> {
         Ok(found)
     }
 
-    /// Visits the number of each line that is not empty, up to line `last`. The readers skip
-    /// empty lines without a word, so this takes another reading.
+    /// Visits the number of each line that is not empty, up to line `last`. It must read the file again, because the
+    /// normal read skips empty lines without counting them.
     pub(super) fn number_lines(&mut self, last: u64, mut visit: impl FnMut(u64)) -> Result<()> {
         let ends_in_cr = self.ends_in_cr()?;
         let mut number = 0;
@@ -236,7 +235,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The true number of each line, given its place among those that are not empty.
+    /// Converts line numbers that count only non-empty lines into real line numbers.
     pub(super) fn true_lines(&mut self, mut lines: Vec<&mut u64>) -> Result<()> {
         lines.sort();
         let (mut waiting, mut place) = (lines.into_iter().peekable(), 0);
@@ -248,7 +247,7 @@ impl<'a> Source<'a> {
         })
     }
 
-    /// The whole text, unless the file is compressed.
+    /// Reads the file's whole text. The result is empty if the file is compressed.
     pub(super) fn whole(&mut self) -> Result<String> {
         let mut whole = String::new();
         if !self.is_compressed() {

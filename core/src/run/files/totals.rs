@@ -1,23 +1,23 @@
-//! Telling a row of totals from a row of data, by its label and by its arithmetic.
+//! Tells a spreadsheet's row of totals from a row of data, by its label and by whether its numbers add up.
 
 use crate::project::Spelling;
 use crate::run::contract::plain_number;
 
-/// How such a row's label begins, in the languages of most spreadsheets.
+/// The words with which the label of a totals row begins, in the most common languages.
 const LABELS: &str =
     "total totals totale totaal totalt grand subtotal sum summe summa suma somme gesamt";
 
-/// Totals are often the sum of figures that were then rounded.
+/// The relative tolerance of a total, which is often the sum of numbers that were rounded afterwards.
 const ROUNDING: f64 = 0.005;
 
 pub(super) enum Verdict {
     Data,
     Totals,
-    /// A last row that is labelled as a total and is not one, as a company named Total would be.
+    /// The last row is labelled as a total but does not add up, as with a company named Total.
     Doubtful,
 }
 
-/// What one column's rows add up to: NaN if a figure could not be read.
+/// The running sums of one column. They are NaN if a number could not be parsed.
 #[derive(Clone, Default)]
 struct Sum {
     all: f64,
@@ -41,7 +41,7 @@ impl<'a> Sums<'a> {
         Self { spelling, columns: Vec::new(), rows: 0 }
     }
 
-    /// Judges the next row, and adds it up unless it is one of totals.
+    /// Classifies the next row, and adds it to the sums unless it is a row of totals.
     pub(super) fn judge(&mut self, cells: &[String], is_last: bool) -> Verdict {
         self.columns.resize(self.columns.len().max(cells.len()), Sum::default());
         let verdict = self.verdict(cells, is_last);
@@ -97,7 +97,7 @@ impl<'a> Sums<'a> {
     }
 }
 
-/// Whether the text is such a word, perhaps with more after it, as in `Total (2 rows)`.
+/// Whether the text starts with one of [`LABELS`], as in `Total (2 rows)`.
 fn is_label(cell: &str) -> bool {
     if !cell.starts_with(['t', 'T', 's', 'S', 'g', 'G']) {
         return false;

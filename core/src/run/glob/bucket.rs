@@ -1,4 +1,4 @@
-//! The files of a bucket that a glob matches. Each page is matched and dropped as it comes.
+//! Lists the files in a bucket that match a glob. Each page of the listing is filtered and dropped as it arrives.
 
 use alluvia_abi::{FilePage, Listing, Request};
 

@@ -1,4 +1,4 @@
-//! The files of this machine that a glob matches.
+//! Lists the local files that match a glob.
 
 use std::path::Path;
 
@@ -8,7 +8,7 @@ use super::{Found, invalid, matcher};
 use crate::project::{Glob, GlobGroup};
 use crate::{Result, clock};
 
-/// A glob's pattern, the folders that all of its matches begin with, and what follows those.
+/// Returns a glob's pattern, its leading folders that have no wildcard, and the rest of it.
 pub(super) fn split(glob: &Glob) -> (&str, &str, &str) {
     let pattern = glob.path.strip_prefix("file://").unwrap_or(&glob.path).trim_start_matches("./");
     let (fixed, rest) = pattern.split_at(Glob::fixed(pattern).rfind('/').map_or(0, |at| at + 1));
@@ -25,7 +25,7 @@ pub(super) fn search(root: &Path, found: &mut Found<'_>) -> Result<()> {
     for entry in WalkDir::new(&base).follow_links(true).max_depth(depth) {
         let entry = match entry {
             Ok(entry) => entry,
-            // No folder yet, a link to nothing, or a file that was removed just now.
+            // The folder does not exist yet, a link is broken, or a file was removed just now.
             Err(error)
                 if error.io_error().is_some_and(|e| e.kind() == std::io::ErrorKind::NotFound) =>
             {
@@ -50,7 +50,7 @@ pub(super) fn search(root: &Path, found: &mut Found<'_>) -> Result<()> {
         let (mut updated, size) = time_and_size(entry.path())?;
         let stamp = format!("{size} {updated}");
         if glob.group != GlobGroup::File {
-            // The folder's own time is all that tells of a file that was removed.
+            // Only the folder's own modification time shows that a file was removed from it.
             updated = updated.max(time_and_size(entry.path().parent().unwrap_or(&base))?.0);
         }
         found.add(&path, updated, &stamp)?;

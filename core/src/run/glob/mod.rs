@@ -1,4 +1,4 @@
-//! Partitions from files, which are grouped here so that a glob means the same wherever they lie.
+//! Turns the files that match a glob into partitions. The core groups them, so a glob means the same in every store.
 
 mod bucket;
 mod local;
@@ -24,10 +24,10 @@ pub(super) struct Matches {
     /// A row for each file or directory, in the order of their paths: `uri`, `path` as the pattern
     /// spells it (below the bucket, if any), `updated_on`, and any hive keys.
     pub rows: Rows,
-    /// In a bucket, a hash of the names and versions of each `uri`'s files. Times there are too
-    /// coarse to tell of every change, and none tells of a file that was removed.
+    /// For a bucket, a hash of the names and versions of each `uri`'s files. A bucket's times are too coarse to show
+    /// every change, and do not show that a file was removed.
     pub versions: HashMap<String, String>,
-    /// A hash of what a rename of each `uri`'s files leaves as it is.
+    /// A hash of each `uri`'s files that leaves out their names, so that a renamed file can be recognized.
     pub stamps: HashMap<String, String>,
 }
 
@@ -65,16 +65,16 @@ pub(super) fn folder(project: &Project, glob: &Glob) -> String {
     }
 }
 
-/// The partitions of the files so far, less those that the glob's bounds leave out.
+/// The partitions found so far, except those that the glob's `start`, `end` and `last` exclude.
 struct Found<'a> {
     glob: &'a Glob,
     most: usize,
-    /// Whether to leave out what macOS and Office put beside a file, under nearly its name.
+    /// Whether to skip the `._` and `~$` files that macOS and Office create next to a real file.
     skips_litter: bool,
     partitions: BTreeMap<String, Group>,
 }
 
-/// The files of one partition. Their hashes are summed, so that no order affects them.
+/// Summarizes the files of one partition. Their hashes are added up, so that the order of listing does not matter.
 struct Group {
     updated: i128,
     version: Option<u64>,
@@ -82,7 +82,7 @@ struct Group {
 }
 
 impl Found<'_> {
-    /// `stamp` is a local file's size and time, or the version of one in a bucket.
+    /// Adds a file to its partition. `stamp` is a local file's size and time, or a bucket file's version.
     fn add(&mut self, file: &str, updated: i128, stamp: &str) -> Result<()> {
         let Glob { group, start, end, last, .. } = self.glob;
         let path = match group {
