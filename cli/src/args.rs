@@ -33,7 +33,7 @@ pub(crate) struct Global {
     pub json: bool,
 }
 
-// Not global: clap would drop each `--var` before the command's name if another came after it.
+// These flags are not global, because clap would drop a `--var` before the command's name if another came after it.
 #[derive(Args)]
 pub(crate) struct Opening {
     /// Set a variable, over the project's own; may be repeated

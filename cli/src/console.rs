@@ -1,4 +1,4 @@
-//! Standard output, for results, and standard error, for the rest. A failed write stops no run.
+//! Writes results to standard output and everything else to standard error. A failed write never stops a run.
 
 use std::cell::OnceCell;
 use std::io::{self, IsTerminal, Write};
@@ -13,7 +13,7 @@ use crate::view::{diagnostic, text};
 
 pub(crate) struct Console {
     pub json: bool,
-    /// Where the search for the project began, to find the files that errors name.
+    /// The folder where the search for the project began. It is used to find the files that errors refer to.
     folder: PathBuf,
     /// The first failure to write a result. Nothing is written after it.
     broken: OnceCell<io::Error>,
@@ -24,12 +24,12 @@ impl Console {
         Self { json, folder, broken: OnceCell::new() }
     }
 
-    /// Prints a line of results, whose data the caller has made [`text::visible`].
+    /// Prints a line of results. The caller must have escaped any data in it with [`text::visible`].
     pub(crate) fn result(&self, line: &str) {
         self.write(|| anstream::stdout().write_all(format!("{line}\n").as_bytes()));
     }
 
-    /// Prints a text exactly, unless it would reach a terminal.
+    /// Prints a text exactly as it is, except that control characters are escaped if the output is a terminal.
     pub(crate) fn verbatim(&self, text: &str) {
         self.write(|| match io::stdout() {
             mut out if out.is_terminal() => out.write_all(text::visible_lines(text).as_bytes()),
@@ -53,12 +53,12 @@ impl Console {
         }
     }
 
-    /// Whether results still have somewhere to go.
+    /// Whether results can still be written.
     pub(crate) fn is_open(&self) -> bool {
         self.broken.get().is_none()
     }
 
-    /// Prints a line that is no result, whose data the caller has made [`text::visible`].
+    /// Prints a line on standard error. The caller must have escaped any data in it with [`text::visible`].
     pub(crate) fn note(&self, line: &str) {
         let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
     }
@@ -92,7 +92,7 @@ impl Console {
         }
     }
 
-    /// Whether all results were written, or left unread by a reader such as `head`.
+    /// Flushes the output, and returns whether all results were written. A pipe closed early, as by `head`, is fine.
     pub(crate) fn close(&self) -> bool {
         self.write(|| io::stdout().flush());
         let lost = self.broken.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);

@@ -1,4 +1,4 @@
-//! What every command is given: the global flags, the console and the interrupt.
+//! The context that every command receives: the global flags, the console and the interrupt.
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
@@ -41,7 +41,7 @@ impl Context {
         options
     }
 
-    /// Prints what a command waits for, on a thread of its own, since the command's is waiting.
+    /// Starts a thread that prints what a command is waiting for, since the command's own thread is blocked then.
     fn show_waits(&self) -> Option<Sender<Event>> {
         let ((waits, heard), json) = (channel(), self.console.json);
         let console = Console::new(json, self.folder.clone());
@@ -52,14 +52,14 @@ impl Context {
     /// Opens the project and prints its warnings. From here on, a signal stops work cleanly.
     pub(crate) fn open(&self, opening: &Opening) -> Result<Project, Box<Failure>> {
         let project = Project::open(&self.folder, self.options(opening))?;
-        // An embedded warehouse resolves some relative paths in SQL against the process's folder.
+        // An embedded warehouse resolves some relative paths in SQL against the process's working directory.
         std::env::set_current_dir(project.root()).map_err(|error| {
             Failure::usage(format!("cannot enter {}: {error}", project.root().display()))
         })?;
         for warning in project.warnings() {
             self.console.warning(None, warning);
         }
-        // Without the handlers a signal kills the process, which a run also survives.
+        // If the handlers cannot be installed, a signal kills the process, which the next run also recovers from.
         let _ = signals::watch(self.interrupt.clone(), !self.console.json);
         Ok(project)
     }

@@ -19,7 +19,7 @@ impl Exit {
 
 pub(crate) type Ended = Result<Exit, Box<Failure>>;
 
-/// An error of the core's or of the command line's own. Both have one shape in JSON.
+/// An error from the core or from the command line itself. Both have the same shape in JSON.
 #[derive(Serialize)]
 pub(crate) struct Failure {
     pub kind: ErrorKind,

@@ -1,4 +1,4 @@
-//! The `alluvia` command: arguments in, calls to `alluvia-core`, text or JSON out.
+//! The `alluvia` command parses its arguments, calls `alluvia-core`, and prints the result as text or JSON.
 
 #![forbid(unsafe_code)]
 

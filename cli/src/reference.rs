@@ -6,7 +6,7 @@ use crate::args::Cli;
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/commands.md");
 
-/// Each command that does something, with its name as it is typed after `alluvia`.
+/// Lists the commands that have no subcommands, each with its name as it is typed after `alluvia`.
 fn leaves(command: &Command) -> Vec<(String, &Command)> {
     let mut found = Vec::new();
     for child in command.get_subcommands() {

@@ -1,4 +1,4 @@
-//! The signals that would otherwise end the process with no word.
+//! Handles the signals that would otherwise end the process without a message.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -11,12 +11,12 @@ use signal_hook::iterator::Signals;
 
 use crate::failure::Exit;
 
-/// A write beyond the limit on a file's size then fails like any other, and is reported.
+/// Catches SIGXFSZ, so that a write beyond the file size limit fails with an ordinary error that we can report.
 pub(crate) fn survive_the_file_size_limit() -> io::Result<()> {
     flag::register(SIGXFSZ, Arc::default()).map(drop)
 }
 
-/// Ctrl-C and SIGTERM: the first cancels and rolls back, the second ends the process at once.
+/// Handles Ctrl-C and SIGTERM. The first signal cancels and rolls back, and a second ends the process at once.
 pub(crate) fn watch(interrupt: Interrupt, announce: bool) -> io::Result<()> {
     let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let [int, term] = [(); 2].map(|()| Arc::new(AtomicBool::new(false)));

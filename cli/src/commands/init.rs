@@ -1,4 +1,4 @@
-//! `alluvia init`: a small project that runs as it is.
+//! `alluvia init` creates a small project that runs without any edits.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -25,7 +25,7 @@ const FILES: [(&str, &str); 5] = [
     starter!("tests/amounts_are_positive.sql"),
 ];
 const IGNORED: &str = ".env\n*.duckdb\n*.duckdb.wal\n*.duckdb.tmp/\n";
-/// A new `alluvia.yaml` would hide these.
+/// We refuse a folder that has one of these files, because a new `alluvia.yaml` would take precedence over it.
 const OTHER_PROJECT_FILES: [&str; 5] =
     ["alluvia.yml", "rill.yaml", "rill.yml", "kelpmesh.yml", "kelpmesh.yaml"];
 
@@ -61,7 +61,7 @@ impl Init {
     }
 }
 
-/// Writes a new file, and never over one that is there.
+/// Writes a new file, and fails if it already exists.
 pub(super) fn create(path: &Path, text: &str) -> Result<(), Box<Failure>> {
     let write = || {
         path.parent().map_or(Ok(()), fs::create_dir_all)?;

@@ -77,7 +77,7 @@ fn print(console: &Console, plan: &ModelPlan, width: usize) {
     }
 }
 
-/// The reason, or for a run that merely goes on, from where.
+/// Explains a plan: its reason, the state or watermark that it starts from, and the partitions that are due.
 fn why(plan: &ModelPlan) -> String {
     let state = plan.state.iter().filter(|state| !state.is_empty()).map(ToString::to_string);
     let watermark = plan.watermark.iter().map(|watermark| format!("watermark {watermark}"));

@@ -75,7 +75,7 @@ fn stream(mut session: Session<'_>, sql: &str, mut sink: impl Sink, context: &Co
     if context.interrupt.is_raised() {
         return Err(Failure::new(ErrorKind::Interrupted, "the query was interrupted"));
     }
-    // A database file is free again before a slow reader has taken the last rows.
+    // We release any database file first, since a slow reader of our output may take long over the last rows.
     drop(session);
     sink.finish(&columns);
     Ok(Exit::Success)

@@ -37,7 +37,7 @@ impl Status {
             for model in &models {
                 model.warnings.iter().for_each(|it| console.warning(Some(&model.info.model), it));
             }
-            // One connector that is out of reach gives all its models the same error.
+            // An unreachable connector gives all of its models the same error, so we print each message once.
             let mut said = Vec::new();
             for (model, error) in models.iter().filter_map(|m| Some((m, m.error.as_ref()?))) {
                 if !said.contains(&error.message()) {

@@ -1,4 +1,4 @@
-//! Packaged adapters: a `.tar.gz` of an adapter's folder, at any depth.
+//! Packs and unpacks adapters. An archive is a `.tar.gz` that holds an adapter's folder at any depth.
 
 use std::fs::{self, File};
 use std::io::{self, Read};
@@ -11,12 +11,12 @@ use sha2::{Digest, Sha256};
 use super::{Bundle, Result, cannot, failed, fetch, scratch};
 use crate::failure::Failure;
 
-/// The most that an archive may take, packed or unpacked.
+/// The size limit of an archive, both packed and unpacked.
 pub(super) const MOST_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: usize = 1000;
 
-/// The adapter in an archive at a path or a URL. Without `sha256`, the checksum is read from the
-/// same place with `.sha256` added.
+/// Fetches, verifies and unpacks the archive at a path or a URL. Without `sha256`, the checksum is read from the same
+/// location with `.sha256` appended.
 pub(crate) fn open(place: &str, sha256: Option<&str>) -> Result<Bundle> {
     let scratch = scratch()?;
     let expected = match sha256 {
@@ -63,8 +63,8 @@ pub(super) fn checksum(path: &Path) -> Result<String> {
     }
 }
 
-/// Unpacks plain files and folders, and gives the folder that has the manifest. Anything else,
-/// such as a link, could lead a later entry outside `into`.
+/// Unpacks an archive, and returns the folder that has the manifest. It accepts only plain files and folders, because a
+/// link could make a later entry end up outside `into`.
 fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
     let mut archive = tar::Archive::new(GzDecoder::new(File::open(archive)?));
     let (mut bytes, mut adapters) = (0_u64, Vec::new());
@@ -99,7 +99,7 @@ fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// An archive that was made.
+/// An archive that [`pack`] has written.
 pub(crate) struct Packed {
     pub adapter: AdapterInfo,
     pub sha256: String,
@@ -107,7 +107,7 @@ pub(crate) struct Packed {
 
 /// Writes a bundle's archive and its `.sha256` into `out`. The adapter's `path` is the archive's.
 ///
-/// Its files lie where the release of the command line looks, so unpacking both is an install.
+/// The archive has the same layout as a release of `alluvia`, so unpacking both in one folder installs the adapter.
 pub(crate) fn pack(bundle: &Bundle, out: &Path) -> Result<Packed> {
     let staging = scratch()?;
     let mut adapter = bundle.place_in(staging.path())?;

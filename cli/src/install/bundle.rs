@@ -11,14 +11,14 @@ use tempfile::TempDir;
 use super::{Result, cannot, failed};
 
 pub(crate) struct Bundle {
-    /// The plugin first.
+    /// The bundle's files, with the plugin first.
     files: Vec<PathBuf>,
-    /// Where they lie, if they were fetched or unpacked.
+    /// The temporary folders that hold the files, if they were fetched or unpacked.
     scratch: Vec<TempDir>,
 }
 
 impl Bundle {
-    /// A plugin, with each library that it links, directly or not, and that lies in its folder.
+    /// Bundles a plugin with each library in its folder that it links to, directly or indirectly.
     pub(super) fn around(plugin: &Path) -> Result<Self> {
         let (mut files, mut read) = (vec![plugin.to_owned()], 0);
         while let Some(file) = files.get(read) {
@@ -31,7 +31,7 @@ impl Bundle {
         Ok(Self { files, scratch: Vec::new() })
     }
 
-    /// An adapter's folder: the plugin that its manifest names, and every file beside that.
+    /// Bundles an adapter's folder: the plugin that its manifest names, and every file next to that plugin.
     pub(super) fn from_folder(folder: &Path) -> Result<Self> {
         let plugin = installation::library_in(folder)?;
         let beside = plugin.parent().unwrap_or(folder);
@@ -80,7 +80,7 @@ fn linked(library: &Path) -> Result<Vec<String>> {
         Ok(Object::Elf(elf)) => elf.libraries,
         Ok(Object::Mach(Mach::Binary(mach))) => mach.libs,
         Ok(Object::PE(pe)) => pe.libraries,
-        // Loading it will say what is wrong.
+        // If the file is not a library, loading it later will report the error.
         _ => Vec::new(),
     };
     Ok(paths.into_iter().filter_map(|path| path.rsplit('/').next()).map(str::to_owned).collect())

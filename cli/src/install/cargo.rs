@@ -1,5 +1,5 @@
-//! Building an adapter from its source. `cargo install` refuses a library, so this runs
-//! `cargo build` and picks the plugin out of its messages.
+//! Builds an adapter from its source. `cargo install` refuses libraries, so this runs `cargo build` and finds the
+//! plugin's path in its messages.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -48,14 +48,14 @@ impl Target {
 /// What to build.
 #[derive(Clone, Copy)]
 pub(crate) struct Build<'a> {
-    /// The adapter, where the source holds several.
+    /// The adapter's name, which is needed if the source holds several.
     pub name: Option<&'a str>,
     /// Whether to skip optimisation.
     pub debug: bool,
 }
 
 impl Build<'_> {
-    /// The adapter in a repository.
+    /// Builds the adapter in a git repository.
     pub(crate) fn in_git(self, url: &str, rev: Option<&str>) -> Result<Bundle> {
         let scratch = scratch()?;
         let checkout = scratch.path().join("source");
@@ -63,7 +63,7 @@ impl Build<'_> {
         Ok(self.build(&checkout, true)?.kept_in(scratch))
     }
 
-    /// The adapter in a folder: a crate, a workspace, or one that is built already.
+    /// Builds the adapter in a crate or a workspace. If the path holds one that is already built, that is used.
     pub(crate) fn in_folder(self, folder: &Path) -> Result<Bundle> {
         self.build(folder, false)
     }
@@ -101,7 +101,7 @@ impl Build<'_> {
             &package.id,
         ]);
         build.args((!self.debug).then_some("--release"));
-        // A fetched source is built with the very versions that its authors tested.
+        // Source that we fetched is built with its lock file, which has the versions that its authors tested.
         build.args(
             (is_fetched && workspace.workspace_root.join("Cargo.lock").exists())
                 .then_some("--locked"),

@@ -1,4 +1,4 @@
-//! Getting a file from a path or a URL, and a folder from git.
+//! Fetches a file from a path or a URL, or a folder from git.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::process::Command;
 use super::archive::MOST_BYTES;
 use super::{Result, failed, output_of};
 
-/// A local file with the contents of `place`: itself, or a download at `into`.
+/// Returns a local path with the contents of `place`. A URL is downloaded to `into` first.
 pub(super) fn file(place: &str, into: &Path) -> Result<PathBuf> {
     if !place.starts_with("http://") && !place.starts_with("https://") {
         return Ok(place.strip_prefix("file://").unwrap_or(place).into());
@@ -26,7 +26,7 @@ pub(super) fn file(place: &str, into: &Path) -> Result<PathBuf> {
         .with_hint("check the URL, or download the archive another way and give its path"))
 }
 
-/// A place without the parts of a URL that may be credentials.
+/// Returns a path or URL for display, without the parts of a URL that may be credentials.
 pub(super) fn shown(place: &str) -> String {
     let Some((scheme, rest)) = place.split_once("://") else { return place.to_owned() };
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
@@ -42,7 +42,7 @@ pub(super) fn git(url: &str, rev: Option<&str>, into: &Path) -> Result<()> {
     let folder = into.to_string_lossy();
     git(&["clone", "--quiet", "--no-checkout", "--", url, &folder])?;
     let rev = rev.unwrap_or("HEAD");
-    // A branch other than the default one is known only as the remote's.
+    // After a clone, branches other than the default one exist only as `origin/NAME`.
     let commit = [rev.to_owned(), format!("origin/{rev}")].into_iter().find_map(|name| {
         git(&[
             "-C",

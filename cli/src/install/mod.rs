@@ -1,4 +1,4 @@
-//! Getting an adapter from where it is published or written to where runs find it.
+//! Installs adapters: it gets one from an archive or from source, and puts it where runs will find it.
 //!
 //! Every source gives a [`Bundle`]: a plugin with the libraries that it needs. A bundle is then
 //! put in the user's [`Store`], or packed as an archive.
@@ -26,7 +26,7 @@ fn failed(message: impl Into<String>) -> Box<Failure> {
     Failure::new(ErrorKind::Adapter, message)
 }
 
-/// For `map_err`: what could not be done to a file.
+/// Returns a function for `map_err` that says what could not be done to which file.
 fn cannot<E: Display>(doing: &str, path: &Path) -> impl FnOnce(E) -> Box<Failure> {
     let what = format!("cannot {doing} {}", path.display());
     move |error| failed(format!("{what}: {error}"))
@@ -39,7 +39,7 @@ fn scratch() -> Result<tempfile::TempDir> {
         .map_err(cannot("make a folder in", &std::env::temp_dir()))
 }
 
-/// Runs a tool, whose own messages go to standard error, and gives what it printed.
+/// Runs a tool and returns its standard output. Its standard error goes straight to ours.
 fn output_of(command: &mut Command, needed_for: &str) -> Result<String> {
     let program = command.get_program().display().to_string();
     let output =
@@ -55,7 +55,7 @@ fn output_of(command: &mut Command, needed_for: &str) -> Result<String> {
     Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
-/// Refuses a name that could not be a driver's, and so could lead out of a folder.
+/// Fails if `name` is not a valid driver name. This also stops a name from escaping the folder it is joined to.
 pub(crate) fn check_name(name: &str) -> Result<()> {
     let plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
     if name.starts_with(|first: char| first.is_ascii_lowercase()) && name.bytes().all(plain) {

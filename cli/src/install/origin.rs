@@ -1,4 +1,4 @@
-//! Where this binary came from, which is where its own adapters are.
+//! Finds the release or the source that this binary came from, which also has Alluvia's own adapters.
 
 use std::path::{Path, PathBuf};
 
@@ -38,9 +38,9 @@ pub(crate) fn source() -> Option<Source> {
     }
 }
 
-/// One of Alluvia's own adapters: from the release that this binary is part of, else its source.
+/// Gets one of Alluvia's own adapters from this binary's release, or else builds it from this binary's source.
 pub(crate) fn first_party(name: &str, debug: bool) -> Result<Bundle> {
-    // A run that lacks a driver names that, and these three share a plugin.
+    // The error for a missing driver suggests that driver's name, but these three drivers share one plugin.
     let name = if ["s3", "gcs", "azure"].contains(&name) { "storage" } else { name };
     if let Some(bundle) = released(name)? {
         return Ok(bundle);
@@ -69,7 +69,7 @@ fn released(name: &str) -> Result<Option<Bundle>> {
         return Ok(None);
     };
     let unpacked = prefix.join("lib/alluvia/adapters").join(name);
-    // The release's own checksum vouches for a file, wherever it is found.
+    // The file may come from any folder, since it is verified against the release's own checksum.
     let nearby =
         prefix.parent().into_iter().chain([Path::new(".")]).map(|folder| folder.join(file));
     let place = match (nearby.into_iter().find(|path: &PathBuf| path.is_file()), &release.url) {

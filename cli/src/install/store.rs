@@ -1,7 +1,7 @@
 //! The user's installed adapters.
 //!
-//! Each install fills a new subfolder, and then one rename makes the manifest name it. So an
-//! adapter is never missing or half there, and a failed upgrade leaves the old one.
+//! Each install fills a new subfolder, and then atomically replaces the manifest with one that points to it. So an
+//! adapter is never missing or half installed, and a failed upgrade leaves the old one in place.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -33,7 +33,7 @@ impl Store {
 
     /// Installs a bundle, if its plugin loads.
     pub(crate) fn install(&self, bundle: &Bundle) -> Result<AdapterInfo> {
-        // What an install that was killed has left.
+        // First remove anything that a killed install has left behind.
         remove_all_in(&self.folder, |name| name.starts_with(".new-"));
         let staging = tempfile::Builder::new().prefix(".new-").tempdir_in(&self.folder);
         let staging = staging.map_err(cannot("write in", &self.folder))?;
@@ -52,7 +52,7 @@ impl Store {
             fs::rename(staging.path(), home.join(&build))?;
             let mut manifest = tempfile::NamedTempFile::new_in(&home)?;
             manifest.write_all(installation::manifest(&library).as_bytes())?;
-            // Temporary files are private, which an adapter installed for others must not be.
+            // Temporary files are private to their owner, but other users may need to load this adapter.
             let usual = fs::metadata(&home)?.permissions();
             fs::set_permissions(home.join(&build), usual)?;
             manifest
@@ -82,7 +82,7 @@ impl Store {
     }
 }
 
-/// What cannot be removed now does no harm, and the next install tries again.
+/// Removes the `doomed` entries of a folder. Failures are ignored: leftovers do no harm, and the next install retries.
 fn remove_all_in(folder: &Path, doomed: impl Fn(&str) -> bool) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         if doomed(&entry.file_name().to_string_lossy()) {

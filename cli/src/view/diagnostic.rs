@@ -1,4 +1,4 @@
-//! Errors and warnings for people: the cause, the place, the statement and what to do.
+//! Formats errors and warnings for people, with the cause, the location, the statement and a hint.
 
 use std::path::Path;
 
@@ -33,7 +33,7 @@ pub(crate) fn warning(subject: Option<&str>, warning: &Warning) -> String {
     labelled(&paint(WARY, "warning"), subject, &warning.to_string())
 }
 
-/// Later lines are indented, so that no data can pass for a line of Alluvia's own.
+/// Formats a message with its label. Later lines are indented, so that data cannot pose as a line of Alluvia's own.
 fn labelled(label: &str, subject: Option<&str>, message: &str) -> String {
     let subject = subject.map(|subject| format!("{}: ", paint(STRONG, subject)));
     let lines = message.lines().filter(|line| !line.trim().is_empty());
@@ -51,7 +51,7 @@ fn line_named_in(message: &str) -> Option<usize> {
     message.split_once("LINE ")?.1.split_once(':')?.0.parse().ok()
 }
 
-/// A short statement whole; of a long one, the lines around `focus`, or else the first.
+/// Shows all of a short statement. Of a long one it shows the lines around `focus`, or else the first lines.
 fn excerpt(statement: &str, focus: Option<usize>) -> Vec<String> {
     let all: Vec<_> = statement.trim_end().lines().collect();
     let wanted = focus.unwrap_or(0).saturating_sub(STATEMENT_LINES / 2 + 1);

@@ -1,4 +1,4 @@
-//! How things look as text. Data goes through [`text::visible`] on its way here.
+//! Formats results as text. All data is escaped with [`text::visible`] before it is printed.
 
 pub(crate) mod diagnostic;
 pub(crate) mod progress;

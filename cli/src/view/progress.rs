@@ -1,4 +1,4 @@
-//! A run as it goes: live lines on a terminal, plain lines elsewhere.
+//! Shows a run's progress, with live status lines on a terminal and plain log lines elsewhere.
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
@@ -11,13 +11,13 @@ use super::report::{kind_name, model_line};
 use super::text::{WARY, counted, elapsed, first_line, number, paint, visible};
 use crate::console::Console;
 
-/// How often a log hears of a model's rows.
+/// How often a model's row count is logged when there is no terminal.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 const TICK: Duration = Duration::from_millis(100);
 
 pub(crate) struct Progress<'a> {
     console: &'a Console,
-    /// Hidden where standard error is no terminal.
+    /// The live status lines. They are hidden if standard error is not a terminal.
     bars: MultiProgress,
     running: HashMap<String, Running>,
     name_width: usize,
@@ -28,7 +28,7 @@ struct Running {
     doing: String,
     rows: u64,
     partitions: Option<(usize, usize)>,
-    /// Rates count from here, after any wait for a lock.
+    /// When the model was planned. Rates are measured from then, so that waiting for a lock does not count.
     planned: Instant,
     logged: Instant,
 }
@@ -47,7 +47,7 @@ impl Running {
     }
 }
 
-/// Shows what matters of the events of a command that prints its results at the end.
+/// Shows only the waits and warnings, for a command that prints its results at the end. `--json` shows every event.
 pub(crate) fn aside(console: &Console, event: &Event) {
     match event {
         _ if console.json => console.event(event),
@@ -80,7 +80,7 @@ impl<'a> Progress<'a> {
                 let partition = format!("partition {done} of {total} ({values})");
                 match error {
                     None => self.log(model, &partition),
-                    // The model's own error follows, with the first failure in full.
+                    // One line is enough, since the model's own error later shows the first failure in full.
                     Some(error) => self.say(
                         Some(model),
                         &format!("{partition} failed: {}", first_line(error.message())),
@@ -131,7 +131,7 @@ impl<'a> Progress<'a> {
         }
         self.bars.suspend(|| {
             self.console.result(&model_line(report, self.name_width));
-            // Being stopped needs no explaining, unless there is something to do about it.
+            // An interruption needs no error message, unless there is a hint about what to do next.
             let telling =
                 |error: &&Error| report.outcome != Outcome::Interrupted || error.hint().is_some();
             if let Some(error) = report.error.as_ref().filter(telling) {
@@ -140,13 +140,13 @@ impl<'a> Progress<'a> {
         });
     }
 
-    /// A line that stays on a terminal too.
+    /// Prints a permanent line, whether or not there is a terminal.
     fn say(&self, model: Option<&str>, message: &str) {
         let line = model.map_or(message.to_owned(), |model| format!("{model}: {message}"));
         self.bars.suspend(|| self.console.note(&paint(WARY, line)));
     }
 
-    /// A line in place of what a terminal shows live.
+    /// Prints a line only if there is no terminal, where the live status lines would show the same thing.
     fn log(&self, model: &str, message: &str) {
         if self.bars.is_hidden() {
             self.console.note(&visible(&format!("{model}: {message}")));

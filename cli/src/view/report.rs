@@ -1,4 +1,4 @@
-//! What a run did: a line for each model, and one for the whole.
+//! Formats a run's report: a line for each model, and a summary.
 
 use alluvia_core::{ModelReport, Outcome, RowCounts, RunKind, RunReport};
 use anstyle::Style;
@@ -24,7 +24,7 @@ pub(crate) fn kind_name(kind: RunKind) -> String {
     }
 }
 
-/// As `1,204 read, 1,200 inserted, 4 updated`.
+/// Formats row counts, as in `1,204 read, 1,200 inserted, 4 updated`.
 pub(crate) fn row_counts(kind: RunKind, rows: RowCounts) -> String {
     let RowCounts { read, inserted, updated, deleted, .. } = rows;
     let changes = tally([(inserted, "inserted"), (updated, "updated"), (deleted, "deleted")]);

@@ -1,4 +1,4 @@
-//! A query's result as it streams: a table, CSV or JSON.
+//! Prints a query's rows as they arrive, as a table, CSV or JSON.
 
 use std::collections::HashSet;
 use std::io::{self, Seek, Write};
@@ -13,7 +13,7 @@ use crate::console::Console;
 const MEASURED_ROWS: usize = 1000;
 const BUFFERED_BYTES: usize = 64 << 10;
 
-/// Takes a result's rows. One that is dropped unfinished never looks complete.
+/// Receives a result's rows. If it is dropped before `finish`, its output must not look complete.
 pub(crate) trait Sink {
     fn row(&mut self, columns: &[Column], values: Vec<Value>);
     /// `columns` is empty if the statement gave no result.
@@ -66,7 +66,7 @@ impl Sink for Table<'_> {
     }
 }
 
-/// RFC 4180 with `\n` between lines. NULL is nothing, and the empty string is `""`.
+/// Prints CSV as in RFC 4180, but with `\n` between lines. NULL is an empty field, and the empty string is `""`.
 pub(crate) struct Csv<'a> {
     console: &'a Console,
     buffer: String,
@@ -120,8 +120,8 @@ impl Sink for Csv<'_> {
 pub(crate) struct Json<'a> {
     console: &'a Console,
     buffer: Vec<u8>,
-    /// Under `--json`, rows wait here until the query has succeeded, so that an error midway can
-    /// still be the only document.
+    /// Under `--json`, rows are held in this file until the query has succeeded, so that if it fails midway the error
+    /// is the only document printed.
     spool: Option<std::fs::File>,
     names: Option<Vec<Identifier>>,
 }

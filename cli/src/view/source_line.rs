@@ -1,10 +1,10 @@
-//! The line that an error points at, from the files that are safe to quote.
+//! Reads the source line that an error refers to, if it is safe to print.
 
 use std::path::Path;
 
 use alluvia_core::Location;
 
-/// A line with one of these may hold a credential, whatever file it is in.
+/// A line that contains one of these words may hold a credential, so it is never printed.
 const SENSITIVE: &str = "passw passphrase pwd secret token credential private dsn key_id :// sig= \
                          api_key apikey access_key account_key accountkey encryption_key master_key \
                          connection_string identified bearer";
@@ -12,7 +12,7 @@ const SENSITIVE: &str = "passw passphrase pwd secret token credential private ds
 /// The line's number and text, if it is in a model or a macro.
 pub(super) fn read(folder: &Path, location: &Location) -> Option<(usize, String)> {
     let number = location.line?;
-    // A project that failed to open has no root to ask for; it lies at or above the folder.
+    // The project may have failed to open, so we do not know its root, only that it is at or above the folder.
     let folder = folder.canonicalize().ok()?;
     let mut candidates = folder.ancestors().map(|root| root.join(&location.path));
     let text = std::fs::read_to_string(candidates.find(|path| path.is_file())?).ok()?;
@@ -22,7 +22,7 @@ pub(super) fn read(folder: &Path, location: &Location) -> Option<(usize, String)
     (harmless && is_model_or_macro(&location.path, &text)).then(|| (number, line.to_owned()))
 }
 
-/// YAML must look like a model, since connectors are YAML too and may lie in any folder.
+/// Whether the file is safe to quote. YAML must look like a model, since connectors are YAML too, in any folder.
 fn is_model_or_macro(path: &Path, text: &str) -> bool {
     let has_key = |key: &str| text.lines().any(|line| line.starts_with(key));
     match path.extension().and_then(|extension| extension.to_str()) {

@@ -1,4 +1,4 @@
-//! Aligned columns. Nothing is cut, and no border gets in the way of `grep` or `awk`.
+//! Prints aligned columns. Nothing is truncated, and there are no borders to get in the way of `grep` or `awk`.
 
 use std::fmt::Display;
 
@@ -9,7 +9,7 @@ use unicode_width::UnicodeWidthStr;
 use super::text::{FAINT, PLAIN, STRONG, visible};
 use crate::console::Console;
 
-/// A wider cell pushes its own row out, and leaves the other rows narrow.
+/// A cell wider than this shifts the rest of its own row, instead of widening the column for all rows.
 const WIDEST_COLUMN: usize = 80;
 
 pub(crate) struct Cell {
@@ -31,7 +31,7 @@ impl Cell {
         Self { right_aligned: true, ..Self::new(text) }
     }
 
-    /// A dash stands for what is absent.
+    /// Shows the text, or a dash if there is none.
     pub(crate) fn optional(text: Option<impl Display>) -> Self {
         text.map_or_else(|| Self::styled(FAINT, "-"), Self::new)
     }
@@ -47,7 +47,7 @@ impl Cell {
     }
 }
 
-/// The columns' widths and alignments, as some rows call for.
+/// The width of each column and whether it is right-aligned, as measured from some rows.
 pub(crate) struct Layout(Vec<(usize, bool)>);
 
 impl Layout {

@@ -12,7 +12,7 @@ pub(crate) const BAD: Style = AnsiColor::Red.on_default().bold();
 pub(crate) const WARY: Style = AnsiColor::Yellow.on_default();
 pub(crate) const HELPFUL: Style = AnsiColor::Cyan.on_default();
 
-/// The text, made [`visible`], in a style. The console strips styles where they are unwanted.
+/// Escapes the text with [`visible`] and styles it. The console strips the styles where they are unwanted.
 pub(crate) fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{}{style:#}", visible(&text.to_string()))
 }
@@ -35,13 +35,13 @@ pub(crate) fn visible(text: &str) -> String {
     escape(text, is_unsafe, |c| c.escape_default().to_string())
 }
 
-/// As [`visible`], but line ends and tabs stay.
+/// Like [`visible`], but keeps line breaks and tabs.
 pub(crate) fn visible_lines(text: &str) -> String {
     let needed = |c| is_unsafe(c) && c != '\n' && c != '\t';
     escape(&text.replace("\r\n", "\n"), needed, |c| c.escape_default().to_string())
 }
 
-/// The same JSON, with the control characters that JSON allows in strings escaped too.
+/// Escapes the control characters that JSON itself allows unescaped in strings. The JSON's meaning is unchanged.
 pub(crate) fn visible_json(json: String) -> String {
     let needed = |c| c != '\n' && is_unsafe(c);
     if !json.contains(needed) {
@@ -62,23 +62,23 @@ pub(crate) fn shortened(text: &str, length: usize) -> String {
     }
 }
 
-/// As `1,204`.
+/// Formats a count, as in `1,204`.
 pub(crate) fn number(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
-/// As `1 row` or `1,204 rows`.
+/// Formats a count with its noun, as in `1 row` or `1,204 rows`.
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
-/// As `3 passed, 1 failed`, without the counts that are zero.
+/// Formats several counts, as in `3 passed, 1 failed`, leaving out those that are zero.
 pub(crate) fn tally<'a>(counts: impl IntoIterator<Item = (u64, &'a str)>) -> String {
     let some = counts.into_iter().filter(|(count, _)| *count > 0);
     some.map(|(count, word)| format!("{} {word}", number(count))).collect::<Vec<_>>().join(", ")
 }
 
-/// As `0.04s`, `12.3s`, `4m 05s` or `1h 02m`.
+/// Formats a duration, as in `0.04s`, `12.3s`, `4m 05s` or `1h 02m`.
 pub(crate) fn elapsed(seconds: f64) -> String {
     match seconds as u64 {
         0..10 => format!("{seconds:.2}s"),
@@ -88,12 +88,12 @@ pub(crate) fn elapsed(seconds: f64) -> String {
     }
 }
 
-/// One of the ledger's UTC timestamps, to the second.
+/// Formats one of the ledger's UTC timestamps to the second.
 pub(crate) fn moment(timestamp: &str) -> String {
     timestamp.get(..19).unwrap_or(timestamp).replace('T', " ")
 }
 
-/// The word that JSON has for a variant, so that both views say the same.
+/// Returns a variant's name in JSON, so that the text output uses the same word.
 pub(crate) fn word(variant: impl serde::Serialize) -> String {
     let json = serde_json::to_value(variant).unwrap_or_default();
     json.as_str().unwrap_or_default().to_owned()

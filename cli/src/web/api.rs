@@ -1,4 +1,4 @@
-//! What the page asks for. Each request reads the project's files anew and holds no database after.
+//! Answers the web page's API requests. Each one rereads the project's files, and leaves no database open.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ const LONGEST_CELL: usize = 500;
 const RUNS: usize = 40;
 const PARTITIONS: usize = 200;
 
-/// An HTTP status, and why.
+/// An HTTP error status, with the error to report.
 pub(super) struct Refusal(pub u16, pub Box<Failure>);
 
 impl Refusal {
@@ -104,7 +104,7 @@ fn as_text(rows: Rows) -> Json {
     json!({"columns": columns.collect::<Vec<_>>(), "rows": values.collect::<Vec<_>>()})
 }
 
-/// The first partitions that are in `state` and mention `search`, and how many are in each state.
+/// Returns the first partitions that are in `state` and contain `search`, and the count for each state.
 fn partitions(project: &Project, model: &str, state: &str, search: &str) -> Result<Json, Error> {
     let (list, search) = (project.partitions(model)?, search.to_lowercase());
     let (mut counts, mut matching) = (HashMap::<String, usize>::new(), Vec::new());
@@ -122,7 +122,7 @@ fn partitions(project: &Project, model: &str, state: &str, search: &str) -> Resu
     )
 }
 
-/// JavaScript would round an integer of more than 53 bits.
+/// Turns integers of more than 53 bits into strings, since JavaScript would round them.
 fn spell_out_large_integers(json: &mut Json) {
     match json {
         Json::Number(number) if number.as_i64().is_some_and(|n| n.unsigned_abs() >= 1 << 53) => {

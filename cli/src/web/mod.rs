@@ -1,4 +1,4 @@
-//! The server of the web page: who may ask, and the page's own files.
+//! The web page's server, which checks who is asking and serves the page's own files.
 
 mod api;
 mod runner;
@@ -67,7 +67,7 @@ impl Site {
         })
     }
 
-    /// The token is in the fragment, which a browser sends to no server.
+    /// Returns the page's address. The token is in the fragment, which a browser never sends to a server.
     pub(crate) fn url(&self) -> String {
         format!("http://127.0.0.1:{}/#token={}", self.port, self.token)
     }
@@ -77,7 +77,7 @@ impl Site {
         std::thread::scope(|scope| {
             while !self.api.is_stopping() {
                 if let Ok(Some(request)) = self.server.recv_timeout(Duration::from_millis(100)) {
-                    // Embedded engines parse and plan on the calling thread, recursively.
+                    // Embedded engines parse and plan recursively on the calling thread, so it needs a large stack.
                     let thread = std::thread::Builder::new().stack_size(16 << 20);
                     let _ = thread.spawn_scoped(scope, || self.answer(request));
                 }
@@ -105,8 +105,8 @@ impl Site {
             let found = request.headers().iter().find(|header| header.field.equiv(name));
             found.map(|header| header.value.as_str())
         };
-        // Any other name may be one that a foreign page has pointed at this machine. The port is
-        // free, so that it can be forwarded.
+        // Any other host name may be one that another site has pointed at this machine (DNS rebinding). We accept any
+        // port, so that the port can be forwarded.
         let is_local = |host: &&str| {
             let name = host.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok());
             ["127.0.0.1", "localhost"].contains(&name.map_or(*host, |(name, _)| name))
@@ -123,7 +123,7 @@ impl Site {
             let file = file.map(|(_, kind, text)| (*kind, (*text).to_owned()));
             return file.ok_or_else(|| Refusal::new(404, "there is no such page"));
         };
-        // Comparing digests takes a time that says nothing of the token.
+        // We compare digests, so that the time taken reveals nothing about the token.
         let given = header("Authorization").and_then(|value| value.strip_prefix("Bearer "));
         if given.map(Sha256::digest) != Some(Sha256::digest(&self.token)) {
             let why = "the token is missing or old: open the address that `alluvia ui` printed";

@@ -1,4 +1,4 @@
-//! The one run that the page may have going, and how far it has come.
+//! Starts runs for the web page, one at a time, and tracks their progress.
 
 use std::collections::BTreeMap;
 use std::path::Path;

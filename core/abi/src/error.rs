@@ -1,4 +1,4 @@
-//! The error that crosses the boundary.
+//! Defines the error that a plugin returns to the host.
 
 use std::fmt;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// A result whose failure can be sent to the host.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// What went wrong, in the terms the host acts on.
+/// The category of an error, which decides how the host reacts to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -20,11 +20,11 @@ pub enum ErrorKind {
     Sql,
     /// A value cannot be carried exactly. The message names the column.
     Data,
-    /// A passing fault, such as a lost connection. Nothing was committed by the request.
+    /// A transient fault, such as a lost connection. Nothing was committed by the request.
     Retryable,
     /// Another writer got there first. Nothing was committed by the request.
     Conflict,
-    /// Another process has the database to itself. The message names it, and the host waits.
+    /// Another process has exclusive use of the database. The message names the process, and the host waits.
     Busy,
     /// The reply was lost, so the request may or may not have been committed.
     OutcomeUnknown,
@@ -37,11 +37,11 @@ pub enum ErrorKind {
     Internal,
 }
 
-/// A failure, with what a user needs to mend it.
+/// A failure, with the details that a user needs to fix it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Error {
-    /// What the host should make of it.
+    /// The category, which decides how the host reacts.
     pub kind: ErrorKind,
     /// The cause, in the vendor's words where there are some.
     pub message: String,
@@ -62,7 +62,7 @@ impl Error {
         Self { kind, message: message.into(), code: None, statement: None, hint: None }
     }
 
-    /// A value of `column` cannot be carried exactly, for the given reason.
+    /// Creates the error for a value of `column` that cannot be transferred exactly.
     pub fn data(column: impl fmt::Display, reason: impl fmt::Display) -> Self {
         let quoted = column.to_string().replace('"', "\"\"");
         Self::new(ErrorKind::Data, format!("column \"{column}\": {reason}")).with_hint(format!(

@@ -1,7 +1,7 @@
 //! The contract between Alluvia and its adapters: a frozen table of five functions, the JSON
 //! messages that pass through it, and the Arrow form of every SQL type.
 //!
-//! Adapter authors use `alluvia-plugin-sdk`, which keeps these rules for them.
+//! Adapter authors use `alluvia-plugin-sdk`, which follows these rules for them.
 //!
 //! # Control
 //!
@@ -26,13 +26,13 @@
 //!   end of the data. After the end, an error or an early release, the host sends
 //!   [`Request::Finish`], and trusts the rows only if that succeeds with the count it saw.
 //!
-//! [`SqlType`] gives the one Arrow type of each SQL type, and how infinities travel.
+//! [`SqlType`] gives the one Arrow type of each SQL type, and says how infinities are represented.
 //!
 //! # Storage
 //!
-//! A [`Driver`] with URI schemes holds files and runs no SQL. It answers `Profile` and `Connect`, of
-//! whose replies only the server's name means anything, and `Resume`, [`Request::Files`] and
-//! [`Request::Access`]. It refuses every other request as unsupported.
+//! A [`Driver`] with URI schemes holds files and runs no SQL. It answers `Profile`, `Connect`, `Resume`,
+//! [`Request::Files`] and [`Request::Access`], and refuses every other request as unsupported. In its replies to the
+//! first two, only the server's name has any meaning.
 //!
 //! # Events
 //!

@@ -1,4 +1,4 @@
-//! What the host asks and what a plugin replies.
+//! Defines the host's requests and a plugin's replies.
 
 use std::path::PathBuf;
 
@@ -9,12 +9,11 @@ use crate::{
     TableName, Value,
 };
 
-/// What a plugin says of itself.
+/// A plugin's description of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Description {
-    /// The name that it is installed under and, unless it has `drivers`, that connectors give as
-    /// their `driver`.
+    /// The name that the plugin is installed under. Unless it has `drivers`, connectors give this as their `driver`.
     pub name: String,
     /// The plugin's own version.
     pub version: String,
@@ -23,11 +22,11 @@ pub struct Description {
     /// The keys that a connector may have.
     #[serde(default)]
     pub keys: Vec<ConfigKey>,
-    /// The additions to its revision that it understands, which are the constants of this type.
+    /// The optional additions to the protocol that the plugin supports. Each is one of this type's constants.
     #[serde(default)]
     pub features: Vec<String>,
-    /// The drivers that it serves, in place of `name` and `keys`. The [`Settings`] of such a plugin
-    /// have the key `driver`, with the name of one of these.
+    /// The drivers that the plugin provides, which replace `name` and `keys`. The [`Settings`] of such a plugin have
+    /// the key `driver`, whose value is the name of one of them.
     #[serde(default)]
     pub drivers: Vec<Driver>,
 }
@@ -117,19 +116,19 @@ impl ConfigKey {
     }
 }
 
-/// What `open` is given.
+/// The settings that `open` receives.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Settings {
     /// The connector's keys. A number or boolean may come as text, from a variable.
     pub keys: serde_json::Map<String, serde_json::Value>,
-    /// Where relative paths start.
+    /// The folder against which relative paths are resolved.
     pub base_dir: PathBuf,
     /// Whether the connector must never be written.
     pub read_only: bool,
 }
 
-/// What the host asks of a connection. Each variant names its reply.
+/// A request from the host to a connection. The documentation of each variant names its reply.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -144,16 +143,17 @@ pub enum Request {
     Execute {
         /// The step.
         step: Step,
-        /// If given, any other count is a [`Conflict`](crate::ErrorKind::Conflict).
+        /// If this is set, the step must affect exactly this many rows, or else it fails with a
+        /// [`Conflict`](crate::ErrorKind::Conflict).
         expect_rows: Option<u64>,
     },
     /// Starts a query and fills `arrow_out`. Replies with a list of [`Column`]s, even when there
     /// are no rows. `Finish` must follow.
     Query(Query),
-    /// As `Query`, for any one statement of a user's. One that gives no result has no columns.
+    /// Like `Query`, but runs any single statement that a user wrote. A statement without a result has no columns.
     Statement(String),
-    /// Ends the query. Replies with the number of rows, only if the server confirmed that they
-    /// were all and the host took them all.
+    /// Ends the query. Replies with the number of rows, but only if the server confirmed that the result was complete
+    /// and the host consumed all of it.
     Finish,
     /// Puts the rows of `arrow_in` into a new, empty table, outside any transaction. Replies with
     /// the number of rows that the table took.
@@ -179,12 +179,12 @@ pub enum Request {
     Commit,
     /// Rolls back the transaction, if there is one. Replies with null.
     Rollback,
-    /// Tries, without waiting, for a lock that lasts until `Unlock` or the connection's end.
-    /// Replies with a [`LockReply`]. Sent only under [`Locks::Native`].
+    /// Tries, without waiting, to take a lock that lasts until `Unlock` or until the connection ends. Replies with a
+    /// [`LockReply`]. Sent only under [`Locks::Native`].
     Lock {
         /// What is locked, within the database.
         key: String,
-        /// Who asks, for others to be told.
+        /// Describes who is asking, so that others who find the lock taken can be told.
         holder: String,
     },
     /// Gives up the lock with this key. Replies with null.
@@ -192,28 +192,27 @@ pub enum Request {
     /// Replies with a text that marks this point in a table's history, such as its version. Sent
     /// only under [`Transactions::None`].
     Mark(TableName),
-    /// Makes sure that no write begun before now can still land in a table, and replies whether
-    /// any changed its rows since the mark. Upkeep, such as compaction, is no change.
+    /// Makes sure that no write that has already begun can still take effect in a table, and then replies whether any
+    /// write changed its rows since the mark. Maintenance, such as compaction, does not count as a change.
     Landed {
         /// The table.
         table: TableName,
-        /// A reply to `Mark`, perhaps on another connection, days ago.
+        /// A reply to `Mark`. It may have come from another connection, and may be days old.
         mark: String,
     },
     /// Clears a `cancel`. Replies with null.
     Resume,
     /// Replies with a [`FilePage`](crate::FilePage). Sent only to a storage driver.
     Files(Listing),
-    /// Replies with an [`Access`](crate::Access) that is good for some minutes at least, or null if
-    /// there is nothing to tell. Sent only to a storage driver, and often.
+    /// Replies with an [`Access`](crate::Access) that stays valid for at least some minutes, or null if there are no
+    /// credentials to pass on. It is sent only to a storage driver, and may be sent often.
     Access,
-    /// Lets this connection's SQL read files, outside any transaction. Each grant replaces any
-    /// earlier one of its connector, and none is kept on disk. One that cannot be used is a
-    /// warning, since the SQL may not need it. Replies with null.
+    /// Gives this connection credentials with which its SQL can read files. It is sent outside any transaction. Each
+    /// grant replaces any earlier one from the same connector, and none may be stored on disk. A grant that cannot be
+    /// used causes only a warning, since the SQL may not need it. Replies with null.
     Grant(Vec<Grant>),
-    /// Replies whether a [`Step::AlterColumns`] with these fields would work on the table as it
-    /// stands. It changes nothing, and is sent outside any transaction. After a no, the host copies
-    /// the table and replaces it.
+    /// Replies whether a [`Step::AlterColumns`] with these fields would work on the table as it is now. It changes
+    /// nothing, and is sent outside any transaction. If the answer is no, the host copies the table and replaces it.
     CanAlter {
         /// The table.
         table: TableName,
@@ -254,8 +253,8 @@ pub struct Profile {
     /// The longest name in bytes, where longer ones would be cut or refused.
     #[serde(default)]
     pub longest_name: Option<usize>,
-    /// For a database that only one process can have open, its identity, such as its path. The
-    /// host opens these in the order of their identities, so two processes never deadlock.
+    /// Identifies a database that only one process can have open, for example by its path. The host opens such
+    /// databases in the order of their identities, so that two processes never deadlock.
     #[serde(default)]
     pub exclusive: Option<String>,
 }
@@ -282,9 +281,9 @@ pub enum Transactions {
     Full,
     /// Changes to rows only. The host sends other steps outside transactions.
     RowsOnly,
-    /// There are none, but each statement is atomic. The host makes each write one
-    /// [`Step::Insert`] or [`Step::Merge`], and learns its fate by [`Request::Landed`]. It needs
-    /// [`Locks::Lease`] and [`MergeStyle::Statement`].
+    /// There are no transactions, but each statement is atomic. The host makes each write a single [`Step::Insert`] or
+    /// [`Step::Merge`], and finds out whether it happened with [`Request::Landed`]. This mode requires [`Locks::Lease`]
+    /// and [`MergeStyle::Statement`].
     None,
 }
 
@@ -292,14 +291,14 @@ pub enum Transactions {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Locks {
-    /// By [`Request::Lock`]. Primary keys are enforced, and writers of different rows of a table
-    /// do not conflict.
+    /// The host uses [`Request::Lock`]. The warehouse must enforce primary keys, and writers of different rows of a
+    /// table must not conflict.
     Native,
-    /// By a lease that the host keeps in a table of its own for each target.
+    /// The host keeps a lease for each target, in a one-row table.
     Lease,
 }
 
-/// The fastest way to merge here. The rows come out the same.
+/// The fastest way to merge in this warehouse. All styles produce the same rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum MergeStyle {
@@ -346,11 +345,11 @@ impl Capabilities {
 #[serde(default)]
 #[non_exhaustive]
 pub struct Affected {
-    /// All of them. Required of inserts, updates, deletes and merges.
+    /// The total. Inserts, updates, deletes and merges must report it.
     pub rows: Option<u64>,
-    /// Of a merge's rows, those it inserted.
+    /// How many of a merge's rows were inserted.
     pub inserted: Option<u64>,
-    /// Of a merge's rows, those it deleted.
+    /// How many of a merge's rows were deleted.
     pub deleted: Option<u64>,
 }
 
@@ -398,7 +397,7 @@ impl TableInfo {
 pub enum LockReply {
     /// This connection has the lock.
     Acquired,
-    /// Another has it, described as well as the warehouse can.
+    /// Someone else has the lock. The text describes them, as far as the warehouse can tell.
     HeldBy(String),
 }
 

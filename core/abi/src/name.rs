@@ -73,7 +73,7 @@ impl TableName {
     }
 }
 
-/// For messages only: the parts are not quoted.
+/// This form is only for messages, since it does not quote the parts.
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.schema {

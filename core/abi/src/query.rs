@@ -1,6 +1,6 @@
-//! The small query tree in which the host says what it means, and a dialect says it in SQL.
+//! Defines the small query tree that the host builds and a dialect renders as SQL.
 //!
-//! Conditions and values are apart, because some warehouses have no boolean expressions.
+//! Conditions and values are separate types, because some warehouses have no boolean expressions.
 
 use serde::{Deserialize, Serialize};
 
@@ -15,7 +15,7 @@ pub enum Query {
     Sql(String),
     /// A query that the host built.
     Select(Box<Select>),
-    /// The rows of several queries with like columns.
+    /// `UNION ALL` of several queries with matching columns.
     UnionAll(Vec<Select>),
 }
 
@@ -117,9 +117,9 @@ pub struct Order {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Expr {
-    /// A column of the source with the first name, or of the only source.
+    /// A column, given as an optional source alias and a name. Without an alias it belongs to the only source.
     Column(Option<Identifier>, Identifier),
-    /// Every column of the source with this alias. Only as a whole projection.
+    /// Every column of the source with this alias. It may be used only as a whole projection.
     All(Identifier),
     /// A constant.
     Literal(Value),
@@ -127,11 +127,11 @@ pub enum Expr {
     Sql(String),
     /// `CAST`, which fails on a value that it cannot convert.
     Cast(Box<Expr>, ColumnType),
-    /// The second if the condition is true, else the third.
+    /// Gives the first expression if the condition is true, and otherwise the second.
     If(Box<Condition>, Box<Expr>, Box<Expr>),
     /// The first that is not NULL.
     Coalesce(Vec<Expr>),
-    /// The texts joined. None is NULL.
+    /// Concatenates texts, none of which is NULL.
     Concat(Vec<Expr>),
     /// The MD5 of a text's UTF-8, as 32 hexadecimal digits in lower case.
     Md5(Box<Expr>),
@@ -145,12 +145,11 @@ pub enum Expr {
     Min(Box<Expr>),
     /// `MAX`.
     Max(Box<Expr>),
-    /// `ROW_NUMBER()` within the rows that share the first, in the order of the second.
+    /// `ROW_NUMBER()`, with the first list as `PARTITION BY` and the second as `ORDER BY`.
     RowNumber(Vec<Expr>, Vec<Order>),
-    /// A nested value of the first type, as one of the second. It differs from `Cast` in that the
-    /// fields of structs are matched by name, at any depth and in any case: a field that only the
-    /// second type has is NULL, and one that only the first has is left out. Sent only to a plugin
-    /// with the feature [`CONVERT`](crate::Description::CONVERT).
+    /// Converts a nested value from the first type to the second. Unlike `Cast`, it matches the fields of structs by
+    /// name, at any depth and ignoring case: a field that only the second type has is NULL, and one that only the first
+    /// has is left out. Sent only to a plugin with the feature [`CONVERT`](crate::Description::CONVERT).
     Convert(Box<Expr>, ColumnType, ColumnType),
 }
 
@@ -179,7 +178,7 @@ pub enum Condition {
     Sql(String),
     /// A comparison.
     Compare(Expr, Comparison, Expr),
-    /// Equal, or both NULL. Never unknown.
+    /// True if the values are equal or both NULL. It is never unknown.
     Same(Expr, Expr),
     /// `IS NULL`.
     IsNull(Expr),
@@ -189,8 +188,8 @@ pub enum Condition {
     Exists(Box<Select>),
     /// `NOT`.
     Not(Box<Condition>),
-    /// `AND`; true of none.
+    /// `AND`. An empty list is true.
     All(Vec<Condition>),
-    /// `OR`; false of none.
+    /// `OR`. An empty list is false.
     Any(Vec<Condition>),
 }

@@ -1,4 +1,4 @@
-//! The declarative changes to which the host lowers every strategy.
+//! Defines the steps: the declarative changes to a database from which the host builds every strategy.
 
 use serde::{Deserialize, Serialize};
 
@@ -95,9 +95,9 @@ pub enum Step {
     Merge(Box<Merge>),
     /// Gives `table` the columns and rows of `stage`, a durable table of the same schema.
     ///
-    /// No reader sees `table` missing or half full, and what depends on it survives or the step
-    /// fails. `table` may not exist yet. `stage` may remain; the host drops it. While it remains,
-    /// the step may be repeated.
+    /// No reader may see `table` missing or half full, and objects that depend on it must survive, or else the step
+    /// must fail. `table` might not exist yet. The step may leave `stage` in place, and the host then drops it. For as
+    /// long as `stage` exists, the step can be repeated.
     Replace {
         /// The table to replace.
         table: TableName,
@@ -121,9 +121,9 @@ pub enum Step {
     Analyze(TableName),
     /// One statement of a user's, as written.
     Sql(String),
-    /// Gives columns other types in place, keeping their order and all that depends on them. Sent
-    /// only after a yes to [`Request::CanAlter`](crate::Request::CanAlter), and in a transaction
-    /// where one holds DDL. Elsewhere each column must change whole or not at all.
+    /// Changes the types of columns in place, keeping their order and all that depends on them. It is sent only after
+    /// [`Request::CanAlter`](crate::Request::CanAlter) has answered yes, and inside a transaction if transactions can
+    /// hold DDL. Otherwise each column must change completely or not at all.
     AlterColumns {
         /// The table.
         table: TableName,

@@ -1,4 +1,4 @@
-//! Drivers that hold files and run no SQL, and the credentials that they lend to those that do.
+//! Defines the messages of storage drivers, which list files and pass credentials to the drivers that run SQL.
 
 use std::fmt;
 
@@ -14,7 +14,7 @@ pub struct Listing {
     pub prefix: String,
     /// If false, only the paths with no slash after `prefix` are wanted.
     pub recursive: bool,
-    /// The [`FilePage::next`] of the reply before, on this connection.
+    /// The [`FilePage::next`] of the previous reply on this connection, or `None` for the first page.
     pub page: Option<String>,
 }
 
@@ -22,9 +22,9 @@ pub struct Listing {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct FilePage {
-    /// No folder is among them. There may be none though more pages follow.
+    /// The files, which never include folders. The list may be empty even though more pages follow.
     pub files: Vec<FileInfo>,
-    /// What asks for the next page, unless this is the last.
+    /// The token that requests the next page, or `None` if this is the last.
     pub next: Option<String>,
 }
 
@@ -58,10 +58,10 @@ impl FileInfo {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Access {
-    /// What the URIs that it is meant for begin with.
+    /// The prefixes of the URIs that these credentials are for.
     pub prefixes: Vec<String>,
-    /// The service and how to log in to it, as the SDK's `Credentials` spells them. The host
-    /// passes it on unread.
+    /// The service and how to log in to it, in the form of the SDK's `Credentials`. The host passes this on without
+    /// reading it.
     pub credentials: serde_json::Value,
     /// The texts in `credentials` that the host must hide from all output.
     pub secrets: Vec<String>,
@@ -78,14 +78,14 @@ impl Access {
     }
 }
 
-/// An [`Access`], as the host hands it on. No two connectors' grants have the same prefix, and of
-/// those that fit a URI, the longest prefix wins.
+/// An [`Access`] as the host passes it to a warehouse. No two connectors' grants have the same prefix. If several
+/// grants match a URI, the one with the longest prefix is used.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Grant {
     /// The storage connector's name.
     pub connector: String,
-    /// What the URIs that it is for begin with. There is at least one.
+    /// The prefixes of the URIs that this grant is for. There is at least one.
     pub prefixes: Vec<String>,
     /// The [`Access::credentials`].
     pub credentials: serde_json::Value,

@@ -61,7 +61,7 @@ pub struct Span {
 }
 
 impl Syntax {
-    /// Cuts `sql` into spans that cover it. What is never closed runs to the end.
+    /// Splits `sql` into spans that cover all of it. A quote or a comment that is never closed runs to the end.
     pub fn spans(&self, sql: &str) -> Vec<Span> {
         let mut spans = Vec::new();
         let (mut code_start, mut at) = (0, 0);
@@ -82,8 +82,8 @@ impl Syntax {
         spans
     }
 
-    /// The statements of a script, each without its `;` and without the comments and space that
-    /// follow it. Comments before a statement stay, so that line numbers in errors hold.
+    /// Splits a script into statements, each without its `;` and without trailing comments and whitespace. Comments
+    /// before a statement stay, so that the line numbers in errors remain correct.
     pub fn statements<'a>(&self, sql: &'a str) -> Vec<&'a str> {
         let mut statements = Vec::new();
         let (mut start, mut end) = (0, None);

@@ -1,7 +1,7 @@
 //! The C-level function table. A host rejects a plugin whose table is shorter than its own, so
 //! nothing in this file may ever change.
 
-// The derive writes the layout's unsafe impls and undocumented accessors.
+// The derive macro generates unsafe impls and undocumented accessors.
 #![allow(unsafe_code, missing_docs)]
 
 use abi_stable::library::RootModule;

@@ -31,8 +31,8 @@ impl TimeUnit {
 /// Each variant gives its canonical Arrow type, and its `ARROW:extension:name` if it has one. A
 /// source normalises to these, and refuses a value that they cannot hold. Every field is nullable.
 ///
-/// An infinite date or timestamp travels as the greatest value of its integer, and a negative one
-/// as that value negated. No finite value may use either.
+/// An infinite date or timestamp is represented by the greatest value of its integer type, and negative infinity by
+/// that value negated. No finite value may use either.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -111,7 +111,7 @@ impl SqlType {
     }
 }
 
-/// For messages: a name that a user of any warehouse recognises.
+/// This form is for messages, and uses names that a user of any warehouse recognises.
 impl fmt::Display for SqlType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let digits = |unit: &TimeUnit| if *unit == TimeUnit::Nano { "(9)" } else { "" };
@@ -177,7 +177,7 @@ impl fmt::Display for ColumnType {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Column {
-    /// A name that, sent back in a request, reaches this column.
+    /// The column's name, spelt so that a request that uses it refers to this column.
     pub name: Identifier,
     /// Its type.
     #[serde(rename = "type")]

@@ -72,8 +72,7 @@ impl<'a> DriftPlan<'a> {
         (0..count).map(|at| (column(slot(at)), named(column(slot(at)), slot(at)))).unzip()
     }
 
-    /// Selects the identities whose rows differ. A key is included if any of its rows, on either side, passes the
-    /// filter.
+    /// Selects the identities whose rows differ. A key counts if any of its rows, on either side, passes the filter.
     pub(crate) fn drift(&self) -> Select {
         let side = |rows: Source, value: fn(&Shared) -> Expr, rebuilt: i64| {
             let values = self.compared.iter().enumerate().map(|(at, column)| {

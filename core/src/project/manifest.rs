@@ -136,8 +136,7 @@ fn check_target(settings: &Node, kind: Kind, target: &str) -> Result<()> {
         .with_hint(hint))
 }
 
-/// Turns a KelpMesh target into an override of `warehouse`. If the type differs, it inherits none of the project's
-/// keys.
+/// Turns a KelpMesh target into an override of `warehouse`. One of another type inherits none of the project's keys.
 fn as_warehouse_override(mut block: Node, settings: &mut Node) -> Result<Node> {
     if block.get("warehouse").is_none_or(|warehouse| !warehouse.is_map()) {
         let warehouse = Node { key: "warehouse".to_owned(), ..block.clone() };

@@ -7,7 +7,7 @@ use crate::console::Console;
 use crate::view::table::{Cell, Layout};
 use crate::view::text::{BAD, GOOD};
 
-// Not `json!`, which would panic on a path that is not Unicode.
+// We use a struct because `json!` would panic on a path that is not Unicode.
 #[derive(Serialize)]
 struct Listing {
     adapters: Vec<AdapterInfo>,

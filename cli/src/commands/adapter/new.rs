@@ -1,4 +1,4 @@
-//! `alluvia adapter new`: a crate that builds as it is.
+//! `alluvia adapter new` creates an adapter crate that builds without any edits.
 
 use std::path::PathBuf;
 
@@ -14,7 +14,7 @@ use crate::view::text::{HELPFUL, STRONG, paint};
 
 const MANIFEST: &str = include_str!("../../../template/Cargo.toml.in");
 const LIBRARY: &str = include_str!("../../../template/src/lib.rs");
-/// What the templates call the adapter.
+/// The adapter's name in the templates, which is replaced by the user's.
 const PLACEHOLDER: &str = "my_warehouse";
 
 #[derive(Args)]
@@ -62,7 +62,7 @@ impl New {
     }
 }
 
-/// The SDK that goes with this binary. JSON's strings are TOML's too.
+/// Returns the Cargo dependency on the SDK that matches this binary. JSON strings are also valid TOML strings.
 fn sdk_source() -> String {
     match origin::source() {
         Some(Source::Git { url, rev: Some(rev) }) => {

@@ -36,7 +36,7 @@ pub(crate) struct Test {
 struct Checked {
     rule: String,
     passed: bool,
-    /// Where the rule lets warehouses differ, and this one does.
+    /// Notes on behaviour in which the rule allows warehouses to differ, and this one does.
     notes: Vec<String>,
     error: Option<String>,
 }
@@ -45,7 +45,7 @@ impl Test {
     pub(super) fn execute(self, context: &Context) -> Ended {
         let (console, project) = (&context.console, context.open(&self.opening)?);
         let source = self.source.as_deref().filter(|source| *source != self.connector);
-        // Open throughout, so that a database file stays ours and a bad key is said only once.
+        // These stay open throughout, so that no other process takes a database file and a bad key is reported once.
         let sessions =
             source.into_iter().chain([&*self.connector]).map(|name| project.connect(name));
         let _sessions = sessions.collect::<Result<Vec<_>, _>>()?;
@@ -64,7 +64,7 @@ impl Test {
         let (interrupt, pair, rules, next) = (&context.interrupt, &pair, &rules, &next);
         std::thread::scope(|scope| {
             for done in vec![done; self.threads.get().min(rules.len())] {
-                // A rule that has begun is let finish, so that it drops its schemas.
+                // After an interrupt we still let a running rule finish, so that it drops its schemas.
                 let take = move || {
                     rules
                         .get(next.fetch_add(1, Ordering::Relaxed))

@@ -1,4 +1,4 @@
-//! Reading one value out of a canonical array.
+//! Reads one value from an Arrow array that is in the canonical form of its SQL type.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{

@@ -13,7 +13,7 @@ pub fn schema(columns: &[Column]) -> Result<SchemaRef> {
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
 }
 
-/// The field that carries `ty`, or an error naming the column if none can.
+/// Returns the Arrow field for a column of type `ty`, or an error that names the column if the type has no Arrow form.
 pub fn field(name: &str, ty: &SqlType) -> Result<Field> {
     canonical(name, ty)
         .ok_or_else(|| Error::data(name, format!("its type, {ty}, cannot leave the warehouse")))

@@ -1,4 +1,4 @@
-//! Arrow C streams that neither panic nor carry a panic across the boundary.
+//! Exports and imports Arrow C streams, without ever letting a panic cross the plugin boundary.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -11,7 +11,7 @@ use crate::{Column, Error, ErrorKind, Result};
 /// The batches of a stream. It ends at its first error.
 pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
-/// A C stream of `batches`, which must have the canonical form of `columns`.
+/// Exports `batches` as a C stream. They must be in the canonical form of `columns`.
 pub fn export(columns: &[Column], batches: Batches) -> Result<FFI_ArrowArrayStream> {
     let schema = super::schema(columns)?;
     Ok(FFI_ArrowArrayStream::new(Box::new(Guarded {
@@ -21,7 +21,7 @@ pub fn export(columns: &[Column], batches: Batches) -> Result<FFI_ArrowArrayStre
     })))
 }
 
-/// The batches of a C stream, once its schema is found to be the canonical form of `columns`.
+/// Imports a C stream, after checking that its schema is the canonical form of `columns`.
 pub fn import(columns: &[Column], stream: FFI_ArrowArrayStream) -> Result<Batches> {
     let broken = |error: ArrowError| Error::new(ErrorKind::Internal, error.to_string());
     let reader = RecordBatchStreamReader::try_new(stream).map_err(broken)?;
@@ -44,7 +44,7 @@ pub fn import(columns: &[Column], stream: FFI_ArrowArrayStream) -> Result<Batche
 struct Guarded {
     schema: SchemaRef,
     batches: Option<Batches>,
-    /// Repeated to every later pull, so that a failure never turns into an end.
+    /// The first error. Every later pull repeats it, so that a failure is never mistaken for the end of the stream.
     failure: Option<String>,
 }
 

@@ -1,4 +1,5 @@
-//! The proleptic Gregorian calendar. Date libraries stop short of the years that warehouses allow.
+//! Implements the proleptic Gregorian calendar, because date libraries do not cover all the years that warehouses
+//! allow.
 
 pub(super) const SECOND: i128 = 1_000_000_000;
 pub(super) const DAY: i128 = 86_400 * SECOND;

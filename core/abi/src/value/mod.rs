@@ -1,4 +1,4 @@
-//! One exact value: a state, a partition's field, a constant in a step.
+//! Defines an exact SQL value, as used in a model's state, a partition's fields and a step's constants.
 
 mod calendar;
 mod parse;
@@ -25,7 +25,7 @@ pub enum Value {
     Boolean(bool),
     /// An integer.
     Integer(i64),
-    /// A decimal, written as [`SqlType::Numeric`](crate::SqlType::Numeric) travels.
+    /// A decimal, in the text form that [`SqlType::Numeric`](crate::SqlType::Numeric) describes.
     Decimal(String),
     /// A float of single precision.
     Real(f32),
@@ -99,7 +99,7 @@ impl Value {
         Self::Decimal(print::decimal(unscaled, scale))
     }
 
-    /// A number times ten to the `scale`, if that is whole and fits.
+    /// Returns the number multiplied by 10 to the power `scale`, if the result is whole and fits.
     pub fn unscaled(&self, scale: u8) -> Option<i128> {
         match self {
             Self::Integer(number) => {
@@ -110,7 +110,7 @@ impl Value {
         }
     }
 
-    /// The order of two numbers, times, texts (by bytes) or booleans. Others have none.
+    /// Compares two numbers, times, texts (by their bytes), UUIDs or booleans. Other pairs have no order.
     pub fn compare(&self, other: &Self) -> Option<Ordering> {
         use Value::{Boolean, Decimal, Double, Integer, Real, Text, Time, Uuid};
         match (self, other) {
@@ -174,7 +174,7 @@ impl<T: Into<Value>> From<Option<T>> for Value {
     }
 }
 
-/// A value in JSON, whose own numbers could not hold it.
+/// The JSON form of a value. Numbers are strings here, because JSON's own numbers would lose digits.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Wire {

@@ -1,4 +1,4 @@
-//! Reading a value from its text.
+//! Parses a value from its text.
 
 use super::Value;
 use super::calendar::{DAY, SECOND, days_from, month_length};
@@ -48,12 +48,12 @@ impl Value {
         })
     }
 
-    /// The same value as another type, if that type can say it: `2.0` as an integer, or midnight as
-    /// a date, but not `2.6` or noon. For a warehouse whose own `CAST` never fails.
+    /// Converts the value to another type if that loses nothing: `2.0` to an integer or midnight to a date, but not
+    /// `2.6` or noon. It is meant for adapters whose warehouse has a `CAST` that never fails.
     pub fn cast(&self, ty: &SqlType) -> Option<Self> {
         let text = match self {
             Self::Null => return Some(Self::Null),
-            // These print with an exponent, which a decimal cannot have.
+            // `Value` may print floats with an exponent, which a decimal cannot have, so we print them directly.
             Self::Real(number) if number.is_finite() => number.to_string(),
             Self::Double(number) if number.is_finite() => number.to_string(),
             other => other.to_string(),
@@ -79,7 +79,7 @@ fn digits(text: &str) -> Option<(&str, &str)> {
     (plain && !whole.is_empty() && !text.ends_with('.')).then_some((whole, fraction))
 }
 
-/// A plain decimal times ten to the `scale`, if that is whole and fits.
+/// Parses a plain decimal and multiplies it by 10 to the power `scale`, if the result is whole and fits.
 pub(super) fn scaled(text: &str, scale: u8) -> Option<i128> {
     let (whole, fraction) = digits(text)?;
     let fraction = fraction.trim_end_matches('0');
@@ -112,7 +112,7 @@ fn date(text: &str) -> Option<i32> {
     real.then(|| days_from(year, month, day))?.try_into().ok()
 }
 
-/// `10`, `10:30` or `10:30:00.5`, in nanoseconds.
+/// Parses a time such as `10`, `10:30` or `10:30:00.5` into nanoseconds.
 fn time(text: &str) -> Option<i128> {
     let mut parts = text.splitn(3, ':');
     let hours: u8 = parts.next()?.parse().ok()?;

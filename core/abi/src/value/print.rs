@@ -47,7 +47,7 @@ impl Display for Value {
 }
 
 impl Value {
-    /// The value as JSON. Finite numbers keep every digit; what JSON lacks becomes its text.
+    /// Formats the value as JSON. Finite numbers keep every digit, and values that JSON has no type for become strings.
     pub fn to_json(&self) -> String {
         match self {
             Self::Null => "null".to_owned(),

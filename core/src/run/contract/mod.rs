@@ -101,8 +101,7 @@ fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<
     Err(Error::new(ErrorKind::Data, message).with_hint(hint))
 }
 
-/// Fails if a cursor's declared type sorts differently from its type in the source, which compares it with the
-/// watermark.
+/// Fails if a cursor's declared type sorts differently from its type in the source, which applies the watermark.
 fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Result<()> {
     let is_moment = |ty: &SqlType| {
         matches!(ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
