@@ -53,7 +53,6 @@ impl Console {
         }
     }
 
-    /// Whether results can still be written.
     pub(crate) fn is_open(&self) -> bool {
         self.broken.get().is_none()
     }

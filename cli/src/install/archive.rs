@@ -15,8 +15,7 @@ use crate::failure::Failure;
 pub(super) const MOST_BYTES: u64 = 2 << 30;
 const MOST_ENTRIES: usize = 1000;
 
-/// Fetches, verifies and unpacks the archive at a path or a URL. Without `sha256`, the checksum is read from the same
-/// location with `.sha256` appended.
+/// Fetches, verifies and unpacks an archive. Without `sha256`, the checksum is read from `place` plus `.sha256`.
 pub(crate) fn open(place: &str, sha256: Option<&str>) -> Result<Bundle> {
     let scratch = scratch()?;
     let expected = match sha256 {
@@ -99,7 +98,6 @@ fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// An archive that [`pack`] has written.
 pub(crate) struct Packed {
     pub adapter: AdapterInfo,
     pub sha256: String,

@@ -48,7 +48,6 @@ impl Bundle {
         Ok(Self { files, scratch: Vec::new() })
     }
 
-    /// Keeps `scratch` for as long as the bundle.
     pub(super) fn kept_in(mut self, scratch: TempDir) -> Self {
         self.scratch.push(scratch);
         self

@@ -45,17 +45,14 @@ impl Target {
     }
 }
 
-/// What to build.
 #[derive(Clone, Copy)]
 pub(crate) struct Build<'a> {
     /// The adapter's name, which is needed if the source holds several.
     pub name: Option<&'a str>,
-    /// Whether to skip optimisation.
     pub debug: bool,
 }
 
 impl Build<'_> {
-    /// Builds the adapter in a git repository.
     pub(crate) fn in_git(self, url: &str, rev: Option<&str>) -> Result<Bundle> {
         let scratch = scratch()?;
         let checkout = scratch.path().join("source");

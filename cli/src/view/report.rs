@@ -39,7 +39,6 @@ pub(crate) fn row_counts(kind: RunKind, rows: RowCounts) -> String {
     }
 }
 
-/// A model's line, with its name padded to `width`.
 pub(crate) fn model_line(report: &ModelReport, width: usize) -> String {
     let label = match report.outcome {
         Outcome::Succeeded => "ok".to_owned(),

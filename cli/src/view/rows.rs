@@ -120,8 +120,7 @@ impl Sink for Csv<'_> {
 pub(crate) struct Json<'a> {
     console: &'a Console,
     buffer: Vec<u8>,
-    /// Under `--json`, rows are held in this file until the query has succeeded, so that if it fails midway the error
-    /// is the only document printed.
+    /// Under `--json`, rows wait in this file until the query succeeds, so that a failure prints only the error.
     spool: Option<std::fs::File>,
     names: Option<Vec<Identifier>>,
 }

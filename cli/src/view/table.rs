@@ -31,7 +31,6 @@ impl Cell {
         Self { right_aligned: true, ..Self::new(text) }
     }
 
-    /// Shows the text, or a dash if there is none.
     pub(crate) fn optional(text: Option<impl Display>) -> Self {
         text.map_or_else(|| Self::styled(FAINT, "-"), Self::new)
     }

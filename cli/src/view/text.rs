@@ -54,7 +54,6 @@ pub(crate) fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }
 
-/// At most `length` characters of the text.
 pub(crate) fn shortened(text: &str, length: usize) -> String {
     match text.char_indices().nth(length) {
         Some((end, _)) => format!("{}…", &text[..end]),
@@ -62,7 +61,6 @@ pub(crate) fn shortened(text: &str, length: usize) -> String {
     }
 }
 
-/// Formats a count, as in `1,204`.
 pub(crate) fn number(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }

@@ -41,8 +41,7 @@
 //!
 //! # Conduct
 //!
-//! No panic or exception crosses the boundary. Plugins never print and are never unloaded. Every
-//! session works in UTC.
+//! No panic or exception crosses the boundary. Plugins never print and are never unloaded. Every session works in UTC.
 
 #![warn(missing_docs)]
 

@@ -174,8 +174,7 @@ pub enum Request {
     },
     /// Starts a transaction. Replies with null.
     Begin,
-    /// Commits durably. Replies with null. A lost reply is
-    /// [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
+    /// Commits durably. Replies with null. A lost reply is [`OutcomeUnknown`](crate::ErrorKind::OutcomeUnknown).
     Commit,
     /// Rolls back the transaction, if there is one. Replies with null.
     Rollback,

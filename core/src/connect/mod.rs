@@ -13,6 +13,6 @@ pub(crate) use census::Census;
 pub(crate) use connector::{Connector, Place};
 pub(crate) use limit::is_refusal;
 pub(crate) use pool::{Link, Links, Pool};
-pub(crate) use secrets::{Secrets, is_address, passwords_in};
+pub(crate) use secrets::Secrets;
 pub(crate) use stores::Store;
 pub(crate) use watch::Watch;

@@ -31,8 +31,8 @@ impl Ledger {
             report.model.as_str().into(),
             Value::Timestamp(started),
             Value::Integer((report.seconds * 1000.0).round() as i64),
-            word(report.outcome),
-            word(report.kind),
+            variant_name(report.outcome),
+            variant_name(report.kind),
         ];
         row.extend(
             [read, inserted, updated, deleted].map(|rows| Value::from(i64::try_from(rows).ok())),
@@ -80,15 +80,15 @@ impl Ledger {
         Ok(self.history(connection, all([is("target", target), is("run_id", run_id)]), 1)?.pop())
     }
 
-    /// Returns the target's latest successful run that is of one of these kinds.
     pub(crate) fn last_success(
         &self,
         connection: &mut Connection,
         target: &str,
         kinds: &[RunKind],
     ) -> Result<Option<HistoryEntry>> {
-        let kinds = kinds.iter().map(|kind| literal(word(kind))).collect();
-        let (succeeded, kind) = (word(Outcome::Succeeded), Condition::In(column("kind"), kinds));
+        let kinds = kinds.iter().map(|kind| literal(variant_name(kind))).collect();
+        let (succeeded, kind) =
+            (variant_name(Outcome::Succeeded), Condition::In(column("kind"), kinds));
         let filter = all([is("target", target), is("outcome", succeeded), kind]);
         Ok(self.history(connection, filter, 1)?.pop())
     }
@@ -134,8 +134,8 @@ fn entry(row: &[Value]) -> Option<HistoryEntry> {
         model: model.to_string(),
         started_at: time(started),
         seconds: count(milliseconds) as f64 / 1000.0,
-        outcome: from_word(outcome).unwrap_or(Outcome::Failed),
-        kind: from_word(kind),
+        outcome: parse_variant(outcome).unwrap_or(Outcome::Failed),
+        kind: parse_variant(kind),
         rows: RowCounts {
             read: count(read),
             inserted: count(inserted),
@@ -151,11 +151,10 @@ fn time(stored: &Value) -> String {
     stored.as_instant().map_or(stored.clone(), Value::TimestampTz).to_string()
 }
 
-/// A variant's name, as JSON spells it.
-fn word(variant: impl Serialize) -> Value {
+fn variant_name(variant: impl Serialize) -> Value {
     serde_json::to_value(variant).ok().as_ref().and_then(|json| json.as_str()).into()
 }
 
-fn from_word<T: DeserializeOwned>(word: &Value) -> Option<T> {
-    serde_json::from_value(word.to_string().into()).ok()
+fn parse_variant<T: DeserializeOwned>(name: &Value) -> Option<T> {
+    serde_json::from_value(name.to_string().into()).ok()
 }

@@ -16,21 +16,12 @@ mod lease;
 mod partitions;
 mod tables;
 
-pub(crate) use head::{
-    Built, BuiltAs, Generation, Head, Intent, Pending, Rebuild, Record, TableCopy,
-};
+pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, TableCopy};
 pub(crate) use journal::{Entry, Journal};
 pub(crate) use lease::Lease;
-pub(crate) use partitions::{Clash, PartitionEntries, PartitionEntry};
-use sha2::{Digest, Sha256};
+pub(crate) use partitions::PartitionEntries;
 pub(crate) use tables::Ledger;
 
-/// Hashes some texts into sixteen hexadecimal digits. The ledger stores these, so the algorithm must never change.
-pub(crate) fn digest(parts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let mut hash = Sha256::new();
-    for part in parts {
-        hash.update((part.as_ref().len() as u64).to_le_bytes());
-        hash.update(part.as_ref());
-    }
-    hash.finalize()[..8].iter().map(|byte| format!("{byte:02x}")).collect()
-}
+// The ledger stores these types, but `plan` defines them because it decides from them.
+pub(crate) use crate::plan::built::{Built, BuiltAs, Generation, digest};
+pub(crate) use crate::plan::partitions::{Clash, PartitionEntry};

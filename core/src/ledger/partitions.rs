@@ -2,49 +2,15 @@
 
 use std::collections::HashMap;
 
-use alluvia_abi::{Condition, Identifier, Step, Value};
-use serde::{Deserialize, Serialize};
+use alluvia_abi::{Condition, Step, Value};
 
 use super::tables::{PARTITIONS, encode, is};
-use super::{Entry, Generation, Ledger};
+use super::{Entry, Generation, Ledger, PartitionEntry};
+use crate::Result;
 use crate::host::Connection;
 use crate::plan::tree::{all, column, filtered, literal, not, table, unnamed};
-use crate::{Result, RowCounts};
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PartitionEntry {
-    pub values: Vec<(Identifier, Value)>,
-    pub watermark: Value,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub version: Option<String>,
-    /// A hash of the sizes and modification times of the partition's files, which identifies a renamed file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub stamp: Option<String>,
-    pub run_id: String,
-    pub finished_at: Value,
-    /// The row counts of the partition's last successful load, if there has been one.
-    pub counts: Option<RowCounts>,
-    pub error: Option<String>,
-    /// Set if the partition failed because it returned a `partition_by` value that belongs to another partition. It is
-    /// stored so that a later run of this partition alone does not erase the other's rows.
-    pub clash: Option<Clash>,
-    #[serde(skip)]
-    pub sequence: i64,
-    /// Whether the partition's rows are missing from the table, so that it must be loaded again.
-    #[serde(skip)]
-    pub lost: bool,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Clash {
-    /// The `partition_by` value, as JSON.
-    pub value: String,
-    /// The key of the partition that returned this value first.
-    pub owner: String,
-}
 
 impl PartitionEntry {
-    /// Returns how many rows the partition's last successful load read.
     pub(crate) fn rows(&self) -> u64 {
         self.counts.map_or(0, |counts| counts.read)
     }
@@ -57,7 +23,6 @@ impl PartitionEntry {
     }
 }
 
-/// The partition entries of one generation.
 #[derive(Debug, Default)]
 pub(crate) struct PartitionEntries {
     pub latest: HashMap<String, PartitionEntry>,
@@ -71,12 +36,10 @@ impl PartitionEntries {
         self.latest.values().any(|entry| entry.counts.is_some())
     }
 
-    /// Whether every partition that has been loaded was empty.
     pub(crate) fn are_empty(&self) -> bool {
         self.latest.values().all(|entry| entry.rows() == 0)
     }
 
-    /// Marks the entries whose rows, according to `generation`, are missing from the table.
     pub(crate) fn note_lost(&mut self, generation: &Generation) {
         for entry in self.latest.values_mut() {
             entry.lost =

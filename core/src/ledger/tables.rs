@@ -19,12 +19,12 @@ const NUMBER: SqlType = SqlType::Int64;
 const TIME: SqlType = SqlType::Timestamp(TimeUnit::Micro);
 
 /// A table's name and columns.
-pub(super) struct Shape(pub &'static str, pub &'static [(&'static str, SqlType)]);
+pub(super) struct TableSpec(pub &'static str, pub &'static [(&'static str, SqlType)]);
 
-const VERSION: Shape = Shape("format", &[("version", NUMBER)]);
-pub(super) const MODELS: Shape =
-    Shape("models", &[("target", TEXT), ("seq", NUMBER), ("entry", TEXT)]);
-pub(super) const PARTITIONS: Shape = Shape(
+const VERSION: TableSpec = TableSpec("format", &[("version", NUMBER)]);
+pub(super) const MODELS: TableSpec =
+    TableSpec("models", &[("target", TEXT), ("seq", NUMBER), ("entry", TEXT)]);
+pub(super) const PARTITIONS: TableSpec = TableSpec(
     "partitions",
     &[
         ("target", TEXT),
@@ -34,7 +34,7 @@ pub(super) const PARTITIONS: Shape = Shape(
         ("entry", TEXT),
     ],
 );
-pub(super) const HISTORY: Shape = Shape(
+pub(super) const HISTORY: TableSpec = TableSpec(
     "history",
     &[
         ("target", TEXT),
@@ -53,13 +53,13 @@ pub(super) const HISTORY: Shape = Shape(
 );
 
 /// This table is optional: early ledgers of format 1 do not have it, and runs work without it.
-pub(super) const RUNNING: Shape = Shape(
+pub(super) const RUNNING: TableSpec = TableSpec(
     "running",
     &[("target", TEXT), ("run_id", TEXT), ("model", TEXT), ("started_at", TIME), ("holder", TEXT)],
 );
 
 /// The tables that a run needs, each with the consequence to report if it has gone missing.
-const NEEDED: [(&Shape, &str); 4] = [
+const NEEDED: [(&TableSpec, &str); 4] = [
     (
         &MODELS,
         "states and watermarks are lost, and each table counts as one that Alluvia did not make",
@@ -75,15 +75,14 @@ pub(crate) struct Ledger {
     pub schema: Identifier,
 }
 
-/// Says which of the ledger's tables exist.
 pub(crate) struct Contents {
     tables: Vec<Identifier>,
     has_version: bool,
 }
 
 impl Contents {
-    fn has(&self, shape: &Shape) -> bool {
-        self.tables.iter().any(|name| name.matches(&shape.0.into()))
+    fn has(&self, spec: &TableSpec) -> bool {
+        self.tables.iter().any(|name| name.matches(&spec.0.into()))
     }
 
     pub(crate) fn has_heads(&self) -> bool {
@@ -127,25 +126,25 @@ impl Ledger {
     }
 
     /// Creates the ledger, or any of its tables that are missing. Several processes may safely do this at once.
-    pub(crate) fn ensure(&self, connection: &mut Connection, can: &Capabilities) -> Result<()> {
+    pub(crate) fn ensure(&self, connection: &mut Connection, caps: &Capabilities) -> Result<()> {
         let mut found = self.contents(connection)?;
-        if found.has_version && NEEDED.iter().all(|(shape, _)| found.has(shape)) {
+        if found.has_version && NEEDED.iter().all(|(spec, _)| found.has(spec)) {
             if !found.has_running() {
                 // The table is optional, so it is no error if this role may not create it.
-                let _ = self.create(connection, can, &RUNNING);
+                let _ = self.create(connection, caps, &RUNNING);
             }
             return Ok(());
         }
         // A ledger with no version and no rows is new, even if another process has already created some tables.
-        let was_whole = found.has_version || self.has_rows(connection, &found)?;
-        if was_whole {
+        let existed = found.has_version || self.has_rows(connection, &found)?;
+        if existed {
             found = self.contents(connection)?;
         } else {
             connection.execute(Step::CreateSchema(self.schema.clone()))?;
         }
-        self.mend(connection, can)?;
-        for (shape, loss) in NEEDED.iter().filter(|(shape, _)| was_whole && !found.has(shape)) {
-            let name = self.table(shape);
+        self.create_missing(connection, caps)?;
+        for (spec, loss) in NEEDED.iter().filter(|(spec, _)| existed && !found.has(spec)) {
+            let name = self.table(spec);
             connection
                 .warn(format!("the ledger's table {name} was missing, and is made again; {loss}"));
         }
@@ -160,14 +159,16 @@ impl Ledger {
     pub(crate) fn delete(
         &self,
         connection: &mut Connection,
-        can: &Capabilities,
+        caps: &Capabilities,
         step: Step,
     ) -> Result<()> {
         match connection.execute(step.clone()).map_err(|error| (error.cause(), error)) {
             // Some warehouses report a conflict whenever two transactions change the same table.
             Err((Some(Cause::Conflict), _)) => {}
             // Postgres refuses deletes from a table that has joined a publication, until the adapter has adjusted it.
-            Err((Some(Cause::Sql), error)) => self.mend(connection, can).map_err(|_| error)?,
+            Err((Some(Cause::Sql), error)) => {
+                self.create_missing(connection, caps).map_err(|_| error)?
+            }
             outcome => return outcome.map(drop).map_err(|(_, error)| error),
         }
         connection.execute(step).map(drop)
@@ -175,16 +176,21 @@ impl Ledger {
 
     /// Creates each table if it is missing. This also gives the adapter a chance to adjust an existing table to what
     /// its warehouse now requires.
-    fn mend(&self, connection: &mut Connection, can: &Capabilities) -> Result<()> {
-        let mut shapes = [&RUNNING].into_iter().chain(NEEDED.map(|(shape, _)| shape));
-        shapes.try_for_each(|shape| self.create(connection, can, shape))
+    fn create_missing(&self, connection: &mut Connection, caps: &Capabilities) -> Result<()> {
+        let mut specs = [&RUNNING].into_iter().chain(NEEDED.map(|(spec, _)| spec));
+        specs.try_for_each(|spec| self.create(connection, caps, spec))
     }
 
-    fn create(&self, connection: &mut Connection, can: &Capabilities, shape: &Shape) -> Result<()> {
-        let keyed = shape.0 == MODELS.0 && can.locks == Locks::Native;
+    fn create(
+        &self,
+        connection: &mut Connection,
+        caps: &Capabilities,
+        spec: &TableSpec,
+    ) -> Result<()> {
+        let keyed = spec.0 == MODELS.0 && caps.locks == Locks::Native;
         let step = Step::CreateTable {
-            table: self.table(shape),
-            columns: shape.1.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
+            table: self.table(spec),
+            columns: spec.1.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
             primary_key: Vec::from_iter(keyed.then(|| "target".into())),
             layout: Layout::new(),
             if_missing: true,
@@ -193,8 +199,8 @@ impl Ledger {
     }
 
     fn has_rows(&self, connection: &mut Connection, found: &Contents) -> Result<bool> {
-        for (shape, _) in NEEDED.iter().filter(|(shape, _)| found.has(shape)) {
-            let rows = select(table(&self.table(shape), "t"), [named(literal(1), "one")]);
+        for (spec, _) in NEEDED.iter().filter(|(spec, _)| found.has(spec)) {
+            let rows = select(table(&self.table(spec), "t"), [named(literal(1), "one")]);
             if !connection.fetch(limited(rows, 1))?.values.is_empty() {
                 return Ok(true);
             }
@@ -206,23 +212,23 @@ impl Ledger {
     pub(super) fn read(
         &self,
         connection: &mut Connection,
-        shape: &Shape,
+        spec: &TableSpec,
         query: Select,
     ) -> Result<Vec<Vec<Value>>> {
         match connection.fetch(query) {
             Ok(rows) => Ok(rows.values),
-            Err(_) if matches!(connection.table(&self.table(shape)), Ok(None)) => Ok(Vec::new()),
+            Err(_) if matches!(connection.table(&self.table(spec)), Ok(None)) => Ok(Vec::new()),
             Err(error) => Err(error),
         }
     }
 
-    pub(super) fn table(&self, shape: &Shape) -> TableName {
-        TableName::new(&self.schema, shape.0)
+    pub(super) fn table(&self, spec: &TableSpec) -> TableName {
+        TableName::new(&self.schema, spec.0)
     }
 
-    pub(super) fn insert(&self, shape: &Shape, rows: Vec<Vec<Value>>) -> Step {
-        let columns = shape.1.iter().map(|(name, _)| (*name).into()).collect();
-        Step::InsertValues { table: self.table(shape), columns, rows }
+    pub(super) fn insert(&self, spec: &TableSpec, rows: Vec<Vec<Value>>) -> Step {
+        let columns = spec.1.iter().map(|(name, _)| (*name).into()).collect();
+        Step::InsertValues { table: self.table(spec), columns, rows }
     }
 
     pub(super) fn decode<T: DeserializeOwned>(&self, target: &str, entry: &Value) -> Result<T> {

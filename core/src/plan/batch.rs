@@ -68,7 +68,6 @@ impl BatchColumn {
         self.stored().filter(|stored| stored.ty != self.incoming.ty)
     }
 
-    /// Returns the expression that reads this column from [`Batch::source`].
     pub(crate) fn value(&self) -> Expr {
         column_of(BATCH, &self.incoming.name)
     }
@@ -158,12 +157,10 @@ impl Batch {
         }
     }
 
-    /// Whether the batch has a column that the table lacks, or lacks one that the table has.
     pub(crate) fn changes_schema(&self) -> bool {
         !self.missing.is_empty() || self.with_place(&Place::Discarded).next().is_some()
     }
 
-    /// Whether the batch and the table have any column in common.
     pub(crate) fn shares_a_column(&self) -> bool {
         self.columns.iter().any(|column| matches!(column.place, Place::Existing(_)))
     }
@@ -221,7 +218,6 @@ impl Batch {
         self.columns.iter().filter(move |column| column.place == *place).map(|c| &c.incoming)
     }
 
-    /// The step that gives the table its new columns, if there are any.
     pub(crate) fn add_columns(&self) -> Option<Step> {
         let columns: Vec<_> = self.with_place(&Place::Added).cloned().collect();
         (!columns.is_empty()).then(|| Step::AddColumns { table: self.target.clone(), columns })

@@ -18,7 +18,6 @@ const PRINTED: &str = "alluvia_printed";
 pub(crate) struct Conversion<'a> {
     pub from: &'a ColumnType,
     pub to: &'a ColumnType,
-    /// Whether the warehouse can match the fields of structs by name.
     pub by_name: bool,
 }
 

@@ -24,7 +24,6 @@ pub(crate) fn shape(query: Query) -> Select {
     limited(select(subquery(query, QUERY), []), 0)
 }
 
-/// Fails if the column's type cannot serve as this cursor.
 pub(crate) fn check(cursor: &Cursor, column: &Column) -> Result<()> {
     let (name, ty) = (&column.name, &column.ty.sql);
     let refused = |why: String, hint| Err(Error::new(ErrorKind::Data, why).with_hint(hint));

@@ -4,12 +4,11 @@ use std::collections::BTreeMap;
 
 use alluvia_abi::{TableKind, TableName};
 
+use super::built::{Built, BuiltAs};
 use super::commands::Commands;
-use crate::ledger::{Built, BuiltAs};
 use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange};
 use crate::{Error, ErrorKind, Result, RunKind};
 
-/// The value of `--target` when the user gives none.
 pub(crate) const DEFAULT_TARGET: &str = "dev";
 
 /// What exists, and what the user asked for.
@@ -241,8 +240,7 @@ mod tests {
         Model { change_mode, ..Model::new("m", "db", sql, materialization) }
     }
 
-    /// Decides what `model` does to a table that was built from `select 1` under `target`, after its parent's epoch has
-    /// changed from `a` to `epoch`.
+    /// Plans `model` on a table built from `select 1` under `target`, whose parent's epoch went from `a` to `epoch`.
     fn action(model: &Model, target: &str, epoch: &str) -> Result<Action> {
         let parent = |epoch: &str| BTreeMap::from([("parent".to_owned(), epoch.to_owned())]);
         let built = Built::new(&self::model("select 1", ChangeMode::Reset), target, parent("a"));

@@ -21,7 +21,6 @@ const IN_REBUILD: &str = "_alluvia_rebuild";
 const IN_TABLE: &str = "_alluvia_table";
 const IN_SLICE: &str = "_alluvia_slice";
 
-/// How an identity differs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
     Missing,
@@ -236,14 +235,14 @@ impl<'a> DriftPlan<'a> {
         &self,
         drift: &TableName,
         extra: bool,
-        kept: &[Identifier],
+        preserved: &[Identifier],
     ) -> Select {
         let mut rows = self.rows(drift, true, self.mended(extra));
-        if !kept.is_empty() {
+        if !preserved.is_empty() {
             let on = self.matches(DRIFT, Shared::in_table);
             rows.joins.push(Join { kind: JoinKind::Left, source: self.stored.clone(), on });
         }
-        let value = |Assignment { column, value }| match kept.contains(&column) {
+        let value = |Assignment { column, value }| match preserved.contains(&column) {
             true => {
                 let stored = column_of(Step::TARGET, &column);
                 named(choose(self.is(Kind::Missing), value, stored), column)
@@ -253,7 +252,6 @@ impl<'a> DriftPlan<'a> {
         Select { columns: self.batch.assignments().into_iter().map(value).collect(), ..rows }
     }
 
-    /// Deletes the rows that differ, and inserts the correct ones from `mended`.
     pub(crate) fn changes(&self, drift: &TableName, extra: bool, mended: &Batch) -> Vec<Change> {
         let (_, columns) = Self::slots(self.identity().len());
         let identities = filtered(table(drift, DRIFT), columns, self.mended(extra));

@@ -116,8 +116,7 @@ impl BoundKey {
         Error::new(ErrorKind::Data, message).with_hint(hint)
     }
 
-    /// Selects each key's row with the greatest `latest_by`. The other columns break ties, so that every warehouse
-    /// keeps the same row.
+    /// Selects each key's row with the greatest `latest_by`. The other columns break ties, alike on every warehouse.
     pub(crate) fn latest_rows(&self, batch: &Batch, latest_by: &Shared) -> Select {
         const RANK: &str = "_alluvia_rank";
         let is_key = |name: &Identifier| self.columns.iter().any(|column| column.incoming == *name);

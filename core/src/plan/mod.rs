@@ -2,6 +2,7 @@
 //! I/O: each check consists of a query for the caller to run, and a function that reads its result.
 
 pub(crate) mod batch;
+pub(crate) mod built;
 pub(crate) mod cast;
 pub(crate) mod commands;
 pub(crate) mod cursor;

@@ -60,7 +60,6 @@ impl Replacement {
         Tally::Deleted.of(Step::Delete { table, source, filter })
     }
 
-    /// Deletes all the rows that are replaced, and inserts the whole batch.
     pub(crate) fn changes(&self, batch: &Batch) -> Vec<Change> {
         [self.delete(batch)].into_iter().chain(append(batch, self.mark.clone())).collect()
     }

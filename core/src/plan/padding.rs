@@ -46,7 +46,6 @@ impl Padding {
         Self { table: batch.target.clone(), columns: batch.table_columns.clone(), padded }
     }
 
-    /// A query that gives a row if any value is padded.
     pub(crate) fn any(&self) -> Select {
         let bytes = |value| comparable(value, &SqlType::Text);
         let is_padded = |(name, _): &(Identifier, String)| {

@@ -4,10 +4,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use alluvia_abi::{Identifier, Value};
+use serde::{Deserialize, Serialize};
 
 use super::batch::required;
-use crate::ledger::{PartitionEntry, digest};
-use crate::{Result, Row, Rows};
+use super::built::digest;
+use crate::{Result, Row, RowCounts, Rows};
 
 /// One row of a model's partition list.
 #[derive(Clone, Debug)]
@@ -31,6 +32,39 @@ pub(crate) struct PartitionList {
     pub partitions: Vec<Partition>,
     /// Whether an earlier watermark also counts as a change, as it does when a file is restored from a backup.
     pub any_change: bool,
+}
+
+/// The outcome of a partition's latest run, as the ledger stores it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PartitionEntry {
+    pub values: Vec<(Identifier, Value)>,
+    pub watermark: Value,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
+    /// A hash of the sizes and modification times of the partition's files, which identifies a renamed file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<String>,
+    pub run_id: String,
+    pub finished_at: Value,
+    /// The row counts of the partition's last successful load, if there has been one.
+    pub counts: Option<RowCounts>,
+    pub error: Option<String>,
+    /// Set if the partition failed because it returned a `partition_by` value that belongs to another partition. It is
+    /// stored so that a later run of this partition alone does not erase the other's rows.
+    pub clash: Option<Clash>,
+    #[serde(skip)]
+    pub sequence: i64,
+    /// Whether the partition's rows are missing from the table, so that it must be loaded again.
+    #[serde(skip)]
+    pub lost: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Clash {
+    /// The `partition_by` value, as JSON.
+    pub value: String,
+    /// The key of the partition that returned this value first.
+    pub owner: String,
 }
 
 impl PartitionList {

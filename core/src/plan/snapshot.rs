@@ -40,7 +40,6 @@ enum Detect<'a> {
     Check(Vec<&'a BatchColumn>),
 }
 
-/// Whether a snapshot adds a column of this name.
 pub(crate) fn is_own(name: &Identifier) -> bool {
     COLUMNS.iter().any(|own| name.matches(&(*own).into()))
 }

@@ -60,8 +60,7 @@ pub(crate) fn comparable(value: Expr, ty: &SqlType) -> Expr {
     }
 }
 
-/// Like [`comparable`], but also distinguishes values that are equal in SQL yet print differently, such as the
-/// intervals of one day and of 24 hours.
+/// Like [`comparable`], but values that are equal in SQL yet print differently, such as 1 day and 24 hours, differ.
 pub(crate) fn exact(value: Expr, ty: &SqlType) -> Expr {
     match ty {
         SqlType::Numeric | SqlType::Interval | SqlType::TimeTz => cast(value, SqlType::Text),

@@ -3,11 +3,10 @@
 use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
-use super::{blocks, columns, fingerprint, foreign, invalid, reader, refresh, strategy};
+use super::{blocks, columns, drivers, fingerprint, invalid, reader, refresh, strategy};
 use crate::Result;
 use crate::template::{Language, Template};
 
-/// The kind of materialization that the settings ask for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     View,
@@ -23,7 +22,6 @@ pub(super) struct Context<'a> {
     pub is_source: bool,
     /// Whether snapshots default to the `timestamp` strategy, as they do in KelpMesh.
     pub snapshots_by_time: bool,
-    /// Whether the connector of this name can read files.
     pub reads_files: &'a dyn Fn(&str) -> bool,
 }
 
@@ -123,7 +121,7 @@ fn reading_connector(settings: &mut Settings<'_>, context: &Context<'_>) -> Resu
             .with_hint(
                 "remove `connector`; the table's goes under `output`, and a bucket's under `files`",
             )),
-        _ => Ok(foreign::IMPLICIT_CONNECTOR.to_owned()),
+        _ => Ok(drivers::IMPLICIT_CONNECTOR.to_owned()),
     }
 }
 

@@ -13,7 +13,6 @@ use crate::Result;
 const TYPES: &str = "text, boolean, tinyint, smallint, integer, bigint, real, double, decimal(P,S), \
                      numeric, date, time, timestamp, timestamptz, uuid, json, bytes";
 
-/// One entry of `columns`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct DeclaredColumn {
     pub name: Identifier,

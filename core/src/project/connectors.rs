@@ -8,8 +8,8 @@ use serde_json::{Map, Value};
 
 use super::manifest::{Kind, Manifest};
 use super::node::{Content, Node};
-use super::{dotenv, foreign, invalid, keys};
-use crate::connect::{is_address, passwords_in};
+use super::passwords::{is_address, passwords_in};
+use super::{dotenv, drivers, invalid, keys};
 use crate::template::{Language, Renderer, Template, looks_secret};
 use crate::{Error, ErrorKind, Location, Result};
 
@@ -57,13 +57,13 @@ impl Connectors {
         }
         let name_in = |node: Option<&Node>| match node {
             Some(node) => resolve(node, renderer)?.name(),
-            None => Ok(foreign::IMPLICIT_CONNECTOR.to_owned()),
+            None => Ok(drivers::IMPLICIT_CONNECTOR.to_owned()),
         };
         let default = match (manifest.kind, settings.get("warehouse")) {
             (Kind::KelpMesh, Some(warehouse)) => {
                 let driver = name_in(warehouse.get("type"))?.to_lowercase();
                 let renamed = warehouse.entries()?.iter().filter_map(|entry| {
-                    let key = foreign::kelpmesh_key(&driver, &entry.key)?.to_owned();
+                    let key = drivers::kelpmesh_key(&driver, &entry.key)?.to_owned();
                     Some(Node { key, ..entry.clone() })
                 });
                 let content = Content::Map(renamed.collect());
@@ -99,7 +99,7 @@ impl Connectors {
         let is_driver = |node: &Node| {
             node.read("driver", Node::name).is_ok_and(|own| own.as_deref() == Some(name))
         };
-        let known = name == foreign::IMPLICIT_CONNECTOR
+        let known = name == drivers::IMPLICIT_CONNECTOR
             || self.declared.contains_key(name)
             || self.declared.values().any(is_driver);
         if known { None } else { keys::near_miss(name, self.names()) }
@@ -144,10 +144,10 @@ impl Connectors {
             .filter(|entry| !entry.is_null() && !keys::is_among(&entry.key, OWN_KEYS))
             .map(|entry| (entry.key.clone(), entry.to_json()))
             .collect();
-        let (path, usual) = foreign::IMPLICIT_PATH;
-        if driver == foreign::IMPLICIT_CONNECTOR
+        let (path, usual) = drivers::IMPLICIT_PATH;
+        if driver == drivers::IMPLICIT_CONNECTOR
             && (name == driver || node.read("managed", Node::flag)? == Some(true))
-            && !foreign::INSTEAD_OF_PATH.iter().any(|key| keys.contains_key(*key))
+            && !drivers::INSTEAD_OF_PATH.iter().any(|key| keys.contains_key(*key))
         {
             let file = if name == driver { usual.to_owned() } else { format!("{name}.{driver}") };
             keys.entry(path).or_insert(file.into());

@@ -11,7 +11,7 @@ use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::sql_model::SqlFile;
-use super::{Model, foreign, invalid, reader, sources, yaml};
+use super::{Model, drivers, invalid, reader, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
@@ -35,7 +35,6 @@ pub(super) struct Found {
     /// The files of each model, by their path without the extension.
     pub models: BTreeMap<PathBuf, ModelFiles>,
     pub sources: Vec<Source>,
-    /// How many resources of each type were skipped.
     skipped: BTreeMap<String, usize>,
 }
 
@@ -223,7 +222,7 @@ impl Reader<'_> {
         let reads_files = &|name: &str| {
             self.connectors
                 .driver(name, &self.renderer)
-                .is_ok_and(|driver| foreign::reads_files(&driver))
+                .is_ok_and(|driver| drivers::reads_files(&driver))
         };
         let snapshots_by_time = kind == Kind::KelpMesh;
         let context = Context { default_connector, is_source, snapshots_by_time, reads_files };

@@ -9,7 +9,7 @@ use super::discover::Reader;
 use super::folder::{FileKind, Folder, stem};
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
-use super::{Model, dotenv, foreign, invalid};
+use super::{Model, dotenv, drivers, invalid};
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Location, Result, Warning};
 
@@ -109,7 +109,6 @@ impl Files {
         Ok(files)
     }
 
-    /// Lists the names of all connectors that are declared or used, sorted.
     pub(crate) fn connector_names(&self) -> Vec<String> {
         let used = self.models.iter().flat_map(Model::connectors);
         let names = self.connectors.names().chain(used).chain([self.default_connector.as_str()]);
@@ -126,9 +125,8 @@ impl Files {
         self.connectors.driver(name, &self.renderer).ok()
     }
 
-    /// Whether queries on this connector can read files by their paths.
     pub(crate) fn reads_files(&self, name: &str) -> bool {
-        self.driver(name).is_some_and(|driver| foreign::reads_files(&driver))
+        self.driver(name).is_some_and(|driver| drivers::reads_files(&driver))
     }
 
     /// Lists the secrets that templates could put into SQL, which must be masked in all output.

@@ -36,7 +36,7 @@ impl Graph {
         default_schema: &dyn Fn(&str) -> Option<Identifier>,
     ) -> Result<Self> {
         let index = Index::new(files, default_schema)?;
-        let (mut parents, mut wishes, mut outside) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut parents, mut optional_edges, mut outside) = (Vec::new(), Vec::new(), Vec::new());
         for (own, model) in files.models.iter().enumerate() {
             let (mut read, mut others) = (BTreeSet::new(), Vec::new());
             for name in &model.refs {
@@ -52,13 +52,13 @@ impl Graph {
             for (script, connector) in model.scripts() {
                 let reads = files.renderer.reads(script, Some(model));
                 let others = index.models_in(&reads, connector, Some(own))?;
-                wishes.extend(others.into_iter().map(|other| (own, other)));
+                optional_edges.extend(others.into_iter().map(|other| (own, other)));
             }
             read.remove(&own);
             parents.push(Vec::from_iter(read));
         }
         // A test or a hook may read a downstream model, so it adds a dependency only if that makes no cycle.
-        for (own, other) in wishes {
+        for (own, other) in optional_edges {
             if !parents[own].contains(&other) && !reachable(&parents, [other]).contains(&own) {
                 parents[own].push(other);
             }

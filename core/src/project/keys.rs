@@ -8,7 +8,7 @@ const HARMLESS: &str = "type tags description display_name timeout time_zone ver
 
 /// These keys were added after the first release. A key that resembles one is only a warning, because projects that
 /// have such a key used to run and must still run.
-pub(super) const LATER: &str = "files columns on_bad_rows max_bad_rows";
+pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows";
 
 /// Returns the candidate that is closest to `name`, if any is close enough to suggest.
 pub(crate) fn nearest<'a>(name: &str, among: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
@@ -49,7 +49,7 @@ pub(super) fn check(entry: &Node, known: &str, warnings: &mut Vec<Warning>) -> R
     if is_among(key, known) {
         return Ok(true);
     }
-    let strict = known.split(' ').filter(|known| !is_among(known, LATER));
+    let strict = known.split(' ').filter(|known| !is_among(known, ADDED_LATER));
     if let Some(near) = near_miss(key, strict).filter(|near| !is_among(near, HARMLESS)) {
         let hint = format!("did you mean `{near}`?");
         return Err(entry.invalid(format!("unknown key `{key}`")).with_hint(hint));

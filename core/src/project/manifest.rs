@@ -5,7 +5,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::folder::Folder;
 use super::node::{Content, Node};
-use super::{foreign, keys, nearest, yaml};
+use super::{drivers, keys, nearest, yaml};
 use crate::template::Language;
 use crate::{Error, ErrorKind, Location, Result, Warning};
 
@@ -144,7 +144,7 @@ fn as_warehouse_override(mut block: Node, settings: &mut Node) -> Result<Node> {
     }
     let type_in =
         |node: &Node| node.get("warehouse").map_or(Ok(None), |w| w.read("type", Node::name));
-    let usual = type_in(settings)?.unwrap_or_else(|| foreign::IMPLICIT_CONNECTOR.to_owned());
+    let usual = type_in(settings)?.unwrap_or_else(|| drivers::IMPLICIT_CONNECTOR.to_owned());
     if type_in(&block)?.is_some_and(|own| !own.eq_ignore_ascii_case(&usual)) {
         settings.remove("warehouse");
     }

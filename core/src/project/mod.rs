@@ -9,16 +9,17 @@ mod columns;
 mod connectors;
 mod discover;
 mod dotenv;
+mod drivers;
 mod duration;
 mod files;
 mod fingerprint;
 mod folder;
-mod foreign;
 mod graph;
 mod keys;
 mod manifest;
 mod model;
 mod node;
+pub(crate) mod passwords;
 mod reader;
 mod refresh;
 mod select;
@@ -38,7 +39,7 @@ pub(crate) use self::keys::{near_miss, nearest};
 pub(crate) use self::manifest::find_root;
 pub(crate) use self::model::*;
 pub(crate) use self::reader::{FileFormat, FileReader, Spelling};
-pub(crate) use self::refresh::Rhythm;
+pub(crate) use self::refresh::Schedule;
 use crate::{Error, ErrorKind, Location};
 
 fn invalid(location: &Location, message: impl Into<String>) -> Error {

@@ -40,9 +40,7 @@ pub(crate) struct Model {
     pub retry: Retry,
     pub timeout: Option<Duration>,
     pub refresh: Refresh,
-    /// The columns that `verify` does not compare.
     pub verify_ignore: Vec<Identifier>,
-    /// Models named under `refs`.
     pub refs: Vec<String>,
     pub fingerprint: Fingerprint,
 }
@@ -362,7 +360,6 @@ pub(crate) enum GlobGroup {
 pub(crate) struct ModelTest {
     pub name: String,
     pub check: TestCheck,
-    /// Whether a failure is only a warning.
     pub warn: bool,
 }
 

@@ -92,7 +92,6 @@ impl Node {
         entries.iter().find(|entry| entry.key == key && !entry.is_null())
     }
 
-    /// Reads the value under `key`, if there is one.
     pub(super) fn read<T>(&self, key: &str, read: fn(&Self) -> Result<T>) -> Result<Option<T>> {
         self.get(key).map(read).transpose()
     }
@@ -135,7 +134,6 @@ impl Node {
         Ok(self)
     }
 
-    /// Returns a copy in which `rewrite` has been applied to every string, at any depth.
     pub(super) fn map_texts(
         &self,
         rewrite: &dyn Fn(&Self, &str) -> Result<String>,

@@ -30,7 +30,6 @@ pub(crate) enum FileFormat {
     Parquet,
 }
 
-/// How a model's files are read.
 #[derive(Clone, Debug)]
 pub(crate) struct FileReader {
     pub format: FileFormat,

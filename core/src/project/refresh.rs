@@ -17,8 +17,8 @@ pub(super) const KEYS: &str = "cron every full_cron time_zone disable ref_update
 
 #[derive(Clone, Debug)]
 pub(crate) struct Refresh {
-    pub usual: Option<Rhythm>,
-    pub full: Option<Rhythm>,
+    pub usual: Option<Schedule>,
+    pub full: Option<Schedule>,
     /// Whether the model also runs after each scheduled run of a model that it reads.
     pub follows: bool,
 }
@@ -30,12 +30,12 @@ impl Default for Refresh {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Rhythm {
+pub(crate) enum Schedule {
     Cron(Box<Cron>, TimeZone),
     Every(Duration),
 }
 
-impl Rhythm {
+impl Schedule {
     /// Returns the first scheduled time after `time`.
     pub(crate) fn after(&self, time: Timestamp) -> Option<Timestamp> {
         match self {
@@ -74,11 +74,15 @@ fn zone(node: &Node) -> Result<TimeZone> {
     })
 }
 
-fn period(node: &Node, length: Duration) -> Result<Rhythm> {
-    if length.is_zero() { Err(node.must_be("longer than zero")) } else { Ok(Rhythm::Every(length)) }
+fn period(node: &Node, length: Duration) -> Result<Schedule> {
+    if length.is_zero() {
+        Err(node.must_be("longer than zero"))
+    } else {
+        Ok(Schedule::Every(length))
+    }
 }
 
-fn cron(node: &Node, zone: &TimeZone) -> Result<Rhythm> {
+fn cron(node: &Node, zone: &TimeZone) -> Result<Schedule> {
     let text = node.name()?;
     if let Some(length) = text.strip_prefix("@every ").and_then(parse_duration) {
         return period(node, length);
@@ -92,9 +96,9 @@ fn cron(node: &Node, zone: &TimeZone) -> Result<Rhythm> {
         CronParser::builder().sloppy_ranges(true).fixed_time_rule(FixedTimeRule::NoWildcard);
     let cron = (parser.build().parse(&text))
         .map_err(|why| node.invalid(format!("{text:?} is not a cron expression: {why}")))?;
-    let rhythm = Rhythm::Cron(Box::new(cron), zone.clone());
-    match rhythm.after(Timestamp::UNIX_EPOCH) {
-        Some(_) => Ok(rhythm),
+    let schedule = Schedule::Cron(Box::new(cron), zone.clone());
+    match schedule.after(Timestamp::UNIX_EPOCH) {
+        Some(_) => Ok(schedule),
         None => Err(node.invalid(format!("{text:?} names a day that never comes"))),
     }
 }

@@ -94,7 +94,7 @@ impl<'a> Settings<'a> {
             let key = entry.key.as_str();
             if !is_among(key, known) && is_among(key, TOP) && !is_among(key, IGNORED) {
                 // Rill has its own `columns` under `output`, so finding it there is only a warning.
-                if is_among(key, keys::LATER) {
+                if is_among(key, keys::ADDED_LATER) {
                     let why = format!(
                         "`{key}` is ignored under `{}`; it belongs at the top of the model",
                         block.key
@@ -152,7 +152,6 @@ impl<'a> Settings<'a> {
         self.entries.get(name)
     }
 
-    /// Takes a setting as it was written.
     pub(super) fn take_written(&mut self, name: &str) -> Option<Node> {
         self.entries.remove(name)
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::keys::{LATER, is_among, near_miss};
+use super::keys::{ADDED_LATER, is_among, near_miss};
 use super::node::{Content, Node};
 use super::settings::HEADER;
 use super::yaml;
@@ -62,8 +62,9 @@ impl SqlFile {
 fn header_key(written: &str) -> Option<String> {
     let key = written.to_lowercase();
     let is_no_plain_word = key.contains('_') || key.starts_with("materiali");
-    let settings =
-        HEADER.split(' ').filter(|key| !is_among(key, ONLY_IN_CONFIG) && !is_among(key, LATER));
+    let settings = HEADER
+        .split(' ')
+        .filter(|key| !is_among(key, ONLY_IN_CONFIG) && !is_among(key, ADDED_LATER));
     (near_miss(&key, settings).is_some() && (key == written || is_no_plain_word)).then_some(key)
 }
 

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use serde::Serialize;
-use timetable::{Anchors, Due, Timetable};
+use timetable::{Due, LastRuns, Timetable};
 use world::RealWorld;
 
 use crate::{Error, Event, OpenOptions, Project, Result, RunReport};
@@ -50,19 +50,18 @@ trait World {
     fn open(&mut self) -> Result<Project>;
     /// Returns, by model name, when each model last succeeded and when it was last built in full. A model whose ledger
     /// is slow to answer is left out, and is returned by a later call.
-    fn recall(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, Anchors>;
+    fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns>;
     /// Starts a run, and does not wait for it.
     fn start(&mut self, project: &Arc<Project>, due: Due);
     /// The models that a run has yet to finish.
     fn busy(&self) -> &HashSet<String>;
     /// Whether no run is going and no ledger is being read.
     fn is_idle(&self) -> bool;
-    fn tell(&mut self, event: ScheduleEvent);
+    fn emit(&mut self, event: ScheduleEvent);
 }
 
-/// Runs the models of the project in `dir` whenever their `refresh` says, each time with the models
-/// that read them, until [`OpenOptions::interrupt`] is raised. It reads edited files as it goes,
-/// and holds no connection between runs.
+/// Runs the models of the project in `dir` whenever their `refresh` says, each time with the models that read them,
+/// until [`OpenOptions::interrupt`] is raised. It reads edited files as it goes, and holds no connection between runs.
 ///
 /// It fails only if the project cannot be opened at the start.
 pub fn run_on_schedule(
@@ -71,10 +70,10 @@ pub fn run_on_schedule(
     observer: impl FnMut(&ScheduleEvent),
 ) -> Result<()> {
     let dir = dir.as_ref();
-    std::thread::scope(|scope| follow(&mut RealWorld::new(scope, dir, options, observer)))
+    std::thread::scope(|scope| run_loop(&mut RealWorld::new(scope, dir, options, observer)))
 }
 
-fn follow(world: &mut impl World) -> Result<()> {
+fn run_loop(world: &mut impl World) -> Result<()> {
     let (mut project, mut timetable) = (Arc::new(world.open()?), Timetable::default());
     let (mut announced, mut fault, mut reread) = (None, None, REREAD);
     loop {
@@ -92,7 +91,7 @@ fn follow(world: &mut impl World) -> Result<()> {
         let is_idle = world.is_idle() && !left.is_zero();
         if is_idle && announced.replace(next.clone()).as_ref() != Some(&next) {
             let (at, models) = next.map(|(at, models)| (format!("{at:.0}"), models)).unzip();
-            world.tell(ScheduleEvent::Idle { at, models: models.unwrap_or_default() });
+            world.emit(ScheduleEvent::Idle { at, models: models.unwrap_or_default() });
         }
         if !world.wait(left.min(reread))? {
             return Ok(());
@@ -102,10 +101,10 @@ fn follow(world: &mut impl World) -> Result<()> {
         match world.open() {
             Ok(edited) => {
                 project = Arc::new(edited);
-                fault.take().inspect(|_| world.tell(ScheduleEvent::ProjectMended));
+                fault.take().inspect(|_| world.emit(ScheduleEvent::ProjectMended));
             }
             Err(error) if fault.replace(error.to_string()) == Some(error.to_string()) => {}
-            Err(error) => world.tell(ScheduleEvent::ProjectInvalid { error }),
+            Err(error) => world.emit(ScheduleEvent::ProjectInvalid { error }),
         }
         reread = REREAD.max(began.elapsed() * 20);
     }
@@ -116,12 +115,13 @@ fn enter_new_models(world: &mut impl World, project: &Arc<Project>, timetable: &
     let models = &project.files.models;
     let is_new = |index: &usize| {
         let (name, refresh) = (&models[*index].name, &models[*index].refresh);
-        (refresh.usual.is_some() || refresh.full.is_some()) && !timetable.anchors.contains_key(name)
+        (refresh.usual.is_some() || refresh.full.is_some())
+            && !timetable.last_runs.contains_key(name)
     };
     let new: Vec<_> = (0..models.len()).filter(is_new).collect();
-    for (name, mut anchors) in world.recall(project, &new) {
+    for (name, mut last_runs) in world.history(project, &new) {
         // A full refresh is expensive, so we do not start one merely because the time of the last is unknown.
-        anchors.full.get_or_insert(world.now());
-        timetable.anchors.entry(name).or_insert(anchors);
+        last_runs.full.get_or_insert(world.now());
+        timetable.last_runs.entry(name).or_insert(last_runs);
     }
 }

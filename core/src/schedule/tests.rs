@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tempfile::TempDir;
 
-use super::timetable::{Anchors, Due};
-use super::{ScheduleEvent, World, follow};
+use super::timetable::{Due, LastRuns};
+use super::{ScheduleEvent, World, run_loop};
 use crate::{OpenOptions, Project, Result};
 
 struct Fake {
@@ -18,9 +18,8 @@ struct Fake {
     /// How long each model takes, if not seven seconds.
     takes: HashMap<&'static str, Duration>,
     busy: HashSet<String>,
-    /// When each busy model ends.
     ends: HashMap<String, Timestamp>,
-    history: HashMap<&'static str, Anchors>,
+    history: HashMap<&'static str, LastRuns>,
     /// Files to write, each once its time has come.
     edits: Vec<(Timestamp, &'static str, &'static str)>,
     /// Each run is logged as `01-31 10:00 a b!`, where `!` marks a full refresh.
@@ -34,7 +33,7 @@ fn at(time: &str) -> Timestamp {
 impl Fake {
     /// Every model has just run when the clock starts.
     fn new(from: &str, to: &str, models: &[(&'static str, &str)]) -> Self {
-        let ran = Anchors { usual: Some(at(from)), full: Some(at(from)) };
+        let ran = LastRuns { usual: Some(at(from)), full: Some(at(from)) };
         let fake = Self {
             folder: TempDir::new().unwrap(),
             now: at(from),
@@ -58,7 +57,7 @@ impl Fake {
     }
 
     fn runs(mut self) -> Vec<String> {
-        follow(&mut self).unwrap();
+        run_loop(&mut self).unwrap();
         self.log
     }
 }
@@ -86,7 +85,7 @@ impl World for Fake {
         Project::open(self.folder.path(), OpenOptions::default())
     }
 
-    fn recall(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, Anchors> {
+    fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns> {
         let names = models.iter().map(|index| project.files.models[*index].name.as_str());
         names
             .map(|name| (name.into(), self.history.get(name).copied().unwrap_or_default()))
@@ -112,7 +111,7 @@ impl World for Fake {
         self.busy.is_empty()
     }
 
-    fn tell(&mut self, event: ScheduleEvent) {
+    fn emit(&mut self, event: ScheduleEvent) {
         match event {
             ScheduleEvent::ProjectInvalid { .. } => self.log.push("invalid".to_owned()),
             ScheduleEvent::ProjectMended => self.log.push("mended".to_owned()),
@@ -232,7 +231,7 @@ fn a_schedule_that_cannot_be_kept_is_refused() {
     ] {
         let mut fake =
             Fake::new("01-05 10:00", "01-05 10:00", &[("a", &format!("refresh: {keys}"))]);
-        let error = follow(&mut fake).unwrap_err().to_string();
+        let error = run_loop(&mut fake).unwrap_err().to_string();
         assert!(error.contains(cause) && error.contains("a.yaml"), "{error}");
     }
 }

@@ -4,23 +4,22 @@ use std::collections::{HashMap, HashSet};
 
 use jiff::Timestamp;
 
-use crate::project::{Graph, Model, Rhythm};
+use crate::project::{Graph, Model, Schedule};
 
 /// The times from which a model's next normal run and next full refresh are counted. With no time, it is due at once.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Anchors {
+pub(super) struct LastRuns {
     pub usual: Option<Timestamp>,
     pub full: Option<Timestamp>,
 }
 
 #[derive(Default)]
 pub(super) struct Timetable {
-    pub anchors: HashMap<String, Anchors>,
+    pub last_runs: HashMap<String, LastRuns>,
     /// For each model, the parents whose runs it must still follow, because it was busy when they started.
     behind: HashMap<String, HashSet<String>>,
 }
 
-/// A run that is due.
 #[derive(Default)]
 pub(super) struct Due {
     /// The models that are due and the dependants that follow them, in dependency order.
@@ -28,17 +27,17 @@ pub(super) struct Due {
     pub rebuilt: Vec<String>,
 }
 
-fn next(rhythm: Option<&Rhythm>, anchor: Option<Timestamp>) -> Option<Timestamp> {
-    let rhythm = rhythm?;
-    anchor.map_or(Some(Timestamp::MIN), |anchor| rhythm.after(anchor))
+fn next(schedule: Option<&Schedule>, last_run: Option<Timestamp>) -> Option<Timestamp> {
+    let schedule = schedule?;
+    last_run.map_or(Some(Timestamp::MIN), |last_run| schedule.after(last_run))
 }
 
-/// Whether a run is due, in which case `anchor` is moved forward. Any number of missed times make just one run.
-fn take(rhythm: Option<&Rhythm>, anchor: &mut Option<Timestamp>, now: Timestamp) -> bool {
-    let Some(due) = next(rhythm, *anchor).filter(|due| *due <= now) else { return false };
+/// Whether a run is due, in which case `last_run` is moved forward. Any number of missed times make just one run.
+fn take(schedule: Option<&Schedule>, last_run: &mut Option<Timestamp>, now: Timestamp) -> bool {
+    let Some(due) = next(schedule, *last_run).filter(|due| *due <= now) else { return false };
     // We count from the time that was due, not from now, so that the times of `every` do not slip later and later.
-    let on_time = anchor.is_some() && next(rhythm, Some(due)).is_some_and(|after| after > now);
-    *anchor = Some(if on_time { due } else { now });
+    let on_time = last_run.is_some() && next(schedule, Some(due)).is_some_and(|after| after > now);
+    *last_run = Some(if on_time { due } else { now });
     true
 }
 
@@ -50,9 +49,9 @@ impl Timetable {
         busy: &HashSet<String>,
     ) -> Option<(Timestamp, Vec<String>)> {
         let times = models.iter().filter(|model| !busy.contains(&model.name)).filter_map(|model| {
-            let (anchors, refresh) = (self.anchors.get(&model.name)?, &model.refresh);
-            let usual = next(refresh.usual.as_ref(), anchors.usual);
-            Some((usual.into_iter().chain(next(refresh.full.as_ref(), anchors.full)).min()?, model))
+            let (last, refresh) = (self.last_runs.get(&model.name)?, &model.refresh);
+            let usual = next(refresh.usual.as_ref(), last.usual);
+            Some((usual.into_iter().chain(next(refresh.full.as_ref(), last.full)).min()?, model))
         });
         let times: Vec<_> = times.collect();
         let first = times.iter().map(|(time, _)| *time).min()?;
@@ -79,9 +78,9 @@ impl Timetable {
             }
             let followed = behind.extract_if(|parent| !busy.contains(parent)).count();
             let mut runs = refresh.follows && followed > 0;
-            if let Some(anchors) = self.anchors.get_mut(name) {
-                runs |= take(refresh.usual.as_ref(), &mut anchors.usual, now);
-                if take(refresh.full.as_ref(), &mut anchors.full, now) {
+            if let Some(last_runs) = self.last_runs.get_mut(name) {
+                runs |= take(refresh.usual.as_ref(), &mut last_runs.usual, now);
+                if take(refresh.full.as_ref(), &mut last_runs.full, now) {
                     due.rebuilt.push(name.clone());
                     runs = true;
                 }

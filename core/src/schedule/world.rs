@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::timetable::{Anchors, Due};
+use super::timetable::{Due, LastRuns};
 use super::{ScheduleEvent, World};
 use crate::host::LONG_WAIT;
 use crate::inspect::Look;
@@ -26,7 +26,7 @@ pub(super) struct RealWorld<'s, 'e, F> {
     runs: Vec<ScopedJoinHandle<'s, Result<RunReport>>>,
     busy: HashSet<String>,
     /// The ledger reads that are in progress, by connector. Each sends the times of its models' last runs, by name.
-    recalls: HashMap<String, Receiver<HashMap<String, Anchors>>>,
+    ledger_reads: HashMap<String, Receiver<HashMap<String, LastRuns>>>,
 }
 
 impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
@@ -36,15 +36,15 @@ impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
         options: &'s OpenOptions,
         observer: F,
     ) -> Self {
-        let (runs, busy, recalls) = Default::default();
-        Self { scope, dir, options, observer, events: channel(), runs, busy, recalls }
+        let (runs, busy, ledger_reads) = Default::default();
+        Self { scope, dir, options, observer, events: channel(), runs, busy, ledger_reads }
     }
 
     fn pass_on(&mut self, event: Event) {
         if let Event::ModelFinished(report) = &event {
             self.busy.remove(&report.model);
         }
-        self.tell(ScheduleEvent::Run(event));
+        self.emit(ScheduleEvent::Run(event));
     }
 
     /// Reports the runs that have ended, and says whether there were any.
@@ -56,7 +56,7 @@ impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
         let any = !ended.is_empty();
         for run in ended {
             let report = run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
-            self.tell(ScheduleEvent::RunFinished(report));
+            self.emit(ScheduleEvent::RunFinished(report));
         }
         Ok(any)
     }
@@ -87,23 +87,23 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
         Project::open(self.dir, self.options.clone())
     }
 
-    fn recall(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, Anchors> {
+    fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns> {
         let mut unasked = BTreeMap::<_, Vec<_>>::new();
         for index in models {
             unasked.entry(&project.files.models[*index].output).or_default().push(*index);
         }
-        unasked.retain(|connector, _| !self.recalls.contains_key(*connector));
+        unasked.retain(|connector, _| !self.ledger_reads.contains_key(*connector));
         let patience = if unasked.is_empty() { Duration::ZERO } else { LONG_WAIT };
         for (connector, models) in unasked {
             let (project, (answer, answered)) = (project.clone(), channel());
-            self.scope.spawn(move || answer.send(anchors(&project, &models)));
-            self.recalls.insert(connector.clone(), answered);
+            self.scope.spawn(move || answer.send(last_runs(&project, &models)));
+            self.ledger_reads.insert(connector.clone(), answered);
         }
         // We wait so that models that are due together run together, but only briefly, in case a ledger hangs.
         let (deadline, mut found) = (Instant::now() + patience, HashMap::new());
-        self.recalls.retain(|_, answered| {
+        self.ledger_reads.retain(|_, answered| {
             let answer = answered.recv_timeout(deadline.saturating_duration_since(Instant::now()));
-            answer.map(|anchors| found.extend(anchors)).is_err()
+            answer.map(|last_runs| found.extend(last_runs)).is_err()
         });
         found
     }
@@ -123,35 +123,35 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
     }
 
     fn is_idle(&self) -> bool {
-        self.runs.is_empty() && self.recalls.is_empty()
+        self.runs.is_empty() && self.ledger_reads.is_empty()
     }
 
-    fn tell(&mut self, event: ScheduleEvent) {
+    fn emit(&mut self, event: ScheduleEvent) {
         (self.observer)(&event);
     }
 }
 
-fn anchors(project: &Project, models: &[usize]) -> HashMap<String, Anchors> {
+fn last_runs(project: &Project, models: &[usize]) -> HashMap<String, LastRuns> {
     use RunKind::{First, Full, Incremental, View};
     let look = Look::at(project, models);
-    let recall = |index: &usize| {
+    let read = |index: &usize| {
         let model = &project.files.models[*index];
-        let anchors = look.with(|links| {
+        let last_runs = look.with(|links| {
             let (place, link) = (project.place(model)?, links.get(&model.output)?);
             if !place.ledger.exists(link)? {
-                return Ok(Anchors::default());
+                return Ok(LastRuns::default());
             }
             let mut last = |kinds: &[RunKind]| {
                 let entry = place.ledger.last_success(link, &place.key, kinds)?;
                 Ok::<_, Error>(entry.and_then(|entry| entry.started_at.parse().ok()))
             };
-            Ok(Anchors {
+            Ok(LastRuns {
                 usual: last(&[First, Full, Incremental, View])?,
                 full: last(&[First, Full, View])?,
             })
         });
         // If the ledger cannot be reached, the model is due at once, and its run reports the error.
-        (model.name.clone(), anchors.unwrap_or_default())
+        (model.name.clone(), last_runs.unwrap_or_default())
     };
-    models.iter().map(recall).collect()
+    models.iter().map(read).collect()
 }

@@ -1,5 +1,4 @@
-//! Implements the proleptic Gregorian calendar, because date libraries do not cover all the years that warehouses
-//! allow.
+//! Implements the proleptic Gregorian calendar, since date libraries lack some of the years that warehouses allow.
 
 pub(super) const SECOND: i128 = 1_000_000_000;
 pub(super) const DAY: i128 = 86_400 * SECOND;

@@ -11,8 +11,8 @@ use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard};
 use alluvia_abi::Value;
 use pieces::Known;
 use regex_lite::Regex;
-pub(crate) use written::{is_address, passwords_in};
 
+use crate::project::passwords::compiled;
 use crate::{Error, Row};
 
 const LONGEST_WORD: usize = 12;
@@ -30,10 +30,6 @@ static SUSPECT: LazyLock<Vec<Regex>> = LazyLock::new(|| {
 static QUOTED: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     compiled([r#"(near "')(?s:.*?)("(?:\n|$| \(line))"#, r"(?m)^(LINE \d+: ).*(?:'|\.\.\.).*()"])
 });
-
-fn compiled<const N: usize>(patterns: [&str; N]) -> Vec<Regex> {
-    patterns.into_iter().map(|pattern| Regex::new(pattern).expect("the pattern is valid")).collect()
-}
 
 /// Clones share what they know.
 #[derive(Clone, Default)]

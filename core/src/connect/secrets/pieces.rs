@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::written::{is_address, passwords_in};
+use crate::project::passwords::{is_address, passwords_in};
 use crate::template::looks_secret;
 
 /// Shorter values would be found all over any message, which would give them away.

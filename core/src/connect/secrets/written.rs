@@ -6,22 +6,13 @@ use std::sync::LazyLock;
 use alluvia_abi::{SpanKind, Syntax};
 use regex_lite::Regex;
 
-use super::compiled;
+use crate::project::passwords::{captured, compiled};
 
 /// How the names of credentials end.
 const NAMES: &str = "password|passwd|passphrase|pwd|secret|token|credentials?|connection_string|\
                      key_id|(?:api|access|secret|account|private|encryption|master)_?key";
 /// Enough of the code before a string to hold a name and the word before that.
 const LEAD: usize = 100;
-
-/// A password in a value that is known to be secret.
-static INNER: LazyLock<Vec<Regex>> = LazyLock::new(|| {
-    compiled([
-        r"^(?:[\w+]+://)?[^:/@\s]*:(\S+)@",
-        r"(?i)(?:password|pwd|token|secret|key)\s*=\s*'((?:[^'\\]|\\.)*)'",
-        r"(?i)(?:password|pwd|token|secret|key|sig)\s*=\s*([^\s'&;]+)",
-    ])
-});
 
 /// A password in any text. A pattern such as `%token=%` is none.
 static IN_ADDRESS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
@@ -51,21 +42,6 @@ static IN_SECRET: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\bcreate\s[a-z\s]*\bsecret\b[^(]*\(").expect("the pattern is valid")
 });
 
-static ADDRESS: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r"://|^[^:/@\s]*:\S+@[\w.-]+/|^\w+\s*=\s*[^=\s].*[\s;]\w+\s*=";
-    Regex::new(pattern).expect("the pattern is valid")
-});
-
-/// Whether a value is a URL or a list of `key=value`, of which only a part is a password.
-pub(crate) fn is_address(value: &str) -> bool {
-    ADDRESS.is_match(value)
-}
-
-/// The places of the passwords inside a connector's value.
-pub(crate) fn passwords_in(value: &str) -> Vec<Range<usize>> {
-    captured(&INNER, value)
-}
-
 /// The places of the passwords in the addresses that a text mentions.
 pub(super) fn in_addresses(text: &str) -> Vec<Range<usize>> {
     // Most texts are short strings of a query, which need no search.
@@ -77,11 +53,6 @@ pub(super) fn in_addresses(text: &str) -> Vec<Range<usize>> {
     } else {
         Vec::new()
     }
-}
-
-fn captured(patterns: &[Regex], text: &str) -> Vec<Range<usize>> {
-    let captures = patterns.iter().flat_map(|pattern| pattern.captures_iter(text));
-    captures.filter_map(|found| Some(found.get(1)?.range())).collect()
 }
 
 /// The places of the credentials that SQL has in its strings and comments.

@@ -19,8 +19,9 @@ impl Ledger {
         models: &[(String, String)],
     ) -> Step {
         let process = std::process::id().to_string();
-        let birth = birth(&process).map(|ticks| format!("/{ticks}")).unwrap_or_default();
-        let holder = format!("process {process}{birth} on {}", machine());
+        let start_ticks =
+            start_ticks(&process).map(|ticks| format!("/{ticks}")).unwrap_or_default();
+        let holder = format!("process {process}{start_ticks} on {}", machine());
         let row = |(target, model): &(String, String)| {
             let [target, run_id, model, holder] = [target, run_id, model, &holder].map(Value::from);
             vec![target, run_id, model, Value::Timestamp(started), holder]
@@ -72,12 +73,12 @@ fn machine() -> String {
 /// Whether the holder's process is still running. This is known only on the same machine, and only with `/proc`.
 fn is_alive(holder: &str) -> Option<bool> {
     let (process, on) = holder.strip_prefix("process ")?.split_once(" on ")?;
-    let (process, born) = process.split_once('/').filter(|_| on == machine())?;
-    Some(birth(process).is_some_and(|birth| birth == born))
+    let (process, recorded) = process.split_once('/').filter(|_| on == machine())?;
+    Some(start_ticks(process).is_some_and(|start_ticks| start_ticks == recorded))
 }
 
 /// Returns a running process's start time in ticks since boot, which tells it from a later process with the same id.
-fn birth(process: &str) -> Option<String> {
+fn start_ticks(process: &str) -> Option<String> {
     let stat = std::fs::read_to_string(format!("/proc/{}/stat", process.parse::<u32>().ok()?));
     let stat = stat.ok()?;
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');

@@ -16,7 +16,6 @@ use tempfile::TempDir;
 use super::*;
 use crate::Result;
 
-/// A project on disk, and how it is loaded.
 struct Project {
     folder: TempDir,
     options: LoadOptions,

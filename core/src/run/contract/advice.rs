@@ -2,7 +2,7 @@
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 
-use super::rule::{Misfit, Rule};
+use super::rule::{Mismatch, Rule};
 use super::{number, time};
 use crate::project::Spelling;
 
@@ -28,7 +28,7 @@ pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> Strin
     let text = value.to_string();
     let is_number =
         rule.ty.is_exact_number() || matches!(rule.ty, SqlType::Float32 | SqlType::Float64);
-    let is_moment =
+    let is_datetime =
         matches!(rule.ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_));
     let in_file = in_file && matches!(value, Value::Text(_));
     if in_file && stands_for_null(&text) {
@@ -40,7 +40,9 @@ pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> Strin
     }
     let spelling = match () {
         () if is_number && in_file => separators(&text, &rule.spelling),
-        () if is_moment && time::moment(text.trim(), None).is_none() => formats(rule, text.trim()),
+        () if is_datetime && time::datetime(text.trim(), None).is_none() => {
+            formats(rule, text.trim())
+        }
         () => None,
     };
     spelling.unwrap_or_else(|| match wider(rule, value) {
@@ -149,17 +151,16 @@ fn choices(readings: Vec<(String, String)>) -> Option<String> {
 }
 
 /// Explains why a value is bad, for an error message and for the table of rejects.
-pub(in crate::run) fn cause(rule: &Rule, value: &Value, misfit: Misfit) -> String {
+pub(in crate::run) fn cause(rule: &Rule, value: &Value, mismatch: Mismatch) -> String {
     let (shown, ty) = (excerpt(&value.to_string()), &rule.ty);
     let origin = if rule.declared { "" } else { ", the column's type in the table" };
-    match misfit {
-        Misfit::Unreadable => format!("{shown} cannot be read as {ty}{origin}"),
-        Misfit::WouldChange => format!("{shown} would be changed by {ty}{origin}"),
-        Misfit::Ambiguous => format!("the point in {shown} may mark decimals or thousands"),
+    match mismatch {
+        Mismatch::Unreadable => format!("{shown} cannot be read as {ty}{origin}"),
+        Mismatch::WouldChange => format!("{shown} would be changed by {ty}{origin}"),
+        Mismatch::Ambiguous => format!("the point in {shown} may mark decimals or thousands"),
     }
 }
 
-/// The start of a text, in quotes.
 pub(in crate::run) fn excerpt(text: &str) -> String {
     let start: String = text.chars().take(80).collect();
     format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })

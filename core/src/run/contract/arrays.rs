@@ -25,7 +25,6 @@ pub(super) fn broken(why: impl ToString) -> alluvia_abi::Error {
     alluvia_abi::Error::new(alluvia_abi::ErrorKind::Internal, why.to_string())
 }
 
-/// Groups rows into batches of bounded size.
 pub(in crate::run) fn batches(
     columns: Vec<Column>,
     mut rows: impl Iterator<Item = Result<Vec<Value>>> + Send + 'static,

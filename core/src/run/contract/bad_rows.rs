@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use alluvia_abi::Value;
 
 use super::advice::{advice, cause};
-use super::rule::{Misfit, Rule};
+use super::rule::{Mismatch, Rule};
 use crate::project::{Model, OnBadRows};
 use crate::sync::locked;
 use crate::{Error, ErrorKind, Result};
@@ -23,14 +23,14 @@ pub(in crate::run) struct BadRow {
 }
 
 impl BadRow {
-    pub(in crate::run) fn misfit(
+    pub(in crate::run) fn mismatch(
         rule: &Rule,
         value: &Value,
-        misfit: Misfit,
+        mismatch: Mismatch,
         in_file: bool,
     ) -> Self {
-        let (cause, hint) = (cause(rule, value, misfit), advice(rule, value, in_file));
-        let outgrows_column = !rule.declared && misfit == Misfit::WouldChange;
+        let (cause, hint) = (cause(rule, value, mismatch), advice(rule, value, in_file));
+        let outgrows_column = !rule.declared && mismatch == Mismatch::WouldChange;
         Self {
             column: Some(rule.name.to_string()),
             cause,

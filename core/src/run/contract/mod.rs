@@ -4,8 +4,8 @@ mod advice;
 mod arrays;
 mod bad_rows;
 mod number;
-mod points;
 mod rule;
+mod separators;
 mod stage;
 mod time;
 
@@ -15,8 +15,8 @@ pub(super) use self::advice::{advice, excerpt, spelling_advice, stands_for_null}
 pub(super) use self::arrays::batches;
 pub(super) use self::bad_rows::{BadRow, BadRows};
 pub(super) use self::number::{is_ambiguous, is_code, plain as plain_number};
-pub(super) use self::points::Points;
-pub(super) use self::rule::{Misfit, Rule, has_rule};
+pub(super) use self::rule::{Mismatch, Rule, has_rule};
+pub(super) use self::separators::Separators;
 use super::attempts::Task;
 use crate::plan::batch::{find, quoted};
 use crate::project::{DeclaredColumn, Model, OnSchemaChange, Spelling};
@@ -103,12 +103,12 @@ fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<
 
 /// Fails if a cursor's declared type sorts differently from its type in the source, which applies the watermark.
 fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Result<()> {
-    let is_moment = |ty: &SqlType| {
+    let is_datetime = |ty: &SqlType| {
         matches!(ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
     };
     let sorts_alike = *given == declared.ty
         || (given.is_exact_number() && declared.ty.is_exact_number())
-        || (is_moment(given) && is_moment(&declared.ty));
+        || (is_datetime(given) && is_datetime(&declared.ty));
     if sorts_alike || !model.cursor().is_some_and(|cursor| cursor.column.matches(&declared.name)) {
         return Ok(());
     }

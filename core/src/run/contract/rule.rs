@@ -21,14 +21,14 @@ pub(in crate::run) struct Rule {
 
 /// Why a value cannot be converted to a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::run) enum Misfit {
+pub(in crate::run) enum Mismatch {
     Unreadable,
     WouldChange,
     /// The value has a point that may be a thousands separator.
     Ambiguous,
 }
 
-use Misfit::{Unreadable, WouldChange};
+use Mismatch::{Unreadable, WouldChange};
 
 impl Rule {
     pub(in crate::run) fn declared(column: &DeclaredColumn, spelling: &Spelling) -> Self {
@@ -46,7 +46,7 @@ impl Rule {
         Column::new(&self.name, self.ty.clone())
     }
 
-    pub(in crate::run) fn apply(&self, value: &Value) -> Result<Value, Misfit> {
+    pub(in crate::run) fn apply(&self, value: &Value) -> Result<Value, Mismatch> {
         match (&self.ty, value) {
             (_, Value::Null) => Ok(Value::Null),
             (SqlType::Text, Value::Text(_)) => Ok(value.clone()),
@@ -70,7 +70,7 @@ impl Rule {
             (SqlType::Float32 | SqlType::Float64, _) => self.float(value),
             (ty, _) if ty.is_exact_number() => self.exact(value),
             (SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_), _) => {
-                self.moment(value)
+                self.datetime(value)
             }
             (SqlType::Time(unit), _) => self.time(value, *unit),
             (SqlType::Uuid, Value::Uuid(_)) | (SqlType::Bytes, Value::Bytes(_)) => {
@@ -83,7 +83,7 @@ impl Rule {
         }
     }
 
-    fn boolean(&self, value: &Value) -> Result<Value, Misfit> {
+    fn boolean(&self, value: &Value) -> Result<Value, Mismatch> {
         match value.to_string().trim().to_lowercase().as_str() {
             "true" => Ok(Value::Boolean(true)),
             "false" => Ok(Value::Boolean(false)),
@@ -94,7 +94,7 @@ impl Rule {
     }
 
     /// Returns a number's plain digits. For a float these are the shortest decimal that parses back to it.
-    fn digits(&self, value: &Value) -> Result<String, Misfit> {
+    fn digits(&self, value: &Value) -> Result<String, Mismatch> {
         match value {
             Value::Text(text) => {
                 let digits = number::plain(text.trim(), &self.spelling).ok_or(Unreadable)?;
@@ -111,7 +111,7 @@ impl Rule {
         }
     }
 
-    fn exact(&self, value: &Value) -> Result<Value, Misfit> {
+    fn exact(&self, value: &Value) -> Result<Value, Mismatch> {
         if self.ty == SqlType::Numeric && !value.is_finite() && value.as_instant().is_none() {
             return Ok(Value::Decimal(value.to_string()));
         }
@@ -131,7 +131,7 @@ impl Rule {
         whole.map(Value::Integer).ok_or(WouldChange)
     }
 
-    fn float(&self, value: &Value) -> Result<Value, Misfit> {
+    fn float(&self, value: &Value) -> Result<Value, Mismatch> {
         let digits = self.digits(value);
         let text = digits.clone().unwrap_or_else(|_| value.to_string().trim().to_owned());
         let (float, printed) = match self.ty {
@@ -144,11 +144,11 @@ impl Rule {
             Ok(_) => Err(WouldChange),
             // NaN and the infinities have no digits.
             Err(_) if !text.contains(|c: char| c.is_ascii_digit()) => Ok(float),
-            Err(misfit) => Err(misfit),
+            Err(mismatch) => Err(mismatch),
         }
     }
 
-    fn moment(&self, value: &Value) -> Result<Value, Misfit> {
+    fn datetime(&self, value: &Value) -> Result<Value, Mismatch> {
         let Spelling { date_format, timestamp_format, .. } = &self.spelling;
         let format = match self.ty {
             SqlType::Date => date_format.as_deref(),
@@ -156,7 +156,7 @@ impl Rule {
         };
         let read = match value {
             Value::Text(_) | Value::Integer(_) | Value::Decimal(_) => {
-                time::moment(value.to_string().trim(), format).ok_or(Unreadable)?
+                time::datetime(value.to_string().trim(), format).ok_or(Unreadable)?
             }
             _ => value.clone(),
         };
@@ -184,7 +184,7 @@ impl Rule {
         }
     }
 
-    fn time(&self, value: &Value, unit: TimeUnit) -> Result<Value, Misfit> {
+    fn time(&self, value: &Value, unit: TimeUnit) -> Result<Value, Mismatch> {
         let format = self.spelling.timestamp_format.as_deref().filter(|_| self.declared);
         let read = match value {
             Value::Text(text) => time::time_of_day(text.trim(), format).ok_or(Unreadable)?,
@@ -198,7 +198,6 @@ impl Rule {
     }
 }
 
-/// Whether a [`Rule`] can convert values to this type.
 pub(in crate::run) fn has_rule(ty: &SqlType) -> bool {
     !ty.is_nested() && !matches!(ty, SqlType::TimeTz | SqlType::Interval | SqlType::Other(_))
 }
@@ -207,7 +206,11 @@ pub(in crate::run) fn has_rule(ty: &SqlType) -> bool {
 mod tests {
     use super::*;
 
-    fn apply(ty: SqlType, format: Option<&str>, value: impl Into<Value>) -> Result<String, Misfit> {
+    fn apply(
+        ty: SqlType,
+        format: Option<&str>,
+        value: impl Into<Value>,
+    ) -> Result<String, Mismatch> {
         let column = DeclaredColumn { name: "c".into(), ty, format: format.map(Into::into) };
         let rule = Rule::declared(&column, &Spelling::default());
         rule.apply(&value.into()).map(|value| value.to_string())

@@ -183,10 +183,12 @@ impl Task<'_> {
             for (value, rule) in row[1..].iter_mut().zip(&rules) {
                 match rule.apply(value) {
                     Ok(converted) => *value = converted,
-                    Err(misfit) => {
+                    Err(mismatch) => {
                         let text = row_text(whole.clone().zip(rest));
-                        return bad
-                            .add(BadRow { text, ..BadRow::misfit(rule, value, misfit, false) });
+                        return bad.add(BadRow {
+                            text,
+                            ..BadRow::mismatch(rule, value, mismatch, false)
+                        });
                     }
                 }
             }
@@ -256,12 +258,13 @@ impl Contract {
                 let value = cell(at, row)?;
                 match rule.apply(&value) {
                     Ok(converted) => values[row] = converted,
-                    Err(misfit) => {
+                    Err(mismatch) => {
                         let whole =
                             (0..self.given.len()).map(|at| Ok((&self.given[at].0, cell(at, row)?)));
                         let text =
                             row_text(whole.collect::<alluvia_abi::Result<Vec<_>>>()?.into_iter());
-                        let found = BadRow { text, ..BadRow::misfit(rule, &value, misfit, false) };
+                        let found =
+                            BadRow { text, ..BadRow::mismatch(rule, &value, mismatch, false) };
                         bad.add(found).map_err(broken)?;
                         *is_good = false;
                     }

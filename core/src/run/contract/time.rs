@@ -18,7 +18,7 @@ const UNAMBIGUOUS: [&str; 7] = [
 ];
 
 /// Parses a date or a timestamp. The result has a time zone if the text has one.
-pub(super) fn moment(text: &str, format: Option<&str>) -> Option<Value> {
+pub(super) fn datetime(text: &str, format: Option<&str>) -> Option<Value> {
     // We refuse leap seconds, which `jiff` would silently turn into the second before.
     if text.contains(":59:60") {
         return None;

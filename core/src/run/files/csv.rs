@@ -4,7 +4,7 @@ use alluvia_abi::{SqlType, Value};
 use serde_json::{Map, Value as Json, json};
 
 use super::quoting::{Dialect, is_break};
-use super::records::{Known, Record, Records};
+use super::records::{Expected, Record, Records};
 use super::separator;
 use super::sheet::{Line, Sheet};
 use super::source::{NEVER, Source, each_row, text};
@@ -27,7 +27,7 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
         lines.by_ref().take(skipped.saturating_add(SAMPLE)).collect::<Result<_>>()?;
     let Some(top) = first.get(skipped) else { return Ok(None) };
     let announced = announced(top);
-    let dialect = dialect(source, announced, records.known, &first[skipped..])?;
+    let dialect = dialect(source, announced, records.expected, &first[skipped..])?;
     records.has_semicolons = dialect.delim == ";";
     let widest = first[skipped..].iter().map(|line| line.matches(&dialect.delim).count()).max();
     let (skipped, width) =
@@ -109,7 +109,7 @@ fn stray_quote(place: u64, text: String) -> BadRow {
 fn dialect(
     source: &Source<'_>,
     announced: Option<&str>,
-    known: &Known,
+    expected: &Expected,
     lines: &[String],
 ) -> Result<Dialect> {
     let given = |names| source.reader.option(names).and_then(Json::as_str);
@@ -118,7 +118,7 @@ fn dialect(
     let (escape, comment) = (mark("escape", quote).or(quote), mark("comment", None));
     let delim = match announced.or(given("delim sep separator delimiter")) {
         Some(delim) => delim.to_owned(),
-        None => separator::find(lines, quote, source.uri(), known)?.to_string(),
+        None => separator::find(lines, quote, source.uri(), expected)?.to_string(),
     };
     let delim = if delim.is_empty() { NEVER.to_owned() } else { delim };
     Ok(Dialect { delim, quote, escape, comment })
@@ -148,7 +148,7 @@ pub(super) fn read_as_duckdb_does(
     let skip = reader.option("skip").and_then(Json::as_u64).unwrap_or(0);
     let lines = source.first_lines(skip, SAMPLE)?;
     let announced = lines.first().and_then(|line| announced(line));
-    let delim = dialect(source, announced, records.known, &lines)?.delim;
+    let delim = dialect(source, announced, records.expected, &lines)?.delim;
     records.has_semicolons = delim == ";";
     reader.options.insert("skip".to_owned(), (skip + u64::from(announced.is_some())).into());
     if reader.option("delim sep separator delimiter").is_none() {

@@ -3,7 +3,7 @@
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 
-use crate::run::contract::{Points, Rule, advice, excerpt, is_code, spelling_advice};
+use crate::run::contract::{Rule, Separators, advice, excerpt, is_code, spelling_advice};
 
 const CANDIDATES: [SqlType; 6] = [
     SqlType::Boolean,
@@ -27,7 +27,7 @@ pub(super) struct Inference {
     odd_one: Option<Value>,
     /// Whether only JSON can hold all values.
     is_nested: bool,
-    points: Points,
+    points: Separators,
     sample: Vec<Value>,
     text: Rule,
     /// Whether the format has types, as JSON does. A string is then never taken for a number or a boolean.
@@ -41,7 +41,7 @@ impl Inference {
             candidates: CANDIDATES.map(|ty| Rule { ty, ..text.clone() }).into(),
             odd_one: None,
             is_nested: false,
-            points: Points::default(),
+            points: Separators::default(),
             sample: Vec::new(),
             text,
             is_typed,
@@ -74,10 +74,9 @@ impl Inference {
 
     fn doubtful(&self) -> Option<Value> {
         let is_open = !self.is_typed && self.text.spelling.decimal_separator.is_none();
-        self.points.doubt().filter(|_| is_open && !self.candidates.is_empty()).map(Value::from)
+        self.points.ambiguous().filter(|_| is_open && !self.candidates.is_empty()).map(Value::from)
     }
 
-    /// Whether the column had no value at all.
     pub(super) fn is_blank(&self) -> bool {
         self.sample.is_empty()
     }
@@ -95,7 +94,7 @@ impl Inference {
         let odd = self.doubtful().or(self.odd_one.clone()).filter(|_| !self.is_nested)?;
         let is_text_anyway = |value: &Value| match value {
             Value::Text(text) if self.is_typed => {
-                !text.contains(['/', '-', '.']) || is_figure(text)
+                !text.contains(['/', '-', '.']) || is_amount(text)
             }
             Value::Text(text) => is_plain_code(text),
             _ => false,
@@ -111,7 +110,7 @@ impl Inference {
             let text = value.to_string();
             !is_text_anyway(value)
                 && (kind_of(value).is_some()
-                    || is_figure(&text)
+                    || is_amount(&text)
                     || spelling_advice(&self.text, &text).is_some())
         };
         if is_plain_code(&odd.to_string())
@@ -164,7 +163,7 @@ fn is_plain_code(text: &str) -> bool {
 }
 
 /// Whether the whole text is a number, perhaps with a currency, a unit or an accountant's parentheses.
-fn is_figure(text: &str) -> bool {
+fn is_amount(text: &str) -> bool {
     let amount = text
         .rsplit_once(' ')
         .filter(|(_, unit)| unit.len() <= 3)

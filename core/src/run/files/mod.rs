@@ -20,7 +20,7 @@ use alluvia_abi::{
     TableName,
 };
 
-use self::records::{Known, Records};
+use self::records::{Expected, Records};
 use self::source::Source;
 use super::Purpose;
 use super::attempts::Task;
@@ -54,9 +54,9 @@ impl Task<'_> {
         let Some(uri) = context.file_uri().filter(|_| sql.contains(rows.name.as_str())) else {
             return self.extract(links, Query::Sql(sql), stage, Layout::new());
         };
-        let known = self.known(links, &sql, context.into)?;
+        let expected = self.expected(links, &sql, context.into)?;
         let mut source = Source::new(links.get(&model.input)?, reader, &uri);
-        let mut records = Records::new(reader, &known, bad.clone());
+        let mut records = Records::new(reader, &expected, bad.clone());
         let path = context.file_path().unwrap_or_default();
         let read = read(&mut source, &mut records, &path);
         let copy = source.into_copy();
@@ -101,7 +101,12 @@ impl Task<'_> {
 
     /// Collects the types that the file's columns must have, from `columns` and from the table. Columns that the query
     /// computes are left out, since their types say nothing about a file's column of the same name.
-    fn known(&self, links: &mut Links<'_>, sql: &str, into: Option<&TableName>) -> Result<Known> {
+    fn expected(
+        &self,
+        links: &mut Links<'_>,
+        sql: &str,
+        into: Option<&TableName>,
+    ) -> Result<Expected> {
         let (model, aliases) = (self.model, Aliases::of(sql));
         let stored = into.map(|into| settled_columns(links.get(&model.output)?, into));
         let stored = stored
@@ -113,7 +118,7 @@ impl Task<'_> {
             Some(DeclaredColumn { name: aliases.source_of(&column.name)?, ..column.clone() })
         });
         let evolves = model.on_schema_change() == OnSchemaChange::Evolve;
-        Ok(Known { declared: declared.collect(), stored: stored.collect(), evolves, aliases })
+        Ok(Expected { declared: declared.collect(), stored: stored.collect(), evolves, aliases })
     }
 
     /// Loads the records into `stage`, or into the table that the model's `query` reads.
@@ -125,9 +130,9 @@ impl Task<'_> {
         query: Option<(String, TableName)>,
         mut stage: TableName,
     ) -> Result<Staged> {
-        let (model, known) = (self.model, records.known);
+        let (model, expected) = (self.model, records.expected);
         records.settle(|name| {
-            let stored = known.stored(name);
+            let stored = expected.stored(name);
             let Some((into, stored)) = context.into.zip(stored) else { return Ok(false) };
             let filter = not(Condition::IsNull(column(&stored.name)));
             let any = limited(filtered(table(into, "t"), [unnamed(literal(1))], filter), 1);
@@ -162,7 +167,7 @@ impl Task<'_> {
             return staged.and_then(|staged| dropped.map(|_| staged));
         }
         if !is_empty {
-            self.check_listed(&missing, &columns, known.stored.is_empty())?;
+            self.check_listed(&missing, &columns, expected.stored.is_empty())?;
         }
         columns.extend(missing);
         if columns.is_empty() {

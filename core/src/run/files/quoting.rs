@@ -3,7 +3,6 @@
 //! DuckDB's reader accepts mixed line endings only in a mode in which it also silently drops whatever follows a stray
 //! quote. It also does not say which cells were quoted, which we need to know because those keep their spaces.
 
-/// How a file's cells are separated and quoted.
 pub(super) struct Dialect {
     pub delim: String,
     pub quote: Option<char>,
@@ -16,8 +15,7 @@ pub(super) fn is_break(c: char) -> bool {
 }
 
 impl Dialect {
-    /// Returns which cells are quoted in `text`, and the text after the last cell. It returns `None` if the text does
-    /// not match the cells.
+    /// Returns which cells are quoted in `text` and the text after the last one, or `None` if they do not match it.
     pub(super) fn check<'t>(
         &self,
         text: &'t str,

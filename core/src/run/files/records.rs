@@ -9,13 +9,13 @@ use crate::plan::batch::find;
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::project::{DeclaredColumn, FileFormat, FileReader};
 use crate::run::contract::{
-    BadRow, BadRows, Misfit, Points, Rule, batches, has_rule, is_ambiguous,
+    BadRow, BadRows, Mismatch, Rule, Separators, batches, has_rule, is_ambiguous,
 };
 use crate::run::spool::{Cells, Spool};
 use crate::template::Aliases;
 
 /// What is known of a file's columns before it is read.
-pub(super) struct Known {
+pub(super) struct Expected {
     pub declared: Vec<DeclaredColumn>,
     /// The columns that earlier files gave the table, each with its name in a file.
     pub stored: Vec<(Identifier, Column)>,
@@ -24,7 +24,7 @@ pub(super) struct Known {
     pub aliases: Aliases,
 }
 
-impl Known {
+impl Expected {
     pub(super) fn stored(&self, name: &Identifier) -> Option<&Column> {
         find(&self.stored, name, |(own, _)| own).map(|(_, column)| column)
     }
@@ -35,7 +35,6 @@ impl Known {
         stored.chain(self.declared.iter().map(|column| &column.name))
     }
 
-    /// Counts the cells that match one of the expected names.
     pub(super) fn count_named<'c>(&self, cells: impl Iterator<Item = &'c str>) -> usize {
         cells.filter(|cell| self.names().any(|name| name.matches(&(*cell).into()))).count()
     }
@@ -50,7 +49,7 @@ pub(super) struct Record {
 }
 
 pub(super) struct Records<'a> {
-    pub known: &'a Known,
+    pub expected: &'a Expected,
     pub bad: BadRows,
     pub warnings: Vec<String>,
     /// Explanations of why columns stay text. They are shown only as a hint if the model's query fails.
@@ -78,7 +77,7 @@ struct FileColumn {
     /// The value for every row, if the column does not come from the file's contents.
     constant: Option<String>,
     /// Set only for a column of numbers whose decimal separator the model does not give.
-    points: Option<Points>,
+    points: Option<Separators>,
 }
 
 /// How one of the stage's columns is filled.
@@ -113,7 +112,7 @@ impl FileColumn {
             ref ty => matches!(ty, SqlType::Float32 | SqlType::Float64 | SqlType::Numeric),
         };
         let points =
-            self.points.as_ref().filter(|it| it.doubt().is_some() && is_number(&self.rule.ty));
+            self.points.as_ref().filter(|it| it.ambiguous().is_some() && is_number(&self.rule.ty));
         points.is_some_and(|points| points.has_comma || has_semicolons || !has_room)
     }
 }
@@ -123,9 +122,9 @@ fn is_number(ty: &SqlType) -> bool {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(reader: &'a FileReader, known: &'a Known, bad: BadRows) -> Self {
+    pub(super) fn new(reader: &'a FileReader, expected: &'a Expected, bad: BadRows) -> Self {
         Self {
-            known,
+            expected,
             bad,
             warnings: Vec::new(),
             remarks: Vec::new(),
@@ -138,10 +137,9 @@ impl<'a> Records<'a> {
         }
     }
 
-    /// Forgets what was read.
     pub(super) fn clear(&mut self) {
         self.bad.take();
-        *self = Self::new(self.reader, self.known, self.bad.clone());
+        *self = Self::new(self.reader, self.expected, self.bad.clone());
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -157,8 +155,7 @@ impl<'a> Records<'a> {
         self.columns.iter().position(|column| column.rule.name.matches(&name))
     }
 
-    /// Adds a column and returns its index. `gave` is the type that DuckDB gave it, if any. A duplicate name gets a
-    /// numeric suffix, as in DuckDB.
+    /// Adds a column and returns its index. `gave` is DuckDB's type for it, if any. A duplicate name gets a suffix.
     pub(super) fn add_column(&mut self, name: &str, gave: Option<SqlType>) -> usize {
         let (at, spelling) = (self.columns.len(), &self.reader.spelling);
         let base = if name.is_empty() { format!("column{at}") } else { name.replace('\0', "") };
@@ -166,8 +163,8 @@ impl<'a> Records<'a> {
         let own: Identifier =
             names.find(|name| self.position(name).is_none()).unwrap_or_default().into();
 
-        let declared = find(&self.known.declared, &own, |column| &column.name);
-        let stored = self.known.stored(&own).map(|column| &column.ty.sql);
+        let declared = find(&self.expected.declared, &own, |column| &column.name);
+        let stored = self.expected.stored(&own).map(|column| &column.ty.sql);
         let stored = stored.filter(|ty| has_rule(ty) && **ty != SqlType::Numeric);
         let all_text = self.reader.option("all_varchar").is_some_and(|flag| *flag == true);
         let text =
@@ -178,7 +175,7 @@ impl<'a> Records<'a> {
                 (Rule { ty, spelling: Default::default(), declared: true, ..text.clone() }, false)
             }
             _ if all_text => (text.clone(), false),
-            (.., Some(ty)) => (Rule { ty: ty.clone(), ..text.clone() }, self.known.evolves),
+            (.., Some(ty)) => (Rule { ty: ty.clone(), ..text.clone() }, self.expected.evolves),
             _ => (text.clone(), true),
         };
         let inference =
@@ -186,7 +183,7 @@ impl<'a> Records<'a> {
         let (is_stored, is_named) = (stored.is_some(), !name.is_empty());
         let is_unspelt =
             self.reader.format == FileFormat::Csv && spelling.decimal_separator.is_none();
-        let points = (is_unspelt && is_number(&rule.ty)).then(Points::default);
+        let points = (is_unspelt && is_number(&rule.ty)).then(Separators::default);
         self.columns.push(FileColumn {
             points,
             constant: None,
@@ -222,8 +219,8 @@ impl<'a> Records<'a> {
         if self.columns.is_empty() || !self.columns.iter().all(|column| column.is_stored) {
             return;
         }
-        let known = self.known;
-        for (name, column) in &known.stored {
+        let expected = self.expected;
+        for (name, column) in &expected.stored {
             if has_rule(&column.ty.sql) && !column.name.matches(&PARTITION_COLUMN.into()) {
                 self.add_constant(name.as_str(), None);
             }
@@ -255,9 +252,9 @@ impl<'a> Records<'a> {
                 || (*stored == Text && inferred != Text && !holds_values(&column.rule.name)?)
             {
                 // We do not warn about a column that the query computes, or that it has not selected so far.
-                let (known, name) = (self.known, &column.rule.name);
-                let is_left_out = self.reader.has_query && !known.stored.is_empty();
-                if !is_left_out && known.aliases.source_of(name).is_some() {
+                let (expected, name) = (self.expected, &column.rule.name);
+                let is_left_out = self.reader.has_query && !expected.stored.is_empty();
+                if !is_left_out && expected.aliases.source_of(name).is_some() {
                     self.warnings.extend(inference.warning());
                 }
                 self.remarks.extend(inference.warning());
@@ -281,16 +278,16 @@ impl<'a> Records<'a> {
     }
 
     fn fillers(&self) -> Vec<Filler> {
-        let kept = self.columns.iter().enumerate();
-        let kept =
-            kept.filter(|(_, column)| column.is_named || column.has_values || column.is_stored);
+        let included = self.columns.iter().enumerate();
+        let included =
+            included.filter(|(_, column)| column.is_named || column.has_values || column.is_stored);
         let filler = |(at, column): (usize, &FileColumn)| Filler {
             at,
             rule: column.rule.clone(),
             constant: column.constant.clone(),
             doubts_points: column.doubts_points(self.has_semicolons),
         };
-        kept.map(filler).collect()
+        included.map(filler).collect()
     }
 
     /// Converts the good rows to batches. Any of `columns` beyond the file's own are filled with NULL.
@@ -305,10 +302,11 @@ impl<'a> Records<'a> {
                 let cell = cells.get_mut(*at).and_then(Option::take).or_else(|| constant.clone());
                 let is_doubtful = *doubts_points && cell.as_deref().is_some_and(is_ambiguous);
                 let value = cell.map_or(Value::Null, |cell| value_of(cell, format, &rule.ty));
-                match if is_doubtful { Err(Misfit::Ambiguous) } else { rule.apply(&value) } {
+                match if is_doubtful { Err(Mismatch::Ambiguous) } else { rule.apply(&value) } {
                     Ok(value) => row.push(value),
-                    Err(misfit) => {
-                        let found = BadRow::misfit(rule, &value, misfit, format == FileFormat::Csv);
+                    Err(mismatch) => {
+                        let found =
+                            BadRow::mismatch(rule, &value, mismatch, format == FileFormat::Csv);
                         let line = line.and_then(|line| line.parse().ok());
                         return bad.add(BadRow { line, text, ..found }).map(|()| None);
                     }

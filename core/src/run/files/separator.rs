@@ -2,7 +2,7 @@
 //!
 //! We do not use DuckDB's sniffer, because it breaks ties silently, and so splits `A;1,50` at the comma.
 
-use super::records::Known;
+use super::records::Expected;
 use crate::run::contract::excerpt;
 use crate::{Error, ErrorKind, Result};
 
@@ -14,7 +14,7 @@ pub(super) fn find(
     lines: &[String],
     quote: Option<char>,
     uri: &str,
-    known: &Known,
+    expected: &Expected,
 ) -> Result<char> {
     let lines = lines.iter().filter(|line| !line.trim().is_empty());
     let lines: Vec<_> = lines.map(String::as_str).collect();
@@ -42,7 +42,7 @@ pub(super) fn find(
         return Ok(common.or(marks.first().copied()).unwrap_or(','));
     }
     let named =
-        |mark: char| known.count_named(first.split(mark).map(|it| it.trim_matches([' ', '"'])));
+        |mark: char| expected.count_named(first.split(mark).map(|it| it.trim_matches([' ', '"'])));
     let most = marks.iter().map(|mark| named(*mark)).max().unwrap_or(0);
     marks.retain(|mark| named(*mark) == most);
     match marks[..] {

@@ -2,8 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::records::{Known, Record, Records};
-use super::totals::{Sums, Verdict, is_figure};
+use super::records::{Expected, Record, Records};
+use super::totals::{Sums, Verdict, looks_numeric};
 use crate::Result;
 use crate::project::FileReader;
 use crate::run::contract::{BadRow, excerpt, stands_for_null};
@@ -117,8 +117,8 @@ impl<'s, 'a> Sheet<'s, 'a> {
             let is_settled =
                 !names.is_empty() || self.reader.option("skip").is_some_and(|it| *it == 0);
             let below =
-                real_header(lines).or_else(|| names_over_figures(lines).filter(|_| said.is_none()));
-            let named = |line: &Line| self.records.known.count_named(line.filled());
+                real_header(lines).or_else(|| names_over_numbers(lines).filter(|_| said.is_none()));
+            let named = |line: &Line| self.records.expected.count_named(line.filled());
             let is_likelier =
                 |below: &&Line| named(&lines[0]) == 0 || named(below) > named(&lines[0]);
             if let Some(below) = below.filter(|below| !is_settled && is_likelier(below)) {
@@ -151,17 +151,19 @@ impl<'s, 'a> Sheet<'s, 'a> {
 
     fn check_header(&mut self, header: &Line, names: &[String], is_alone: bool) -> Taken {
         const NO_HEADER: &str = "if the files have no header, set `header: false` under `files`";
-        let known: &Known = self.records.known;
-        let (is_first, named) =
-            (known.names().next().is_none(), known.count_named(names.iter().map(String::as_str)));
-        let has_figures = header.filled().any(is_figure);
+        let expected: &Expected = self.records.expected;
+        let (is_first, named) = (
+            expected.names().next().is_none(),
+            expected.count_named(names.iter().map(String::as_str)),
+        );
+        let has_numbers = header.filled().any(looks_numeric);
         // A file with no rows is never compared with the table, so its only line must be checked here.
-        if named > 0 || !(has_figures || (is_alone && !is_first)) {
+        if named > 0 || !(has_numbers || (is_alone && !is_first)) {
             return Ok(());
         }
         let cause =
             format!("{} looks like a row of values, and not like a header", excerpt(&header.text));
-        if is_first || !has_figures {
+        if is_first || !has_numbers {
             self.records
                 .warnings
                 .push(format!("{cause}: {NO_HEADER}, and otherwise `header: true`"));
@@ -216,7 +218,7 @@ fn real_header(lines: &[Line]) -> Option<&Line> {
     let (first, named) = (&lines[0], lines[0].filled().count());
     let at = lines.iter().position(|line| line.filled().count() > named)?;
     let (line, below) = (&lines[at], &lines[at + 1..]);
-    let is_names = line.filled().count() == line.width() && !line.filled().any(is_figure);
+    let is_names = line.filled().count() == line.width() && !line.filled().any(looks_numeric);
     // The first row may still be the header if it lacks a few names, as it does for the index that pandas writes.
     let is_header = first.width() == line.width() && named * 2 >= line.width();
     let is_names = is_names && !is_header;
@@ -226,15 +228,16 @@ fn real_header(lines: &[Line]) -> Option<&Line> {
 
 /// Returns the second row if it holds the only text in columns of numbers. It is then the header, and the first row is
 /// a title that happens to be as wide as the table.
-fn names_over_figures(lines: &[Line]) -> Option<&Line> {
+fn names_over_numbers(lines: &[Line]) -> Option<&Line> {
     let [first, second, below @ ..] = lines else { return None };
-    let is_name = |cell: &String| !cell.is_empty() && !is_figure(cell) && !stands_for_null(cell);
-    let has_figures = |at: &usize| {
-        below.iter().all(|line| line.cells.get(*at).is_some_and(|cell| is_figure(cell)))
+    let is_name =
+        |cell: &String| !cell.is_empty() && !looks_numeric(cell) && !stands_for_null(cell);
+    let has_numbers = |at: &usize| {
+        below.iter().all(|line| line.cells.get(*at).is_some_and(|cell| looks_numeric(cell)))
     };
-    let needed = if first.filled().any(is_figure) { 1 } else { 2 };
+    let needed = if first.filled().any(looks_numeric) { 1 } else { 2 };
     let is_names = second.cells[..second.width()].iter().all(is_name)
-        && (0..second.width()).filter(has_figures).count() >= needed;
+        && (0..second.width()).filter(has_numbers).count() >= needed;
     (is_names && below.len() > 1 && !second.repeats(&first.cells[..first.width()]))
         .then_some(second)
 }

@@ -77,7 +77,6 @@ impl<'a> Source<'a> {
         self.connection.read(&Request::Query(Query::Sql(sql)))
     }
 
-    /// Runs `SELECT columns FROM function(file, options)`.
     pub(super) fn select(
         &mut self,
         columns: &str,

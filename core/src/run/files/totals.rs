@@ -32,7 +32,8 @@ pub(super) struct Sums<'a> {
     rows: u64,
 }
 
-pub(super) fn is_figure(cell: &str) -> bool {
+/// Whether a cell starts with a digit, after any sign or currency. Dates count too, since neither is a name.
+pub(super) fn looks_numeric(cell: &str) -> bool {
     cell.trim_start_matches(['-', '(', '$', '€', '£']).starts_with(|c: char| c.is_ascii_digit())
 }
 
@@ -52,7 +53,7 @@ impl<'a> Sums<'a> {
         self.rows += 1;
         for (sum, cell) in self.columns.iter_mut().zip(cells) {
             sum.has_gaps |= cell.is_empty();
-            if !is_figure(cell) {
+            if !looks_numeric(cell) {
                 sum.has_text |= !cell.is_empty();
             } else if !sum.all.is_nan() {
                 let value = number(cell, self.spelling);
@@ -70,7 +71,7 @@ impl<'a> Sums<'a> {
             return Verdict::Data;
         }
         let figures: Vec<_> = filled.collect();
-        if figures.is_empty() || !figures.iter().all(|(cell, _)| is_figure(cell)) {
+        if figures.is_empty() || !figures.iter().all(|(cell, _)| looks_numeric(cell)) {
             return Verdict::Data;
         }
         let adds_up = |(cell, sum): &(&String, &Sum)| {

@@ -19,7 +19,6 @@ pub(super) const URI: &str = "uri";
 pub(super) const PATH: &str = "path";
 pub(super) const UPDATED_ON: &str = "updated_on";
 
-/// What a glob matches.
 pub(super) struct Matches {
     /// A row for each file or directory, in the order of their paths: `uri`, `path` as the pattern
     /// spells it (below the bucket, if any), `updated_on`, and any hive keys.
@@ -36,9 +35,9 @@ pub(super) fn list(
     links: &mut Links<'_>,
     glob: &Glob,
     most: usize,
-    skips_litter: bool,
+    skips_sidecars: bool,
 ) -> Result<Matches> {
-    let mut found = Found { glob, most, skips_litter, partitions: BTreeMap::new() };
+    let mut found = Found { glob, most, skips_sidecars, partitions: BTreeMap::new() };
     match glob.bucket() {
         Some(bucket) => {
             bucket::search(project, links, bucket, &mut found)?;
@@ -70,7 +69,7 @@ struct Found<'a> {
     glob: &'a Glob,
     most: usize,
     /// Whether to skip the `._` and `~$` files that macOS and Office create next to a real file.
-    skips_litter: bool,
+    skips_sidecars: bool,
     partitions: BTreeMap<String, Group>,
 }
 
@@ -92,7 +91,7 @@ impl Found<'_> {
             }
         };
         let name = file.rsplit('/').next().unwrap_or(file);
-        if (self.skips_litter && (name.starts_with("._") || name.starts_with("~$")))
+        if (self.skips_sidecars && (name.starts_with("._") || name.starts_with("~$")))
             || start.as_deref().is_some_and(|start| path < start)
             || end.as_deref().is_some_and(|end| path >= end)
         {

@@ -3,14 +3,14 @@
 use super::number::is_ambiguous;
 
 #[derive(Default)]
-pub(in crate::run) struct Points {
+pub(in crate::run) struct Separators {
     /// The first value like `1.234`, whose point may mark either decimals or thousands.
     ambiguous: Option<String>,
     has_decimal_point: bool,
     pub has_comma: bool,
 }
 
-impl Points {
+impl Separators {
     pub(in crate::run) fn see(&mut self, text: &str) {
         if self.has_decimal_point {
             return;
@@ -25,7 +25,7 @@ impl Points {
     }
 
     /// Returns an ambiguous value, unless another value has shown that the point marks decimals.
-    pub(in crate::run) fn doubt(&self) -> Option<&str> {
+    pub(in crate::run) fn ambiguous(&self) -> Option<&str> {
         self.ambiguous.as_deref().filter(|_| !self.has_decimal_point)
     }
 }

@@ -10,7 +10,6 @@ pub(super) const IMPLICIT_PATH: (&str, &str) = ("path", "warehouse.duckdb");
 /// If one of these keys is set, the default path does not apply.
 pub(super) const INSTEAD_OF_PATH: [&str; 2] = ["attach", "dsn"];
 
-/// Whether a driver has DuckDB's functions for reading files.
 pub(super) fn reads_files(driver: &str) -> bool {
     driver == IMPLICIT_CONNECTOR
 }
