@@ -3,8 +3,8 @@
 use alluvia_abi::{Identifier, Render, TableName};
 
 use crate::connect::Connector;
-use crate::project::Model;
-use crate::template::{Names, Scope, Template, file_call};
+use crate::project::{Model, file_call};
+use crate::template::{Names, Scope, Template};
 use crate::{Error, ErrorKind, Project, Result, Row};
 
 /// What templates see.
@@ -65,7 +65,7 @@ impl<'a> Context<'a> {
         };
         let syntax = connector.profile.syntax;
         let scope = Scope {
-            model: self.model,
+            model: self.model.map(Into::into),
             incremental: self.incremental,
             state: self.state,
             partition: self.partition,

@@ -21,6 +21,7 @@
 mod clock;
 mod connect;
 mod context;
+mod duration;
 mod error;
 mod host;
 mod inspect;
@@ -35,10 +36,13 @@ mod row;
 mod run;
 mod schedule;
 mod session;
+mod spelling;
 mod sync;
 mod template;
 
 pub use alluvia_abi::{Column, ColumnType, Identifier, SqlType, TimeUnit, Value};
+#[doc(hidden)]
+pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Location, Result, Warning};
 pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
@@ -49,8 +53,6 @@ pub use inspect::{
 };
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};
-#[doc(hidden)]
-pub use project::parse_duration;
 pub use report::{Event, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind, RunReport};
 pub use row::{Row, Rows};
 pub use run::{

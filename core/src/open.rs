@@ -119,7 +119,7 @@ impl Project {
         let models = &self.files.models;
         models.binary_search_by(|model| model.name.as_str().cmp(name)).map_err(|_| {
             let error = Error::new(ErrorKind::Usage, format!("there is no model named \"{name}\""));
-            match project::nearest(name, models.iter().map(|model| model.name.as_str())) {
+            match crate::spelling::nearest(name, models.iter().map(|model| model.name.as_str())) {
                 Some(nearest) => error.with_hint(format!("did you mean \"{nearest}\"?")),
                 None => error,
             }

@@ -7,7 +7,8 @@ use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableN
 use super::{Link, Secrets};
 use crate::host::{self, Connection, Served};
 use crate::ledger::{Ledger, Record};
-use crate::project::{Files, Model, near_miss};
+use crate::project::{Files, Model};
+use crate::spelling::near_miss;
 use crate::sync::locked;
 use crate::{Error, ErrorKind, Location, OpenOptions, Result, Warning};
 

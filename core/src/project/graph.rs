@@ -43,14 +43,14 @@ impl Graph {
                 read.insert(index.named(name, &model.location)?);
             }
             for (query, connector) in model.queries() {
-                let reads = files.renderer.reads(query, Some(model));
+                let reads = files.renderer.reads(query, Some(model.into()));
                 read.extend(index.models_in(&reads, connector, Some(own))?);
                 others
                     .extend(reads.tables.iter().filter_map(|it| index.outside(connector, it, own)));
             }
             outside.push(others);
             for (script, connector) in model.scripts() {
-                let reads = files.renderer.reads(script, Some(model));
+                let reads = files.renderer.reads(script, Some(model.into()));
                 let others = index.models_in(&reads, connector, Some(own))?;
                 optional_edges.extend(others.into_iter().map(|other| (own, other)));
             }

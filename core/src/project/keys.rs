@@ -1,6 +1,7 @@
 //! Reports unknown keys, and suggests the key that was probably meant.
 
 use super::node::Node;
+pub(super) use crate::spelling::{near_miss, nearest};
 use crate::{Result, Warning};
 
 /// A typo in one of these keys is only a warning, since ignoring the key does not change the rows that are written.
@@ -9,34 +10,6 @@ const HARMLESS: &str = "type tags description display_name timeout time_zone ver
 /// These keys were added after the first release. A key that resembles one is only a warning, because projects that
 /// have such a key used to run and must still run.
 pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows";
-
-/// Returns the candidate that is closest to `name`, if any is close enough to suggest.
-pub(crate) fn nearest<'a>(name: &str, among: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    within(name, among, name.len().div_ceil(3))
-}
-
-/// Like [`nearest`], but only if `name` is almost certainly a typo for the candidate.
-pub(crate) fn near_miss<'a>(
-    name: &str,
-    among: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    within(name, among, if name.len() < 8 { 1 } else { 2 })
-}
-
-fn within<'a>(
-    name: &str,
-    among: impl IntoIterator<Item = &'a str>,
-    edits: usize,
-) -> Option<&'a str> {
-    let name = Some(name.to_lowercase()).filter(|name| name.len() <= 256)?;
-    among
-        .into_iter()
-        .filter(|known| known.len().abs_diff(name.len()) <= edits)
-        .map(|known| (strsim::osa_distance(&name, &known.to_lowercase()), known))
-        .filter(|(distance, _)| *distance <= edits)
-        .min()
-        .map(|(_, known)| known)
-}
 
 /// Whether `word` is in the space-separated list `words`.
 pub(super) fn is_among(word: &str, words: &str) -> bool {

@@ -10,7 +10,6 @@ mod connectors;
 mod discover;
 mod dotenv;
 mod drivers;
-mod duration;
 mod files;
 mod fingerprint;
 mod folder;
@@ -21,6 +20,7 @@ mod model;
 mod node;
 pub(crate) mod passwords;
 mod reader;
+mod reader_call;
 mod refresh;
 mod select;
 mod settings;
@@ -32,14 +32,15 @@ mod tests;
 mod yaml;
 
 pub(crate) use self::columns::{DeclaredColumn, OnBadRows};
-pub use self::duration::parse_duration;
 pub(crate) use self::files::{Files, LoadOptions};
 pub(crate) use self::graph::Graph;
-pub(crate) use self::keys::{near_miss, nearest};
 pub(crate) use self::manifest::find_root;
 pub(crate) use self::model::*;
 pub(crate) use self::reader::{FileFormat, FileReader, Spelling};
+pub(crate) use self::reader_call::{file_call, reader_call};
 pub(crate) use self::refresh::Schedule;
+use crate::duration::parse_duration;
+use crate::spelling::nearest;
 use crate::{Error, ErrorKind, Location};
 
 fn invalid(location: &Location, message: impl Into<String>) -> Error {

@@ -9,7 +9,7 @@ use super::columns::{DeclaredColumn, OnBadRows};
 use super::reader::FileReader;
 use super::refresh::Refresh;
 use crate::Location;
-use crate::template::{Macros, Template};
+use crate::template::{Macros, ModelScope, Paths, Template};
 
 /// A query on one connector whose result lives in a table on the same connector or another.
 #[derive(Clone, Debug)]
@@ -43,6 +43,18 @@ pub(crate) struct Model {
     pub verify_ignore: Vec<Identifier>,
     pub refs: Vec<String>,
     pub fingerprint: Fingerprint,
+}
+
+impl<'a> From<&'a Model> for ModelScope<'a> {
+    fn from(model: &'a Model) -> Self {
+        let partition_paths = match model.glob() {
+            Some(glob) if glob.transform_sql.is_none() => Paths::Listed,
+            Some(glob) if glob.bucket().is_some() => Paths::FromBucket,
+            _ => Paths::Unknown,
+        };
+        let (name, schema, table) = (&model.name, model.schema.as_ref(), &model.table);
+        Self { name, schema, table, partition_paths }
+    }
 }
 
 impl Model {

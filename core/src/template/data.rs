@@ -9,8 +9,8 @@ use std::collections::HashMap;
 use alluvia_abi::{Span, SpanKind, Value};
 
 use super::sql::path_starts;
-use super::{MAX_OUTPUT, RUNAWAY, Scope, file_names};
-use crate::project::nearest;
+use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, file_names};
+use crate::spelling::nearest;
 use crate::{Error, ErrorKind, Result, Row};
 
 const FIRST_MARK: u32 = 0x10_0000;
@@ -36,7 +36,11 @@ pub(super) enum Found {
 }
 
 impl RowKind {
-    pub(super) fn find(self, row: Option<&Row>, key: &str, zoned_timestamps: bool) -> Found {
+    pub(super) fn row<'a>(self, scope: &Scope<'a>) -> Option<&'a Row> {
+        if self == Self::State { scope.state } else { scope.partition }
+    }
+
+    pub(super) fn find(self, renderer: &Renderer, scope: &Scope<'_>, key: &str) -> Found {
         let (name, why) = match self {
             Self::State => (
                 format!("state.{key}"),
@@ -48,9 +52,11 @@ impl RowKind {
                 "only the SQL and the hooks of a model with `partitions` have a partition",
             ),
         };
-        let Some(row) = row else { return Found::NoRow(format!("`{name}` has no value: {why}")) };
+        let Some(row) = self.row(scope) else {
+            return Found::NoRow(format!("`{name}` has no value: {why}"));
+        };
         match row.get(key) {
-            Some(Value::Timestamp(nanos)) if zoned_timestamps => {
+            Some(Value::Timestamp(nanos)) if renderer.zoned_timestamps => {
                 Found::Value(name, Value::TimestampTz(*nanos))
             }
             Some(value) => Found::Value(name, value.clone()),

@@ -6,11 +6,21 @@
 use std::path::Path;
 
 use super::Scope;
-use crate::project::Model;
 use crate::{Error, ErrorKind, Result};
 
-/// `name` as the pattern that matches it alone.
-pub(super) fn exact_pattern(name: &str) -> String {
+/// Whether values are the names of files, or may be patterns.
+#[derive(Clone, Copy)]
+pub(crate) enum Paths {
+    /// A glob listed them, so each is a name.
+    Listed,
+    /// A query made them from the listing of a bucket. One with a `*` is a pattern.
+    FromBucket,
+    /// A query gave them, perhaps as patterns. One is a name if that local file exists.
+    Unknown,
+}
+
+/// The pattern that matches `name` and nothing else.
+pub(crate) fn exact_pattern(name: &str) -> String {
     escaped(name, name)
 }
 
@@ -47,11 +57,10 @@ pub(super) fn in_path(
         None => (None, key),
     };
     let name = row.and_then(|row| row.get(field)).map_or(text.to_owned(), ToString::to_string);
-    let glob = scope.model.and_then(Model::glob).filter(|_| key.starts_with("partition."));
-    // A query may give a pattern on purpose, so its values are names only if the file is there.
-    let is_name = match glob {
-        Some(glob) if glob.transform_sql.is_none() => true,
-        Some(glob) if glob.bucket().is_some() => !name.contains('*'),
+    let model = scope.model.filter(|_| key.starts_with("partition."));
+    let is_name = match model.map(|model| model.partition_paths) {
+        Some(Paths::Listed) => true,
+        Some(Paths::FromBucket) => !name.contains('*'),
         _ => root.join(&name).exists() || root.join(whole).exists(),
     };
     if is_name && name.contains('\\') {

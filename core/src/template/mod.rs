@@ -5,7 +5,6 @@
 
 mod data;
 mod file_names;
-mod file_reader;
 mod go;
 mod jinja;
 mod normal;
@@ -24,8 +23,7 @@ use std::sync::Arc;
 use alluvia_abi::{Identifier, Syntax};
 
 use self::data::Marks;
-pub(crate) use self::file_names::check_readable;
-pub(crate) use self::file_reader::{file_call, reader_call};
+pub(crate) use self::file_names::{Paths, check_readable, exact_pattern};
 pub(crate) use self::jinja::Macros;
 pub(crate) use self::reads::Reads;
 pub(crate) use self::sources::{Source, Sources};
@@ -34,7 +32,6 @@ pub(crate) use self::tags::Language;
 use self::text::Body;
 pub(crate) use self::text::Template;
 pub(crate) use self::variables::{Variables, looks_secret};
-use crate::project::Model;
 use crate::{Error, ErrorKind, Result, Row};
 
 /// How deep brackets, blocks and YAML may nest.
@@ -61,7 +58,7 @@ pub(crate) trait Names {
 /// What a template can see.
 #[derive(Clone, Copy)]
 pub(crate) struct Scope<'a> {
-    pub model: Option<&'a Model>,
+    pub model: Option<ModelScope<'a>>,
     pub incremental: bool,
     pub state: Option<&'a Row>,
     pub partition: Option<&'a Row>,
@@ -73,6 +70,15 @@ pub(crate) struct Scope<'a> {
     pub files_root: Option<&'a Path>,
     pub syntax: Syntax,
     pub names: &'a dyn Names,
+}
+
+/// What a template can see of its model.
+#[derive(Clone, Copy)]
+pub(crate) struct ModelScope<'a> {
+    pub name: &'a str,
+    pub schema: Option<&'a Identifier>,
+    pub table: &'a Identifier,
+    pub partition_paths: Paths,
 }
 
 impl<'a> Scope<'a> {
@@ -107,7 +113,7 @@ pub(crate) struct Renderer {
 impl Renderer {
     /// The SQL that `template` gives in `scope`.
     pub(crate) fn render(&self, template: &Template, scope: &Scope<'_>) -> Result<String> {
-        let name = scope.model.map(|model| model.name.as_str());
+        let name = scope.model.map(|model| model.name);
         self.finish(template, scope, name)
     }
 
@@ -138,10 +144,13 @@ impl Renderer {
 
     /// Whether the template, or a macro that it uses, tells an incremental run from a first one.
     pub(crate) fn has_incremental_condition(&self, template: &Template) -> bool {
-        let asks = |part: &Template| {
-            part.words().any(|word| matches!(word, "incremental" | "is_incremental" | "state"))
-        };
-        asks(template) || self.macros.used_by(template).into_iter().any(asks)
+        self.mentions(template, &["incremental", "is_incremental", "state"])
+    }
+
+    /// Whether a tag of the template, or of a macro that it uses, has one of these words.
+    fn mentions(&self, template: &Template, words: &[&str]) -> bool {
+        let has_one = |part: &Template| part.words().any(|word| words.contains(&word));
+        has_one(template) || self.macros.used_by(template).into_iter().any(has_one)
     }
 }
 

@@ -7,8 +7,7 @@ use alluvia_abi::Identifier;
 
 use super::tags::{TagKind, string_of};
 use super::text::line_in;
-use super::{Names, Renderer, Scope, Template, sql};
-use crate::project::Model;
+use super::{ModelScope, Names, Renderer, Scope, Template, sql};
 use crate::{Location, Result};
 
 /// A name that no model has, for what is not known until a run.
@@ -25,7 +24,7 @@ pub(crate) struct Reads {
 impl Renderer {
     /// Looks at the text of every branch, and tries the template both as a first run and as an
     /// incremental one, for the names that it works out. Errors are left for the run to report.
-    pub(crate) fn reads(&self, template: &Template, model: Option<&Model>) -> Reads {
+    pub(crate) fn reads(&self, template: &Template, model: Option<ModelScope<'_>>) -> Reads {
         let mut reads = Reads::default();
         reads.add_written(template);
         self.macros.used_by(template).into_iter().for_each(|used| reads.add_written(used));
@@ -35,7 +34,7 @@ impl Renderer {
         let recorder = Recorder::default();
         for incremental in [false, true] {
             let scope = Scope { model, incremental, ..Scope::bare(&recorder) };
-            let name = model.map(|model| model.name.as_str());
+            let name = model.map(|model| model.name);
             if let Ok((text, _)) = self.evaluate(template, &scope, name) {
                 reads.tables.extend(sql::tables(&text));
             }

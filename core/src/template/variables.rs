@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::project::nearest;
+use crate::spelling::nearest;
 
 /// Has no `Debug`, as it holds secrets.
 #[derive(Clone, Default)]

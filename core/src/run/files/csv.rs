@@ -9,8 +9,8 @@ use super::separator;
 use super::sheet::{Line, Sheet};
 use super::source::{NEVER, Source, each_row, text};
 use crate::Result;
+use crate::project::file_call;
 use crate::run::contract::BadRow;
-use crate::template::file_call;
 
 /// How many lines are sampled to find the separator and the number of columns.
 const SAMPLE: usize = 50;

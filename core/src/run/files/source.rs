@@ -11,8 +11,8 @@ use tempfile::NamedTempFile;
 
 use crate::host::{Connection, Reading};
 use crate::project::FileReader;
+use crate::project::reader_call;
 use crate::run::spool::{Spool, no_room};
-use crate::template::reader_call;
 use crate::{Error, ErrorKind, Result};
 
 /// A Unicode noncharacter, which text does not contain. It is the value for options that must never match.

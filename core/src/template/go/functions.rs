@@ -9,7 +9,7 @@ use alluvia_abi::{SqlType, Value};
 use super::values::Term;
 use super::{Run, fail, time};
 use crate::Result;
-use crate::project::nearest;
+use crate::spelling::nearest;
 use crate::template::data::is_number;
 use crate::template::{MAX_OUTPUT, RUNAWAY};
 

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::fail;
 use crate::Result;
 use crate::clock::DAY;
-use crate::project::parse_duration;
+use crate::duration::parse_duration;
 
 /// The parts of Go's reference time, the longer before the shorter, as `strftime` writes them.
 const LAYOUT: [(&str, &str); 26] = [

@@ -63,13 +63,11 @@ impl Run<'_> {
     pub(super) fn field(&self, term: &Term, name: &str) -> Result<Term> {
         Ok(match term {
             Term::Section(Section::Root) => self.top(name)?,
-            Term::Section(Section::Row(kind)) => {
-                match kind.find(self.row(*kind), name, self.renderer.zoned_timestamps) {
-                    Found::Value(key, value) => Term::Value(value, Some(key)),
-                    Found::NoRow(why) => Term::Missing { why, testable: true },
-                    Found::NoKey(why) => Term::missing(why),
-                }
-            }
+            Term::Section(Section::Row(kind)) => match kind.find(self.renderer, self.scope, name) {
+                Found::Value(key, value) => Term::Value(value, Some(key)),
+                Found::NoRow(why) => Term::Missing { why, testable: true },
+                Found::NoKey(why) => Term::missing(why),
+            },
             Term::Section(Section::Variables(prefix)) => {
                 self.project_variable(&format!("{prefix}{name}"))
             }
@@ -105,13 +103,6 @@ impl Run<'_> {
         })
     }
 
-    fn row(&self, kind: RowKind) -> Option<&crate::Row> {
-        match kind {
-            RowKind::State => self.scope.state,
-            RowKind::Partition => self.scope.partition,
-        }
-    }
-
     pub(super) fn project_variable(&self, name: &str) -> Term {
         let (variables, prefix) = (&self.renderer.variables, format!("{name}."));
         match variables.any(name) {
@@ -124,7 +115,9 @@ impl Run<'_> {
     pub(super) fn is_true(&self, term: &Term) -> Result<bool> {
         Ok(match term {
             Term::Missing { testable: true, .. } => false,
-            Term::Section(Section::Row(kind)) => self.row(*kind).is_some_and(|row| !row.is_empty()),
+            Term::Section(Section::Row(kind)) => {
+                kind.row(self.scope).is_some_and(|row| !row.is_empty())
+            }
             Term::Section(_) => true,
             _ => match term.value()?.0 {
                 Value::Null => false,

@@ -1,133 +1,92 @@
 //! The names that a Jinja template can use: `this`, `ref`, `source`, `var`, `state` and the rest.
+//!
+//! The objects and functions of `minijinja` cannot borrow. So the scope is lent to the thread for
+//! as long as a template is evaluated, and they ask it for each answer when that is needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 
 use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, State, Value};
 
-use super::{data, fail};
-use crate::sync::locked;
+use super::{data, fail, header};
 use crate::template::data::{Found, Marks, RowKind};
 use crate::template::{NO_FILE, Names, Renderer, Scope};
-use crate::{Result, Row};
 
-/// The variable through which functions and filters reach the context.
-const OWN_NAME: &str = "_alluvia";
+scoped_tls_hkt::scoped_thread_local!(static CURRENT: for<'a> Context<'a>);
 
-pub(super) struct Context {
-    renderer: Renderer,
-    /// The model's name, and its table's schema and name.
-    model: Option<(String, Option<String>, String)>,
-    incremental: bool,
-    state: Option<Row>,
-    partition: Option<Row>,
-    table: Option<String>,
-    file: Option<String>,
-    progress: Mutex<Progress>,
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub renderer: &'a Renderer,
+    scope: &'a Scope<'a>,
+    effects: &'a RefCell<Effects>,
 }
 
+/// What an evaluation leaves behind, besides its text.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct Effects {
     pub marks: Marks,
-    /// Why the last key looked up in a row was not there.
+    /// Why the last key that was looked up in a row was not there.
     pub missing_key: Option<String>,
-    /// The arguments of `config`.
-    pub config: Vec<Value>,
-    known: BTreeMap<Name, String>,
-    wanted: BTreeSet<Name>,
+    /// The arguments of `config`. One that JSON cannot hold is `None`.
+    pub config: Vec<Option<serde_json::Value>>,
+    /// The first error of [`Names`], which would lose its kind and hint as a `minijinja` error.
+    pub failure: Option<crate::Error>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Name {
-    This,
-    Model(String),
-    Quoted(String),
+/// Runs `evaluate` with this scope as the current one. No Jinja value may be used after that.
+pub(super) fn enter<T>(
+    renderer: &Renderer,
+    scope: &Scope<'_>,
+    evaluate: impl FnOnce() -> T,
+) -> (T, Effects) {
+    let effects = RefCell::default();
+    let outcome = CURRENT.set(Context { renderer, scope, effects: &effects }, evaluate);
+    (outcome, effects.into_inner())
 }
 
-impl Context {
-    pub(super) fn new(renderer: &Renderer, scope: &Scope<'_>) -> Self {
-        Self {
-            renderer: renderer.clone(),
-            model: scope.model.map(|model| {
-                let schema = model.schema.as_ref().map(ToString::to_string);
-                (model.name.clone(), schema, model.table.to_string())
-            }),
-            incremental: scope.incremental,
-            state: scope.state.cloned(),
-            partition: scope.partition.cloned(),
-            table: scope.table.map(str::to_owned),
-            file: scope.file.map(str::to_owned),
-            progress: Mutex::default(),
-        }
-    }
-
-    pub(super) fn of(state: &State<'_, '_>) -> Result<Arc<Self>, Error> {
-        let own = state.lookup(OWN_NAME).and_then(|value| value.downcast_object());
-        own.ok_or_else(|| fail(format!("`{OWN_NAME}` is reserved")))
-    }
-
-    pub(super) fn progress(&self) -> MutexGuard<'_, Progress> {
-        locked(&self.progress)
-    }
-
-    /// Looks up the names that the last pass lacked, and says whether there were any.
-    pub(super) fn resolve_names(&self, names: &dyn Names) -> Result<bool> {
-        let mut progress = self.progress();
-        let wanted = std::mem::take(&mut progress.wanted);
-        for name in &wanted {
-            let sql = match name {
-                Name::This => names.this(),
-                Name::Model(model) => names.model(model),
-                Name::Quoted(part) => names.identifier(&part.as_str().into()),
-            };
-            progress.known.insert(name.clone(), sql?);
-        }
-        Ok(!wanted.is_empty())
-    }
-
-    fn sql_for(&self, name: Name) -> String {
-        let mut progress = self.progress();
-        progress.known.get(&name).cloned().unwrap_or_else(|| {
-            progress.wanted.insert(name);
-            "pending".to_owned()
-        })
-    }
+pub(super) fn current<T>(read: impl FnOnce(Context<'_>) -> T) -> T {
+    CURRENT.with(read)
 }
 
-impl fmt::Debug for Context {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("context")
-    }
+/// Changes the effects of the current evaluation. `change` must not print a Jinja value.
+pub(super) fn effects<T>(change: impl FnOnce(&mut Effects) -> T) -> T {
+    current(|context| change(&mut context.effects.borrow_mut()))
 }
 
-impl Object for Context {
+fn sql_name(ask: impl FnOnce(&dyn Names) -> crate::Result<String>) -> Result<String, Error> {
+    current(|context| ask(context.scope.names))
+        .map_err(|error| fail(effects(|it| it.failure.get_or_insert(error).to_string())))
+}
+
+/// The variables and macros that every template sees.
+#[derive(Debug)]
+pub(super) struct Globals;
+
+impl Object for Globals {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let named = |name: &str| Value::from_pairs([("name", name)]);
-        Some(match key.as_str()? {
-            OWN_NAME => Value::from_dyn_object(self.clone()),
-            "this" => Value::from_object(This(self.clone())),
-            "state" => Value::from_object(RowValues(self.clone(), RowKind::State)),
-            "partition" => Value::from_object(RowValues(self.clone(), RowKind::Partition)),
-            "table" => self.table.as_deref()?.into(),
-            "file" => match &self.file {
-                Some(file) => file.as_str().into(),
-                None => {
-                    self.progress().missing_key.get_or_insert_with(|| NO_FILE.to_owned());
-                    return None;
-                }
-            },
-            "target" => named(&self.renderer.target),
-            "model" => named(&self.model.as_ref()?.0),
-            _ => return None,
+        current(|Context { renderer, scope, .. }| match key.as_str()? {
+            name if let Some(found) = renderer.macros.get(name) => Some(found),
+            "this" => Some(Value::from_object(This)),
+            "state" => Some(Value::from_object(RowKind::State)),
+            "partition" => Some(Value::from_object(RowKind::Partition)),
+            "table" => scope.table.map(Value::from),
+            "file" => scope.file.map(Value::from).or_else(|| {
+                effects(|it| it.missing_key = it.missing_key.take().or(Some(NO_FILE.into())));
+                None
+            }),
+            "target" => Some(named(&renderer.target)),
+            "model" => Some(named(scope.model?.name)),
+            _ => None,
         })
     }
 }
 
 /// `this`, which asks for its SQL only if it is printed.
 #[derive(Debug)]
-struct This(Arc<Context>);
+struct This;
 
 impl Object for This {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
@@ -135,40 +94,27 @@ impl Object for This {
     }
 
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let (_, schema, table) = self.0.model.as_ref()?;
-        match key.as_str()? {
-            "name" | "identifier" | "table" => Some(table.as_str().into()),
-            "schema" => schema.as_deref().map(Value::from),
+        current(|Context { scope, .. }| match key.as_str()? {
+            "name" | "identifier" | "table" => Some(scope.model?.table.as_str().into()),
+            "schema" => Some(scope.model?.schema?.as_str().into()),
             _ => None,
-        }
+        })
     }
 
     fn render(self: &Arc<Self>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.sql_for(Name::This))
+        // Printing must not fail, so an error waits in `Effects::failure`.
+        f.write_str(&sql_name(|names| names.this()).unwrap_or_default())
     }
 }
 
-/// `state` or `partition`.
-#[derive(Debug)]
-struct RowValues(Arc<Context>, RowKind);
-
-impl RowValues {
-    fn row(&self) -> Option<&Row> {
-        match self.1 {
-            RowKind::State => self.0.state.as_ref(),
-            RowKind::Partition => self.0.partition.as_ref(),
-        }
-    }
-}
-
-impl Object for RowValues {
+impl Object for RowKind {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let mut progress = self.0.progress();
-        let value = match self.1.find(self.row(), key.as_str()?, self.0.renderer.zoned_timestamps) {
-            Found::Value(key, value) => data::conceal(&mut progress.marks, &key, &value),
-            Found::NoRow(why) => data::absent(&mut progress.marks, why),
+        let key = key.as_str()?;
+        let value = match current(|it| self.find(it.renderer, it.scope, key)) {
+            Found::Value(key, value) => data::conceal(&key, &value),
+            Found::NoRow(why) => data::absent(why),
             Found::NoKey(why) => {
-                progress.missing_key = Some(why);
+                effects(|it| it.missing_key = Some(why));
                 return None;
             }
         };
@@ -176,7 +122,7 @@ impl Object for RowValues {
     }
 
     fn is_true(self: &Arc<Self>) -> bool {
-        self.row().is_some_and(|row| !row.is_empty())
+        current(|context| self.row(context.scope).is_some_and(|row| !row.is_empty()))
     }
 
     fn call_method(
@@ -192,45 +138,42 @@ impl Object for RowValues {
 type Arguments = Rest<ValueOrKwargs>;
 
 pub(super) fn add_functions(environment: &mut Environment<'static>) {
-    environment.add_function("is_incremental", |state: &State| {
-        Context::of(state).map(|context| context.incremental)
-    });
-    environment.add_function("ref", |state: &State, model: &str| {
-        Context::of(state).map(|context| context.sql_for(Name::Model(model.to_owned())))
-    });
+    let variables = || current(|context| context.renderer.variables.clone());
+    environment.add_function("is_incremental", || current(|context| context.scope.incremental));
+    environment.add_function("ref", |model: &str| sql_name(|names| names.model(model)));
     environment.add_function("source", source);
-    environment.add_function("var", |state: &State, name: &str, rest: Arguments| {
-        let variables = &Context::of(state)?.renderer.variables;
-        match variables.var(name) {
+    environment.add_function("var", move |name: &str, rest: Arguments| {
+        match variables().var(name) {
             Some(value) => value.map(from_json).map_err(fail),
-            None => fallback(rest)?.ok_or_else(|| fail(variables.unset(name))),
+            None => fallback(rest)?.ok_or_else(|| fail(variables().unset(name))),
         }
     });
-    environment.add_function("env_var", |state: &State, name: &str, rest: Arguments| {
-        let variables = &Context::of(state)?.renderer.variables;
-        match variables.environment.get(name) {
+    environment.add_function("env_var", move |name: &str, rest: Arguments| {
+        match variables().environment.get(name) {
             Some(text) => Ok(text.as_str().into()),
-            None => fallback(rest)?.ok_or_else(|| fail(variables.unset(name))),
+            None => fallback(rest)?.ok_or_else(|| fail(variables().unset(name))),
         }
     });
-    environment.add_function("config", |state: &State, arguments: Arguments| {
-        Context::of(state)?.progress().config.extend(arguments.into_values());
-        Ok::<_, Error>("")
+    environment.add_function("config", |arguments: Arguments| {
+        let maps: Vec<_> =
+            arguments.into_values().iter().map(|it| header::to_json(it, 0)).collect();
+        effects(|it| it.config.extend(maps));
+        ""
     });
 }
 
-fn source(state: &State, name: &str, table: &str) -> Result<String, Error> {
-    let context = Context::of(state)?;
-    let parts = context.renderer.sources.parts(name, table).map_err(|why| fail(why.to_string()))?;
+fn source(name: &str, table: &str) -> Result<String, Error> {
+    let parts = current(|context| context.renderer.sources.parts(name, table));
+    let parts = parts.map_err(|why| fail(why.to_string()))?;
     let sql = |part: String| {
         let plain = part.starts_with(|c: char| !c.is_ascii_digit())
             && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        if plain { part } else { context.sql_for(Name::Quoted(part)) }
+        if plain { Ok(part) } else { sql_name(|names| names.identifier(&part.into())) }
     };
-    Ok(parts.into_iter().map(sql).collect::<Vec<_>>().join("."))
+    Ok(parts.into_iter().map(sql).collect::<Result<Vec<_>, _>>()?.join("."))
 }
 
-/// A default, given by position or as `default=`.
+/// The default of `var` or `env_var`, which is given by position or as `default=`.
 fn fallback(arguments: Arguments) -> Result<Option<Value>, Error> {
     let arguments = arguments.into_values();
     let (given, named): (&[Value], Kwargs) = from_args(&arguments)?;

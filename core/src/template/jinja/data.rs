@@ -1,8 +1,8 @@
-//! State and partition values in Jinja.
+//! Gives state and partition values to Jinja in a form that cannot become SQL.
 //!
 //! Whole numbers, floats and booleans are Jinja's own. Any other value is an object that prints as
-//! its mark, so `~` and macros carry it safely. Whatever looks inside one is given the plain value,
-//! and what it makes of that is concealed again.
+//! its mark, so `~` and macros carry it safely. A filter or a method that looks inside such an
+//! object is given the plain value, and its result is concealed again.
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,20 +11,20 @@ use alluvia_abi::{SpanKind, Value as Sql};
 use minijinja::value::{Object, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
-use super::context::Context;
+use super::context::effects;
 use super::{environment, fail};
-use crate::template::data::{Marks, printed};
+use crate::template::data::printed;
 use crate::template::{MAX_NESTING, Scope, Template};
 
 #[derive(Debug)]
-struct Datum {
+struct Concealed {
     key: String,
-    /// Absent where there is no row.
+    /// This is `None` if there is no row.
     value: Option<Sql>,
     mark: char,
 }
 
-impl Object for Datum {
+impl Object for Concealed {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         ObjectRepr::Plain
     }
@@ -46,7 +46,7 @@ pub(super) enum Purpose {
     Transform,
 }
 
-impl Datum {
+impl Concealed {
     fn plain(&self, purpose: Purpose) -> Value {
         match &self.value {
             None => Value::UNDEFINED,
@@ -59,7 +59,7 @@ impl Datum {
     }
 }
 
-pub(super) fn conceal(marks: &mut Marks, key: &str, value: &Sql) -> Result<Value, Error> {
+pub(super) fn conceal(key: &str, value: &Sql) -> Result<Value, Error> {
     match value {
         Sql::Boolean(flag) => return Ok((*flag).into()),
         Sql::Integer(_) | Sql::Decimal(_) => {
@@ -71,47 +71,46 @@ pub(super) fn conceal(marks: &mut Marks, key: &str, value: &Sql) -> Result<Value
             return Ok(value.to_string().parse::<f64>().ok().into());
         }
         Sql::List(items) => {
-            let items = items.iter().map(|item| conceal(marks, key, item));
+            let items = items.iter().map(|item| conceal(key, item));
             return Ok(items.collect::<Result<Vec<_>, _>>()?.into());
         }
         _ => {}
     }
-    let mark = marks.mark(key, printed(key, value)).map_err(fail)?;
-    Ok(Value::from_object(Datum { key: key.to_owned(), value: Some(value.clone()), mark }))
+    let mark = effects(|it| it.marks.mark(key, printed(key, value))).map_err(fail)?;
+    Ok(Value::from_object(Concealed { key: key.to_owned(), value: Some(value.clone()), mark }))
 }
 
-/// A key of a row that is not there: false to `if`, and an error if it is printed.
-pub(super) fn absent(marks: &mut Marks, why: String) -> Result<Value, Error> {
-    let mark = marks.mark("", Err(why)).map_err(fail)?;
-    Ok(Value::from_object(Datum { key: String::new(), value: None, mark }))
+/// The value of any key of a missing row. It is false to `if`, and an error if it is printed.
+pub(super) fn absent(why: String) -> Result<Value, Error> {
+    let mark = effects(|it| it.marks.mark("", Err(why))).map_err(fail)?;
+    Ok(Value::from_object(Concealed { key: String::new(), value: None, mark }))
 }
 
-/// Shows the data in values, and remembers the key of the first piece.
-pub(super) struct Lens {
-    context: Arc<Context>,
+/// Replaces marks by their data, and remembers the key of the first one.
+pub(super) struct Revealer {
     purpose: Purpose,
     key: Option<String>,
 }
 
-impl Lens {
-    pub(super) fn new(state: &State<'_, '_>, purpose: Purpose) -> Result<Self, Error> {
-        Ok(Self { context: Context::of(state)?, purpose, key: None })
+impl Revealer {
+    pub(super) fn new(purpose: Purpose) -> Self {
+        Self { purpose, key: None }
     }
 
     pub(super) fn reveal(&mut self, value: &Value) -> Result<Value, Error> {
-        if self.context.progress().marks.is_empty() {
+        if effects(|it| it.marks.is_empty()) {
             return Ok(value.clone());
         }
         each_item(value, 0, &mut |item| {
-            let text = match item.downcast_object_ref::<Datum>() {
-                Some(datum) if self.purpose == Purpose::Compare => {
-                    return Ok(datum.plain(self.purpose));
+            let text = match item.downcast_object_ref::<Concealed>() {
+                Some(concealed) if self.purpose == Purpose::Compare => {
+                    return Ok(concealed.plain(self.purpose));
                 }
                 Some(_) => item.to_string(),
                 None if item.kind() == ValueKind::String => item.to_string(),
                 None => return Ok(item.clone()),
             };
-            let (plain, key) = self.context.progress().marks.reveal(&text).map_err(fail)?;
+            let (plain, key) = effects(|it| it.marks.reveal(&text)).map_err(fail)?;
             self.key = self.key.take().or(key);
             Ok(plain.into())
         })
@@ -121,11 +120,11 @@ impl Lens {
         values.iter().map(|value| self.reveal(value)).collect()
     }
 
-    /// Makes the texts in `result` data, if any data was revealed.
+    /// Conceals the texts in `result`, if any data was revealed.
     pub(super) fn conceal(&self, result: Value) -> Result<Value, Error> {
         let Some(key) = &self.key else { return Ok(result) };
         each_item(&result, 0, &mut |item| match item.as_str() {
-            Some(text) => conceal(&mut self.context.progress().marks, key, &text.into()),
+            Some(text) => conceal(key, &text.into()),
             None => Ok(item.clone()),
         })
     }
@@ -147,22 +146,21 @@ fn each_item(
 }
 
 /// The `literal` filter.
-pub(super) fn literal(state: &State, value: &Value) -> Result<String, Error> {
-    let context = Context::of(state)?;
+pub(super) fn literal(value: &Value) -> Result<String, Error> {
     let one = |item: Value| {
-        let (key, value) = match item.downcast_object_ref::<Datum>() {
-            Some(Datum { key, value: Some(value), .. }) => (key.clone(), value.clone()),
+        let (key, value) = match item.downcast_object_ref::<Concealed>() {
+            Some(Concealed { key, value: Some(value), .. }) => (key.clone(), value.clone()),
             _ if item.is_undefined() => return Err(ErrorKind::UndefinedError.into()),
             _ if item.is_none() => return Ok("NULL".to_owned()),
             _ if item.kind() == ValueKind::Bool => return Ok(item.is_true().to_string()),
             _ if item.is_number() => ("literal".to_owned(), Sql::Decimal(item.to_string())),
             _ => {
                 let text = item.to_string();
-                let (text, key) = context.progress().marks.reveal(&text).map_err(fail)?;
+                let (text, key) = effects(|it| it.marks.reveal(&text)).map_err(fail)?;
                 (key.unwrap_or_else(|| "literal".to_owned()), text.into())
             }
         };
-        context.progress().marks.literal(&key, &value).map_err(fail)
+        effects(|it| it.marks.literal(&key, &value)).map_err(fail)
     };
     if !matches!(value.kind(), ValueKind::Seq | ValueKind::Iterable) {
         return one(value.clone());
@@ -195,22 +193,22 @@ pub(super) fn method(
         ("join", 1) => return state.apply_filter("join", &[arguments[0].clone(), value.clone()]),
         ("get", 1 | 2) => {
             let found = method(state, value, "_item", &arguments[..1])?;
-            let unset = Lens::new(state, Purpose::Compare)?.reveal(&found)?.is_undefined();
+            let unset = Revealer::new(Purpose::Compare).reveal(&found)?.is_undefined();
             return Ok(if unset { arguments.get(1).cloned().into() } else { found });
         }
         _ => return Err(ErrorKind::UnknownMethod.into()),
     };
-    let mut lens = Lens::new(state, Purpose::Transform)?;
-    let arguments = lens.reveal_all(arguments)?;
-    // What is taken out of a list or a map is as concealed as it was there.
+    let mut revealer = Revealer::new(Purpose::Transform);
+    let arguments = revealer.reveal_all(arguments)?;
+    // An item of a list or a map is concealed already, so only a text is revealed.
     let is_text = matches!(value.kind(), ValueKind::String | ValueKind::Plain);
-    let value = if is_text { lens.reveal(value)? } else { value.clone() };
+    let value = if is_text { revealer.reveal(value)? } else { value.clone() };
     let names = Value::from_pairs([("v", value), ("a", arguments.into())]);
     let result = environment::stock().compile_expression(expression)?.eval(names)?;
-    if is_text { lens.conceal(result) } else { Ok(result) }
+    if is_text { revealer.conceal(result) } else { Ok(result) }
 }
 
-/// A negative number that `~` or `join` put after a minus sign would comment out its line.
+/// Refuses a negative number that `~` or `join` put after a minus sign, where it starts a comment.
 pub(super) fn check_signs(sql: &str, template: &Template, scope: &Scope<'_>) -> crate::Result<()> {
     let values = scope.state.iter().chain(&scope.partition).flat_map(|row| row.iter());
     for (key, value) in values {

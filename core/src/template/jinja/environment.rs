@@ -1,19 +1,19 @@
-//! The one `minijinja` environment: strict, bounded, and with filters that keep data as data.
+//! Sets `minijinja` up to be strict and bounded, with filters that keep data from becoming SQL.
 
 use std::sync::LazyLock;
 
 use minijinja::value::{Rest, Tuple, ValueKind, ValueOrKwargs};
 use minijinja::{AutoEscape, Environment, Error, Output, State, UndefinedBehavior, Value};
 
-use super::context::{self, Context};
-use super::data::{self, Lens, Purpose};
+use super::context::{self, effects};
+use super::data::{self, Purpose, Revealer};
 use super::fail;
 use crate::template::MAX_NESTING;
 
-/// Steps that a rendering may take. A step is an instruction or 64 bytes of text.
+/// How many steps an evaluation may take. A step is an instruction or 64 bytes of text.
 const FUEL: u64 = 1_000_000;
 
-/// The filters that look inside a value. The others only move values about, marks and all.
+/// The filters that look inside a value. The others only move values, so marks stay as they are.
 const FILTERS: &str = "lower upper title capitalize replace length count reverse trim split lines \
     round abs int float min max sort unique sum format escape e";
 
@@ -21,19 +21,14 @@ const TESTS: &str = "undefined defined none boolean odd even divisibleby number 
     string startingwith endingwith lower upper eq equalto == ne != lt lessthan < le <= gt \
     greaterthan > ge >= in";
 
-pub(super) fn get() -> &'static Environment<'static> {
-    static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(build);
-    &ENVIRONMENT
-}
-
-/// Jinja's own filters and tests, for values whose data is in plain view.
+/// Jinja's own filters and tests, which are applied to values after their data is revealed.
 pub(super) fn stock() -> &'static Environment<'static> {
     static STOCK: LazyLock<Environment<'static>> = LazyLock::new(|| {
         let mut environment = Environment::new();
         environment.set_auto_escape_callback(|_| AutoEscape::None);
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
         environment.set_fuel(Some(FUEL));
-        environment.set_recursion_limit(100);
+        environment.set_recursion_limit(116);
         // Without this, a release build would not name what is undefined.
         environment.set_debug(true);
         environment
@@ -41,7 +36,7 @@ pub(super) fn stock() -> &'static Environment<'static> {
     &STOCK
 }
 
-fn build() -> Environment<'static> {
+pub(super) fn build() -> Environment<'static> {
     let mut environment = stock().clone();
     context::add_functions(&mut environment);
     environment.remove_global("debug");
@@ -49,35 +44,32 @@ fn build() -> Environment<'static> {
     environment.set_formatter(print);
     environment.set_unknown_method_callback(data::method);
     for name in FILTERS.split(' ') {
-        environment.add_filter(name, move |state: &State, arguments: Rest<ValueOrKwargs>| {
-            let mut lens = Lens::new(state, Purpose::Transform)?;
-            let arguments = lens.reveal_all(&arguments.into_values())?;
-            lens.conceal(stock().empty_state().apply_filter(name, &arguments)?)
+        environment.add_filter(name, move |arguments: Rest<ValueOrKwargs>| {
+            let mut revealer = Revealer::new(Purpose::Transform);
+            let arguments = revealer.reveal_all(&arguments.into_values())?;
+            revealer.conceal(stock().empty_state().apply_filter(name, &arguments)?)
         });
     }
     for name in TESTS.split(' ') {
-        environment.add_test(name, move |state: &State, arguments: Rest<Value>| {
-            let arguments = Lens::new(state, Purpose::Compare)?.reveal_all(&arguments)?;
+        environment.add_test(name, move |arguments: Rest<Value>| {
+            let arguments = Revealer::new(Purpose::Compare).reveal_all(&arguments)?;
             stock().empty_state().perform_test(name, &arguments)
         });
     }
-    environment.add_function("_plain", |state: &State, value: &Value| {
-        Lens::new(state, Purpose::Compare)?.reveal(value)
-    });
+    environment
+        .add_function("_plain", |value: &Value| Revealer::new(Purpose::Compare).reveal(value));
     environment.add_function("_shallow", |state: &State, value: &Value, to_attribute: bool| {
         shallow(state, value, to_attribute, 0)
     });
-    environment.add_filter("raw", |state: &State, value: &Value| {
-        Lens::new(state, Purpose::Transform)?.reveal(value)
-    });
+    environment.add_filter("raw", |value: &Value| Revealer::new(Purpose::Transform).reveal(value));
     environment.add_filter("literal", data::literal);
     environment.add_filter("default", default);
     environment.add_filter("d", default);
     environment
 }
 
-/// A copy of a value that is being assigned, in which no lazy list wraps another. It refuses one
-/// that nests too deeply, and a namespace put in another, which could come to hold itself.
+/// Copies a value that is being assigned, so that no lazy list wraps another. It refuses a value
+/// that nests too deeply, and a namespace inside another, which could come to hold itself.
 fn shallow(state: &State, value: &Value, to_attribute: bool, depth: usize) -> Result<Value, Error> {
     state.consume_fuel(1)?;
     let Some(object) = value.as_object() else { return Ok(value.clone()) };
@@ -101,9 +93,9 @@ fn shallow(state: &State, value: &Value, to_attribute: bool, depth: usize) -> Re
     })
 }
 
-/// As Jinja's `default`, which here also stands in for NULL.
-fn default(state: &State, value: &Value, rest: Rest<Value>) -> Result<Value, Error> {
-    let plain = Lens::new(state, Purpose::Compare)?.reveal(value)?;
+/// Works as Jinja's `default`, and also replaces NULL.
+fn default(value: &Value, rest: Rest<Value>) -> Result<Value, Error> {
+    let plain = Revealer::new(Purpose::Compare).reveal(value)?;
     let is_null = plain.is_none() && !value.is_none();
     let if_false = rest.get(1).is_some_and(Value::is_true);
     if plain.is_undefined() || is_null || (if_false && !plain.is_true()) {
@@ -113,19 +105,18 @@ fn default(state: &State, value: &Value, rest: Rest<Value>) -> Result<Value, Err
     }
 }
 
-fn print(output: &mut Output, state: &mut State, value: &Value) -> Result<(), Error> {
+fn print(output: &mut Output, _: &mut State, value: &Value) -> Result<(), Error> {
     let text = match value.kind() {
         ValueKind::None => return Err(fail("this is `none`, which cannot be printed")),
         ValueKind::Bool => value.is_true().to_string(),
-        // The mark keeps a minus sign from meeting another.
+        // A mark keeps this minus sign from following another, which would start a comment.
         ValueKind::Number if *value < Value::from(0) => {
-            let context = Context::of(state)?;
-            let mark = context.progress().marks.mark("a number", Ok(value.to_string()));
+            let mark = effects(|it| it.marks.mark("a number", Ok(value.to_string())));
             mark.map_err(fail)?.to_string()
         }
-        // Jinja would print the texts of a list as Python does, with any mark as an escape.
+        // Jinja would quote the texts in a list as Python does, and turn marks into escapes.
         ValueKind::Seq | ValueKind::Iterable => {
-            let items = data::literal(state, value)?;
+            let items = data::literal(value)?;
             let is_empty = value.len() == Some(0);
             let items = if is_empty { "" } else { &items };
             if value.is_tuple() { format!("({items})") } else { format!("[{items}]") }

@@ -1,4 +1,4 @@
-//! The `{{ config(…) }}` header of a SQL model.
+//! Reads the `{{ config(…) }}` header of a SQL model.
 
 use minijinja::Value;
 use minijinja::value::ValueKind;
@@ -10,11 +10,11 @@ use crate::template::text::{Template, fault_at, line_in, line_of};
 use crate::template::{MAX_NESTING, NoTables, Renderer, Scope};
 use crate::{Error, ErrorKind, Location, Result};
 
-/// A SQL file, taken apart.
+/// A SQL file, split into its settings and its query.
 pub(crate) struct Header {
     /// Each setting, with its value and its place.
     pub settings: Vec<(String, Json, Location)>,
-    /// The rest of the file, each line where it was.
+    /// The rest of the file, in which each line keeps its number.
     pub body: String,
 }
 
@@ -53,15 +53,14 @@ impl Renderer {
         let location = line_in(file, line_of(text, tag.range.start));
         let source = assignments(text, earlier, tag) + &call;
         let template = Template::scan(&source, location.clone(), Language::Jinja)?;
-        let (_, context) = run(self, &template, &Scope::bare(&NoTables)).map_err(|error| {
+        let (_, effects) = run(self, &template, &Scope::bare(&NoTables)).map_err(|error| {
             let hint = "in a hook, write tags inside the string: post_hook=\"ANALYZE {{ this }}\"";
             let names_table = error.message().contains("not in a setting");
             if names_table { error.with_hint(hint) } else { error }.at(location.clone())
         })?;
 
-        let arguments = std::mem::take(&mut context.progress().config);
-        for map in arguments {
-            let Some(Json::Object(map)) = to_json(&map, 0) else {
+        for map in effects.config {
+            let Some(Json::Object(map)) = map else {
                 let why = "`config` takes defined values by name, such as materialized=\"table\"";
                 return Err(Error::new(ErrorKind::Project, why).at(location));
             };
@@ -71,10 +70,10 @@ impl Renderer {
                 header.settings.push((key, value, line_in(&location, line)));
             }
         }
-        let kept = if commented { &before[..line_start] } else { before };
+        let lead = if commented { &before[..line_start] } else { before };
         let newlines = "\n".repeat(written.matches('\n').count());
         let dashes = if commented { "--" } else { "" };
-        header.body = format!("{kept}{newlines}{dashes}{}", &text[tag.range.end..]);
+        header.body = format!("{lead}{newlines}{dashes}{}", &text[tag.range.end..]);
         Ok(header)
     }
 }
@@ -91,7 +90,7 @@ fn assignments(text: &str, tags: &[Tag], config: &Tag) -> String {
         .collect()
 }
 
-fn to_json(value: &Value, depth: usize) -> Option<Json> {
+pub(super) fn to_json(value: &Value, depth: usize) -> Option<Json> {
     let inner = |value: &Value| to_json(value, depth + 1);
     Some(match value.kind() {
         _ if depth > MAX_NESTING => return None,

@@ -1,20 +1,35 @@
-//! The `{% macro %}` definitions of a project.
+//! Holds the `{% macro %}` definitions of a project, and lets templates call them.
+//!
+//! Each macro is a template of its own, which is compiled when it is first called. `minijinja` can
+//! call a macro only within the evaluation that defined it, so each call first includes that
+//! compiled template. A macro thus shares its caller's limits, and `{% call %}` works.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
 
+use minijinja::value::{Object, ObjectRepr};
+use minijinja::{Environment, State, Value};
+
+use super::{context, environment, fail, rewrite};
+use crate::template::RUNAWAY;
 use crate::template::tags::{Language, TagKind};
 use crate::template::text::{Body, Template, fault_at, line_in};
 use crate::{Error, ErrorKind, Location, Result};
 
-/// The word that ends a definition.
-pub(super) const END: &str = "endmacro";
+/// Goes before each template, on its first line. `_define` includes a macro's template, and `_save`
+/// puts a variable where [`Macro::call`] finds it.
+pub(super) const PROLOGUE: &str = "{% macro _define(_name) %}{% include 'macro ' ~ _name %}\
+                                   {% do _save(_name) %}{% endmacro %}{% do _save('_define') %}";
 
-/// Each macro by name, as the text of its definition.
 #[derive(Default)]
-pub(crate) struct Macros(BTreeMap<String, Template>);
+pub(crate) struct Macros {
+    definitions: BTreeMap<String, Template>,
+    /// These keep the compiled macros, without and with the hooks for data (see [`rewrite`]).
+    environments: [OnceLock<Environment<'static>>; 2],
+}
 
 impl Macros {
-    /// Adds the macros of one file. Whatever else it holds is left out.
+    /// Adds the macros of one file. Any text between them is ignored.
     pub(crate) fn add_file(&mut self, text: &str, file: &Location) -> Result<()> {
         let tags = Language::Jinja.tags(text).map_err(|fault| fault_at(text, file, fault))?;
         let mut open = Vec::new();
@@ -22,7 +37,7 @@ impl Macros {
         for tag in tags.iter().filter(|tag| tag.kind == TagKind::Control) {
             if tag.token(text, 0) == "macro" {
                 open.push(tag);
-            } else if tag.token(text, 0) == END
+            } else if tag.token(text, 0) == "endmacro"
                 && let Some(first) = open.pop()
                 && open.is_empty()
             {
@@ -34,26 +49,26 @@ impl Macros {
             }
         }
         open.first().map_or(Ok(()), |tag| {
-            Err(fault_at(text, file, (tag.range.start, format!("this macro has no `{END}`"))))
+            Err(fault_at(text, file, (tag.range.start, "this macro has no `endmacro`".into())))
         })
     }
 
     fn add(&mut self, name: &str, template: Template) -> Result<()> {
         let location = template.location().clone();
-        self.0.insert(name.to_owned(), template).map_or(Ok(()), |first| {
+        self.definitions.insert(name.to_owned(), template).map_or(Ok(()), |first| {
             let why = format!("the macro `{name}` is also defined at {}", first.location());
             Err(Error::new(ErrorKind::Project, why).at(location))
         })
     }
 
-    /// The macros that a template calls, and those that they call, by name.
+    /// The macros that a template calls, directly or through others, in the order of their names.
     pub(crate) fn used_by(&self, template: &Template) -> Vec<&Template> {
         let mut used = BTreeMap::new();
         let mut unread = Vec::from_iter(matches!(template.body(), Body::Jinja).then_some(template));
         while let Some(caller) = unread.pop() {
             let mut before = "";
             for word in caller.words() {
-                if let Some((name, definition)) = self.0.get_key_value(word)
+                if let Some((name, definition)) = self.definitions.get_key_value(word)
                     && !matches!(before, "." | "|")
                     && used.insert(name, definition).is_none()
                 {
@@ -63,5 +78,54 @@ impl Macros {
             }
         }
         used.into_values().collect()
+    }
+
+    pub(super) fn get(&self, name: &str) -> Option<Value> {
+        self.definitions.contains_key(name).then(|| Value::from_object(Macro(name.to_owned())))
+    }
+
+    /// The definition that `minijinja` knows as the template `name`.
+    pub(super) fn compiled_as(&self, name: &str) -> Option<&Template> {
+        self.definitions.get(name.strip_prefix("macro ")?)
+    }
+
+    pub(in crate::template) fn environment(&self, has_data: bool) -> &Environment<'static> {
+        self.environments[usize::from(has_data)].get_or_init(|| {
+            let mut environment = environment::build();
+            environment.set_loader(move |name| {
+                let definition =
+                    context::current(|it| it.renderer.macros.compiled_as(name).cloned());
+                Ok(definition.map(|definition| rewrite::with_hooks(&definition, has_data)))
+            });
+            environment.add_function("_save", |state: &mut State, name: &str| {
+                state.lookup(name).and_then(|value| state.set_temp(name, value));
+            });
+            environment
+        })
+    }
+}
+
+/// A macro of the project, as the value of its name.
+#[derive(Debug)]
+struct Macro(String);
+
+impl Object for Macro {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Plain
+    }
+
+    fn call(
+        self: &Arc<Self>,
+        state: &mut State<'_, '_>,
+        arguments: &[Value],
+    ) -> Result<Value, minijinja::Error> {
+        // A syntax error keeps its place in the macro. Any other error belongs to the call.
+        state.get_template(&format!("macro {}", self.0))?;
+        let define = state.get_temp("_define").unwrap_or_default();
+        define.call(state, &[self.0.as_str().into()]).map_err(|error| match error.kind() {
+            minijinja::ErrorKind::InvalidOperation => fail(error.detail().unwrap_or_default()),
+            _ => fail(RUNAWAY),
+        })?;
+        state.get_temp(&self.0).unwrap_or_default().call(state, arguments)
     }
 }

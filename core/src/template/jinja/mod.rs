@@ -1,4 +1,4 @@
-//! Jinja, as KelpMesh and dbt have it, on `minijinja`.
+//! Evaluates Jinja, as KelpMesh and dbt write it, with `minijinja`.
 
 mod context;
 mod data;
@@ -7,11 +7,9 @@ mod header;
 mod macros;
 mod rewrite;
 
-use std::sync::Arc;
-
 use minijinja::{Environment, ErrorKind as Cause, Value};
 
-use self::context::Context;
+use self::context::{Effects, Globals};
 pub(crate) use self::macros::Macros;
 use super::data::Marks;
 use super::text::line_in;
@@ -20,12 +18,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// Reports a template's syntax errors.
 pub(super) fn check(template: &Template) -> Result<()> {
-    match Environment::empty().template_from_str(template.text()) {
-        Ok(_) => Ok(()),
-        Err(error) => {
-            Err(explain(&error).at(line_in(template.location(), error.line().unwrap_or(1))))
-        }
-    }
+    let environment = Environment::empty();
+    let compiled = environment.template_from_str(template.text());
+    compiled.map(drop).map_err(|error| explain(&error, None, template))
 }
 
 pub(super) fn evaluate(
@@ -33,68 +28,33 @@ pub(super) fn evaluate(
     template: &Template,
     scope: &Scope<'_>,
 ) -> Result<(String, Marks)> {
-    let (text, context) = run(renderer, template, scope)?;
-    let marks = std::mem::take(&mut context.progress().marks);
+    let (text, effects) = run(renderer, template, scope)?;
     data::check_signs(&text, template, scope)?;
-    Ok((text, marks))
+    Ok((text, effects.marks))
 }
 
-fn run(
-    renderer: &Renderer,
-    template: &Template,
-    scope: &Scope<'_>,
-) -> Result<(String, Arc<Context>)> {
-    let mut parts = renderer.macros.used_by(template);
-    parts.push(template);
-    let has_data =
-        parts.iter().any(|part| part.words().any(|word| matches!(word, "state" | "partition")));
-    let source: String = parts.iter().map(|part| rewrite::with_hooks(part, has_data)).collect();
-
-    // `minijinja` cannot borrow `scope.names`, so a pass notes the names that it lacks, and the
-    // next has them. Two passes are enough unless a name is made from another.
-    let context = Arc::new(Context::new(renderer, scope));
-    for _ in 0..8 {
-        let root = Value::from_dyn_object(context.clone());
-        let outcome = environment::get().render_named_str("sql", &source, root);
-        if context.resolve_names(scope.names)? {
-            continue;
+fn run(renderer: &Renderer, template: &Template, scope: &Scope<'_>) -> Result<(String, Effects)> {
+    let has_data = renderer.mentions(template, &["state", "partition"]);
+    let source = macros::PROLOGUE.to_owned() + &rewrite::with_hooks(template, has_data);
+    let environment = renderer.macros.environment(has_data);
+    let (outcome, mut effects) = context::enter(renderer, scope, || {
+        environment.render_named_str("sql", &source, Value::from_object(Globals))
+    });
+    match (effects.failure.take(), outcome) {
+        (Some(error), _) => Err(error),
+        (_, Ok(text)) if text.len() > MAX_OUTPUT => Err(Error::new(ErrorKind::Project, RUNAWAY)),
+        (_, Ok(text)) => Ok((text, effects)),
+        (_, Err(error)) => {
+            let in_macro = error.name().and_then(|name| renderer.macros.compiled_as(name));
+            Err(explain(&error, effects.missing_key, in_macro.unwrap_or(template)))
         }
-        return match outcome {
-            Ok(text) if text.len() > MAX_OUTPUT => break,
-            Ok(text) => Ok((text, context)),
-            Err(error) => {
-                let missing = context.progress().missing_key.take();
-                let explained = match missing.filter(|_| error.kind() == Cause::UndefinedError) {
-                    Some(why) => Error::new(ErrorKind::Project, why),
-                    None => explain(&error),
-                };
-                Err(place(explained, &parts, &source, &error))
-            }
-        };
     }
-    Err(Error::new(ErrorKind::Project, RUNAWAY))
 }
 
-/// Finds which of the joined `parts` an error lies in.
-fn place(explained: Error, parts: &[&Template], source: &str, error: &minijinja::Error) -> Error {
-    let mut line = error.line().unwrap_or(usize::MAX);
-    // A macro's last line is also the first of the next part, so go by the offset where known.
-    let before = error.range().and_then(|range| source.get(..range.start));
-    let mut ended = before.map(|before| before.matches(macros::END).count());
-    for part in parts {
-        let lines = part.text().matches('\n').count();
-        let ends = part.text().matches(macros::END).count();
-        if line <= lines || (line == lines + 1 && ended.is_none_or(|ended| ended < ends.max(1))) {
-            return explained.at(line_in(part.location(), line));
-        }
-        line -= lines;
-        ended = ended.map(|ended| ended.saturating_sub(ends));
-    }
-    explained
-}
-
-fn explain(error: &minijinja::Error) -> Error {
+/// Turns an error that arose in `template` into one of ours, with its file and line.
+fn explain(error: &minijinja::Error, missing_key: Option<String>, template: &Template) -> Error {
     let message = match (error.kind(), error.detail()) {
+        (Cause::UndefinedError, _) if let Some(why) = missing_key => why,
         (Cause::OutOfFuel, _) => RUNAWAY.to_owned(),
         (Cause::InvalidOperation, Some(detail)) => detail.to_owned(),
         (Cause::SyntaxError, Some(detail)) => format!("the template is not valid: {detail}"),
@@ -102,6 +62,7 @@ fn explain(error: &minijinja::Error) -> Error {
         (kind, None) => kind.to_string(),
     };
     Error::new(ErrorKind::Project, message)
+        .at(line_in(template.location(), error.line().unwrap_or(1)))
 }
 
 fn fail(why: impl Into<String>) -> minijinja::Error {

@@ -45,6 +45,62 @@ fn macros_call_each_other_and_see_the_run() {
 }
 
 #[test]
+fn a_template_is_evaluated_once() {
+    #[derive(Default)]
+    struct Asked(std::cell::RefCell<Vec<String>>);
+    impl Names for Asked {
+        fn this(&self) -> Result<String> {
+            self.model("this")
+        }
+
+        fn model(&self, name: &str) -> Result<String> {
+            self.0.borrow_mut().push(name.to_owned());
+            Ok(format!("{name}+"))
+        }
+
+        fn identifier(&self, name: &Identifier) -> Result<String> {
+            self.model(name.as_str())
+        }
+    }
+    // Each `ref` needs the answer to the one before it, and the last needs `this`.
+    let text = "{% set n = namespace(v='a') %}{% for _ in range(20) %}{% set n.v = next(n.v) %}\
+                {% endfor %}{{ ref('b' if this ~ '' == 'this+' else 'wrong') }} {{ ref('b') }}";
+    let given = first_run().with_macros("{% macro next(name) %}{{ ref(name) }}{% endmacro %}");
+    let (template, asked) = (parse(text, Language::Jinja).unwrap(), Asked::default());
+    assert_eq!(given.renderer.render(&template, &Scope::bare(&asked)).unwrap(), "b+ b+");
+    let chain = (0..20).map(|length| format!("a{}", "+".repeat(length)));
+    assert_eq!(asked.0.take(), Vec::from_iter(chain.chain(["this", "b", "b"].map(String::from))));
+}
+
+#[test]
+fn a_macro_is_compiled_once_and_only_if_it_is_called() {
+    let given = first_run().with_macros(MACROS);
+    let compiled = |text| {
+        assert_eq!(given.jinja(text), "a / 100");
+        let templates = given.renderer.macros.environment(false).templates();
+        std::collections::BTreeSet::from_iter(templates.map(|(_, it)| it.source().as_ptr()))
+    };
+    let first = compiled("{{ cents('a') }}");
+    assert_eq!(first.len(), 2);
+    assert_eq!(compiled("{{ cents(column='a') }}{% if false %}{{ broken() }}{% endif %}"), first);
+}
+
+#[test]
+fn a_macro_takes_a_block_and_sees_the_variables_at_the_top_of_its_caller() {
+    let given = state("eu").with_macros(
+        "{% macro wrap(v) %}{{ unit }}({{ caller() }} {{ v == 'eu' }}){% endmacro %}
+         {% macro ping(n) %}{{ pong(n - 1) if n }}{% endmacro %}
+         {% macro pong(n) %}.{{ ping(n) }}{% endmacro %}
+         {% macro invalid() %}\n{% if %}{% endif %}{% endmacro %}",
+    );
+    let text = "{% set unit = 'm' %}{% call wrap(state.x) %}{{ ping(2) }}{% endcall %}";
+    assert_eq!(given.jinja(text), "m(.. true)");
+    assert_eq!(given.jinja("{{ ping(7) }}"), ".......");
+    fails(given.jinja("{{ ping(99) }}"), "recursion");
+    fails(given.jinja("{{ invalid() }}"), "macros/all.sql:5: the template is not valid");
+}
+
+#[test]
 fn errors_have_their_file_and_line() {
     let given = first_run().with_macros(MACROS);
     let cases = [

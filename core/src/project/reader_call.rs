@@ -1,9 +1,9 @@
-//! Calls of DuckDB's readers, in which a file's name and each option stay constants.
+//! Writes calls of DuckDB's readers, in which a file's name and each option stay constants.
 
 use serde_json::{Map, Value as Json};
 
-use super::file_names::exact_pattern;
-use crate::project::{FileFormat, FileReader};
+use super::{FileFormat, FileReader};
+use crate::template::exact_pattern;
 
 /// `function('uri', name = value, …)`. The options' names must be plain words.
 pub(crate) fn reader_call(function: &str, uri: &str, options: &Map<String, Json>) -> String {
