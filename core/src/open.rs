@@ -1,61 +1,40 @@
 //! An open project, which everything public starts from.
 
-use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
-use crate::connect::{Connector, Place, Secrets, Store, Watch};
+use crate::connect::{Connector, Connectors, Place, Secrets, Watch};
 use crate::project::{self, Files, Graph, LoadOptions, Model};
-use crate::sync::locked;
 use crate::{Error, ErrorKind, OpenOptions, Result, Selection, Warning};
 
 /// A project's files, read and checked. It holds no connection between calls, and does not see
 /// later edits.
 pub struct Project {
-    pub(crate) files: Files,
+    pub(crate) files: Arc<Files>,
     pub(crate) graph: Graph,
     pub(crate) options: OpenOptions,
     pub(crate) secrets: Secrets,
-    pub(crate) stores: OnceLock<Vec<Store>>,
-    connectors: Connectors,
+    pub(crate) connectors: Connectors,
     knows_every_secret: OnceLock<()>,
-}
-
-/// Each connector is loaded when it is first needed.
-#[derive(Default)]
-struct Connectors(Mutex<HashMap<String, Result<Arc<Connector>>>>);
-
-impl Connectors {
-    fn get(
-        &self,
-        name: &str,
-        files: &Files,
-        options: &OpenOptions,
-        secrets: &Secrets,
-    ) -> Result<Arc<Connector>> {
-        let mut loaded = locked(&self.0);
-        let load = || Connector::load(name, files, options, secrets).map(Arc::new);
-        loaded.entry(name.to_owned()).or_insert_with(load).clone()
-    }
 }
 
 impl Project {
     /// Opens the nearest project at or above `dir`. It reaches no server.
     pub fn open(dir: impl AsRef<Path>, options: OpenOptions) -> Result<Self> {
         let load = LoadOptions { target: options.target.clone(), vars: options.vars.clone() };
-        let (secrets, connectors) = (Secrets::default(), Connectors::default());
+        let secrets = Secrets::default();
         let files = Files::load(&project::find_root(dir.as_ref())?, &load)
+            .map(Arc::new)
             .map_err(|error| secrets.hide_in(error))?;
         files.secret_values().iter().for_each(|value| secrets.add(value));
         let hooks = files.models.iter().flat_map(|it| it.pre_hooks.iter().chain(&it.post_hooks));
         hooks.for_each(|hook| secrets.add_written(hook.sql.text()));
-        let default_schema = |name: &str| {
-            Some(connectors.get(name, &files, &options, &secrets).ok()?.profile.schema.clone())
-        };
+        let connectors = Connectors::new(files.clone(), options.clone(), secrets.clone());
+        let default_schema = |name: &str| Some(connectors.get(name).ok()?.profile.schema.clone());
         let graph =
             Graph::build(&files, &default_schema).map_err(|error| secrets.hide_in(error))?;
-        let (stores, knows_every_secret) = Default::default();
-        Ok(Self { files, graph, options, secrets, stores, connectors, knows_every_secret })
+        let knows_every_secret = OnceLock::new();
+        Ok(Self { files, graph, options, secrets, connectors, knows_every_secret })
     }
 
     /// The project's folder.
@@ -94,7 +73,7 @@ impl Project {
     }
 
     pub(crate) fn connector(&self, name: &str) -> Result<Arc<Connector>> {
-        self.connectors.get(name, &self.files, &self.options, &self.secrets)
+        self.connectors.get(name)
     }
 
     /// Learns the secrets of the connectors and the queries that this command has no other use for.

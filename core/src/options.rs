@@ -8,7 +8,7 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use crate::Event;
-use crate::connect::Census;
+use crate::host::OpenConnections;
 
 /// How a project is opened.
 #[derive(Clone, Debug)]
@@ -31,7 +31,7 @@ pub struct OpenOptions {
     /// suite; no part of the stable API.
     #[doc(hidden)]
     pub connector_dir: Option<PathBuf>,
-    pub(crate) census: Arc<Census>,
+    pub(crate) census: Arc<OpenConnections>,
 }
 
 impl Default for OpenOptions {

@@ -23,7 +23,7 @@ impl Project {
             let loaded =
                 self.connector(connector).map_err(|error| self.or_undeclared(connector, error))?;
             let (profile, watch) = (loaded.profile.clone(), self.watch());
-            let pool = Pool::new(self);
+            let pool = Pool::new(&self.connectors);
             let mut link = pool.link(connector, &watch)?;
             link.keep();
             pool.grant(&mut link, &watch)?;

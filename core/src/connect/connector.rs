@@ -1,16 +1,16 @@
-//! A connector whose adapter is loaded and whose keys are checked.
+//! Loads one connector's adapter, and checks its keys.
 
 use std::sync::Mutex;
 
 use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableName};
 
-use super::{Link, Secrets};
-use crate::host::{self, Connection, Served};
+use super::{Connectors, Link};
+use crate::host::{self, Connection, LoadedDriver};
 use crate::ledger::{Ledger, Record};
-use crate::project::{Files, Model};
+use crate::project::Model;
 use crate::spelling::near_miss;
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Location, OpenOptions, Result, Warning};
+use crate::{Error, ErrorKind, Location, Result, Warning};
 
 /// The one key of a connector that the core reads itself.
 const STATE_SCHEMA: &str = "state_schema";
@@ -20,9 +20,9 @@ pub(crate) struct Connector {
     pub profile: Profile,
     pub ledger: Ledger,
     pub warnings: Vec<Warning>,
-    served: Served,
+    adapter: LoadedDriver,
     settings: Settings,
-    /// Never connected: it only renders.
+    /// This connection never reaches the server. It only renders SQL.
     offline: Mutex<Connection>,
 }
 
@@ -43,12 +43,8 @@ impl Place {
 }
 
 impl Connector {
-    pub(crate) fn load(
-        name: &str,
-        files: &Files,
-        options: &OpenOptions,
-        secrets: &Secrets,
-    ) -> Result<Self> {
+    pub(super) fn load(name: &str, connectors: &Connectors) -> Result<Self> {
+        let Connectors { files, options, secrets, .. } = connectors;
         let mut config = files.connector(name)?;
         config.from_environment.iter().for_each(|value| secrets.add(value));
         let location = config.location.clone();
@@ -56,8 +52,8 @@ impl Connector {
             let error = error.context(format_args!("connector \"{name}\""));
             location.clone().into_iter().fold(error, Error::at)
         };
-        let served = host::find(&config.driver, &options.adapter_paths).map_err(placed)?;
-        let Served { plugin, driver } = served;
+        let adapter = host::find(&config.driver, &options.adapter_paths).map_err(placed)?;
+        let LoadedDriver { plugin, driver } = adapter;
         for key in driver.keys.iter().filter(|key| key.secret) {
             config.keys.get(&key.name).into_iter().for_each(|value| secrets.add_json(value));
         }
@@ -87,7 +83,7 @@ impl Connector {
             profile: offline.request(&Request::Profile).map_err(placed)?,
             ledger: Ledger { schema: state_schema.into() },
             warnings,
-            served,
+            adapter,
             settings,
             offline: Mutex::new(offline),
         })
@@ -98,17 +94,17 @@ impl Connector {
     }
 
     pub(crate) fn has_feature(&self, feature: &str) -> bool {
-        self.served.plugin.description.features.iter().any(|own| own == feature)
+        self.adapter.plugin.description.features.iter().any(|own| own == feature)
     }
 
     /// The schemes of the URIs that it lists. A warehouse has none.
     pub(crate) fn schemes(&self) -> &[String] {
-        &self.served.driver.schemes
+        &self.adapter.driver.schemes
     }
 
     /// A new connection, which has yet to reach its server.
     pub(crate) fn open(&self) -> Result<Connection> {
-        Connection::open(self.served.plugin, &self.settings)
+        Connection::open(self.adapter.plugin, &self.settings)
     }
 
     pub(crate) fn render(&self, item: Render) -> Result<String> {
@@ -146,8 +142,8 @@ impl Connector {
     }
 }
 
-/// A near miss is an error, since the key that was meant would be left at its default and the rows
-/// might go elsewhere. Any other unknown key may be another tool's.
+/// A likely typo is an error, since the intended key would keep its default and the rows might go
+/// elsewhere. Any other unknown key is only a warning, since it may belong to another tool.
 fn check_key(
     key: &str,
     connector: &str,
@@ -160,9 +156,9 @@ fn check_key(
     }
     let unknown = format!("the {} driver has no key `{key}`", adapter.name);
     match near_miss(key, known().chain([STATE_SCHEMA, "read_only"])) {
-        Some(nearest) => {
+        Some(near) => {
             Err(Error::new(ErrorKind::Project, unknown)
-                .with_hint(format!("did you mean `{nearest}`?")))
+                .with_hint(format!("did you mean `{near}`?")))
         }
         None => {
             let keys = known().collect::<Vec<_>>().join(", ");

@@ -1,18 +1,16 @@
-//! From a connector's name to a live connection that can be cancelled.
+//! Turns a connector's name into a live connection that can be cancelled.
 
-mod census;
 mod connector;
-mod grants;
-mod limit;
+mod connectors;
+mod credentials;
 mod pool;
 mod secrets;
-mod stores;
+mod server_limit;
 mod watch;
 
-pub(crate) use census::Census;
 pub(crate) use connector::{Connector, Place};
-pub(crate) use limit::is_refusal;
+pub(crate) use connectors::Connectors;
 pub(crate) use pool::{Link, Links, Pool};
 pub(crate) use secrets::Secrets;
-pub(crate) use stores::Store;
+pub(crate) use server_limit::is_refusal;
 pub(crate) use watch::Watch;

@@ -1,4 +1,4 @@
-//! The connections of one run or command, which all close when it ends.
+//! Holds the connections of one run or command, and closes them when it ends.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::{Deref, DerefMut};
@@ -7,71 +7,70 @@ use std::thread::{self, ThreadId};
 
 use alluvia_abi::{Capabilities, ErrorKind as Cause, Grant, Request};
 
-use super::Watch;
-use super::census::{Idle, InUse};
-use super::limit::Refusal;
-use super::watch::Slot;
-use crate::host::Connection;
+use super::server_limit::Refusal;
+use super::watch::Watched;
+use super::{Connectors, Watch};
+use crate::host::{Connection, Idle, InUse};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Project, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub(crate) struct Pool<'p> {
-    pub(super) project: &'p Project,
+    pub(super) connectors: &'p Connectors,
     idle: Arc<Idle>,
-    /// What each thread has had set aside, by connector.
+    /// The connections that are reserved for each thread, by connector.
     pub(super) reserved: Mutex<HashMap<ThreadId, HashMap<String, Result<Link>>>>,
     pub(super) refusals: Mutex<HashMap<String, Refusal>>,
     /// The sets of connectors whose servers never had enough connections to spare.
     pub(super) given_up: Mutex<HashSet<String>>,
-    /// Connections that are never used, and only keep a database ours.
-    held: Mutex<Vec<Connection>>,
-    /// Databases that were waited for in vain, so that each model does not wait again.
-    taken: Mutex<HashMap<String, Error>>,
-    /// Storage connectors that gave no credentials, so that each query does not ask again.
+    /// These connections are never used. They keep other processes out of a database file.
+    exclusive: Mutex<Vec<Connection>>,
+    /// The databases that another process did not release in time. No later model waits for them.
+    locked_out: Mutex<HashMap<String, Error>>,
+    /// The storage connectors that failed to give credentials. No later query asks them again.
     pub(super) failed_stores: Mutex<HashSet<String>>,
 }
 
-/// A live connection under a watch. Dropping it closes it.
+/// A live connection, which its [`Watch`] can cancel. Dropping it closes it.
 pub(crate) struct Link {
     connection: Connection,
     pub can: Capabilities,
     pub(super) name: String,
     /// The credentials that it was last given.
     pub(super) granted: Vec<Grant>,
-    slot: Arc<Slot>,
+    watched: Arc<Watched>,
     /// Whether a user's statement may have changed the session, so that no other model may have it.
     pub altered: bool,
-    /// Last, so that it is counted until it has closed.
+    /// This field is dropped last, so the connection is counted until it has closed.
     pub(super) in_use: Option<InUse>,
 }
 
 impl<'p> Pool<'p> {
-    pub(crate) fn new(project: &'p Project) -> Self {
+    pub(crate) fn new(connectors: &'p Connectors) -> Self {
         Self {
-            project,
-            idle: project.options.census.add_pool(),
+            connectors,
+            idle: connectors.options.census.add_pool(),
             reserved: Mutex::default(),
             refusals: Mutex::default(),
             given_up: Mutex::default(),
-            held: Mutex::default(),
-            taken: Mutex::default(),
+            exclusive: Mutex::default(),
+            locked_out: Mutex::default(),
             failed_stores: Mutex::default(),
         }
     }
 
-    /// Takes the databases among `connectors` that only one process can have, in an order that
-    /// all processes share. A failure comes again to whoever needs that connector.
+    /// Opens the databases among `connectors` that only one process can have, in an order that
+    /// all processes share. A failure is reported later, to the work that needs that connector.
     pub(crate) fn hold<'a>(&self, connectors: impl IntoIterator<Item = &'a str>, watch: &Watch) {
         let exclusive = connectors.into_iter().filter_map(|name| {
-            let connector = self.project.connector(name).ok()?;
+            let connector = self.connectors.get(name).ok()?;
             // A writer goes first, since it may have to create what a reader shares with it.
             Some(((connector.profile.exclusive.clone()?, connector.is_read_only(), name), name))
         });
         for name in exclusive.collect::<BTreeMap<_, _>>().into_values() {
             match self.link(name, watch) {
-                Ok(link) => locked(&self.held).push(link.connection),
+                Ok(link) => locked(&self.exclusive).push(link.connection),
                 Err(error) if error.kind() == ErrorKind::Locked => {
-                    locked(&self.taken).insert(name.to_owned(), error);
+                    locked(&self.locked_out).insert(name.to_owned(), error);
                 }
                 Err(_) => {}
             }
@@ -89,51 +88,41 @@ impl<'p> Pool<'p> {
     }
 
     pub(super) fn driver(&self, name: &str) -> String {
-        self.project.files.driver(name).unwrap_or_default()
+        self.connectors.files.driver(name).unwrap_or_default()
     }
 
     /// An idle connection, or else a new one.
     pub(super) fn take(&self, name: &str, watch: &Watch) -> Result<Link> {
         watch.check()?;
-        if let Some(error) = locked(&self.taken).get(name) {
+        if let Some(error) = locked(&self.locked_out).get(name) {
             return Err(error.clone());
         }
         let key = (self.driver(name), name.to_owned());
-        let in_use = Some(self.project.options.census.count(&key.0));
+        let in_use = Some(self.connectors.options.census.count(&key.0));
         let idle = locked(&self.idle).get_mut(&key).and_then(Vec::pop);
-        let watched = |connection: &mut Connection| {
+        let add_to_watch = |connection: &mut Connection| {
             connection.set_listener(Some(watch.listener()));
             watch.add(name, connection.activity(), Some(connection.canceller()))
         };
-        let (connection, can, slot) = match idle {
-            Some((mut connection, can)) => {
-                let slot = watched(&mut connection);
-                (connection, can, slot)
-            }
-            None => self.ask(name, || {
-                let mut connection = self.project.connector(name)?.open()?;
-                let slot = watched(&mut connection);
+        let (watched, connection, can) = match idle {
+            Some((mut connection, can)) => (add_to_watch(&mut connection), connection, can),
+            None => self.unless_just_refused(name, || {
+                let mut connection = self.connectors.get(name)?.open()?;
+                let watched = add_to_watch(&mut connection);
                 let connect = || match connection.request(&Request::Connect) {
                     Err(error) if error.cause() == Some(Cause::Busy) => {
                         Ok(Err(error.message().to_owned()))
                     }
                     other => other.map(Ok),
                 };
-                let waited = watch.wait_for(self.project.options.lock_timeout, connect);
+                let waited = watch.wait_for(self.connectors.options.lock_timeout, connect);
                 let (can, _) =
                     waited.map_err(|error| error.context(format_args!("connector \"{name}\"")))?;
-                Ok((connection, can, slot))
+                Ok((watched, connection, can))
             })?,
         };
-        Ok(Link {
-            connection,
-            can,
-            name: name.to_owned(),
-            granted: Vec::new(),
-            slot,
-            altered: false,
-            in_use,
-        })
+        let (name, granted) = (name.to_owned(), Vec::new());
+        Ok(Link { connection, can, name, granted, watched, altered: false, in_use })
     }
 
     /// Takes back a connection that is in good order, for another to use.
@@ -155,24 +144,24 @@ impl<'p> Pool<'p> {
 }
 
 impl Link {
-    /// From now on nothing waits for this connection to come free, since its user may keep it.
+    /// Stops other work from waiting for this connection, since its user may never release it.
     pub(crate) fn keep(&mut self) {
         self.in_use = None;
     }
 
-    /// From now on nothing cancels this connection, so that it can clean up.
+    /// Stops timeouts and interrupts from cancelling this connection, so that it can clean up.
     pub(crate) fn unwatch(&mut self) {
-        if locked(&self.slot.canceller).take().is_some() {
+        if locked(&self.watched.canceller).take().is_some() {
             let _ = self.request::<()>(&Request::Resume);
         }
     }
 
     /// Does something that must not be cancelled halfway.
     pub(crate) fn shielded<T>(&mut self, work: impl FnOnce(&mut Connection) -> T) -> T {
-        let watched = locked(&self.slot.canceller).is_some();
+        let was_watched = locked(&self.watched.canceller).is_some();
         self.unwatch();
         let outcome = work(&mut self.connection);
-        *locked(&self.slot.canceller) = watched.then(|| self.connection.canceller());
+        *locked(&self.watched.canceller) = was_watched.then(|| self.connection.canceller());
         outcome
     }
 }
@@ -231,7 +220,7 @@ impl<'a> Links<'a> {
         self.open.iter_mut().try_for_each(|link| self.pool.grant(link, self.watch))
     }
 
-    /// Closes all but one connector's connection, after a failure that may have broken them.
+    /// Closes the connections of all other connectors, since a failure may have broken them.
     pub(crate) fn keep_only(&mut self, name: &str) {
         self.open.retain(|link| link.name == name);
     }

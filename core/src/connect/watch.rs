@@ -1,7 +1,7 @@
-//! Stopping a piece of work on time or on request, and hearing how it goes.
+//! Stops a piece of work at its timeout or on an interrupt, and reports its progress and warnings.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -11,12 +11,12 @@ use crate::host::{Activity, Canceller, Listener};
 use crate::sync::locked;
 use crate::{Error, ErrorKind, Event, Interrupt, Result, Warning};
 
-/// How often progress is told and a cancel is repeated. One that arrives between two statements
+/// How often progress is reported and a cancel is repeated. A cancel between two statements
 /// stops nothing on the server, so once is not enough.
 const TICK: Duration = Duration::from_millis(100);
 
-/// A connection under watch, or the wait for one.
-pub(super) struct Slot {
+/// A connection that is being watched, or the wait for a connection.
+pub(super) struct Watched {
     connector: String,
     activity: Arc<Activity>,
     /// It holds nothing while the connection must not be cancelled.
@@ -25,28 +25,28 @@ pub(super) struct Slot {
 
 /// Watches over one model's run or one command, until dropped.
 pub(crate) struct Watch {
-    shared: Arc<Shared>,
+    state: Arc<State>,
     /// Dropping it ends the ticking thread.
     _alive: Sender<()>,
 }
 
-struct Shared {
+struct State {
     interrupt: Interrupt,
-    /// When the timeout began to run, and how long it is. It is taken away during a wait in a queue.
+    /// The start and the length of the timeout. It is `None` during a wait for a connection.
     timeout: Mutex<Option<(Instant, Duration)>>,
     model: Option<String>,
     events: Option<Sender<Event>>,
-    /// Whether `events` wants to hear of waits alone.
-    only_waits: bool,
+    /// Whether only [`Event::Waiting`] is sent to `events`.
+    only_waits: AtomicBool,
     secrets: Secrets,
     rows: Arc<AtomicU64>,
-    slots: Mutex<Vec<Weak<Slot>>>,
-    heard: Mutex<Heard>,
+    connections: Mutex<Vec<Weak<Watched>>>,
+    collected: Mutex<Collected>,
 }
 
-/// What goes into a model's report.
+/// The warnings and costs that go into a model's report.
 #[derive(Default)]
-pub(crate) struct Heard {
+pub(crate) struct Collected {
     pub warnings: Vec<Warning>,
     pub usage: BTreeMap<String, u64>,
 }
@@ -58,60 +58,48 @@ impl Watch {
         model: Option<(&str, Option<Duration>)>,
         events: Option<Sender<Event>>,
     ) -> Self {
-        Self::telling(interrupt, secrets, model, events, false)
-    }
-
-    /// A watch for a command that has no observer, and only tells what it waits for.
-    pub(crate) fn quiet(
-        interrupt: Interrupt,
-        secrets: Secrets,
-        waits: Option<Sender<Event>>,
-    ) -> Self {
-        Self::telling(interrupt, secrets, None, waits, true)
-    }
-
-    fn telling(
-        interrupt: Interrupt,
-        secrets: Secrets,
-        model: Option<(&str, Option<Duration>)>,
-        events: Option<Sender<Event>>,
-        only_waits: bool,
-    ) -> Self {
-        let shared = Arc::new(Shared {
+        let state = Arc::new(State {
             interrupt,
             timeout: Mutex::new(model.and_then(|(_, timeout)| Some((Instant::now(), timeout?)))),
             model: model.map(|(name, _)| name.to_owned()),
             events,
-            only_waits,
+            only_waits: false.into(),
             secrets,
             rows: Arc::default(),
-            slots: Mutex::default(),
-            heard: Mutex::default(),
+            connections: Mutex::default(),
+            collected: Mutex::default(),
         });
         let (alive, dropped) = channel();
-        let watched = Arc::downgrade(&shared);
+        let weak = Arc::downgrade(&state);
         std::thread::spawn(move || {
-            let (mut told, mut awaited) = (0, None);
+            let (mut reported, mut awaited) = (0, None);
             while dropped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                watched.upgrade().inspect(|shared| {
-                    shared.tick(&mut told);
-                    shared.tell_waits(&mut awaited);
+                weak.upgrade().inspect(|state| {
+                    state.tick(&mut reported);
+                    state.report_waits(&mut awaited);
                 });
             }
         });
-        Self { shared, _alive: alive }
+        Self { state, _alive: alive }
+    }
+
+    /// A watch for a command that has no observer. It reports only waits.
+    pub(crate) fn quiet(stop: Interrupt, secrets: Secrets, waits: Option<Sender<Event>>) -> Self {
+        let watch = Self::start(stop, secrets, None, waits);
+        watch.state.only_waits.store(true, Ordering::Relaxed);
+        watch
     }
 
     /// Fails once the work must stop.
     pub(crate) fn check(&self) -> Result<()> {
-        self.shared.check()
+        self.state.check()
     }
 
-    /// The true cause of an error that a cancel may have brought about.
+    /// Gives the timeout or the interrupt as the cause, if the error came from a cancel.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match self.check() {
             Err(cause) if error.kind() == ErrorKind::Interrupted => cause,
-            // The cancel could not be confirmed, which the user must still hear of.
+            // The cancel could not be confirmed, and the user must be reported so.
             Err(cause) if error.cause() == Some(alluvia_abi::ErrorKind::OutcomeUnknown) => {
                 error.because_of(&cause)
             }
@@ -128,16 +116,16 @@ impl Watch {
         self.check()
     }
 
-    /// Waits behind other work of this run. As in the wait for a thread, no timeout runs meanwhile.
+    /// Waits for other work of this run. As in the wait for a thread, the timeout is paused.
     pub(super) fn queued<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let (timeout, began) = (locked(&self.shared.timeout).take(), Instant::now());
+        let (timeout, began) = (locked(&self.state.timeout).take(), Instant::now());
         let outcome = wait();
-        *locked(&self.shared.timeout) = timeout.map(|(start, all)| (start + began.elapsed(), all));
+        *locked(&self.state.timeout) = timeout.map(|(start, all)| (start + began.elapsed(), all));
         outcome
     }
 
-    /// Repeats `attempt` while it gives a message on who is in the way, for up to `patience`.
-    /// Also says whether it had to wait.
+    /// Repeats `attempt` for up to `patience`, while it fails with a message that says who holds
+    /// the lock. The flag in the result says whether there was a wait.
     pub(crate) fn wait_for<T>(
         &self,
         patience: Duration,
@@ -148,7 +136,7 @@ impl Watch {
             let asked = Instant::now();
             let message = match attempt()? {
                 Ok(won) => return Ok((won, waited)),
-                Err(message) => self.shared.secrets.hide_known(&message),
+                Err(message) => self.state.secrets.hide_known(&message),
             };
             let Some(left) = patience.checked_sub(start.elapsed()) else {
                 return Err(Error::new(ErrorKind::Locked, message).with_hint(format!(
@@ -156,7 +144,7 @@ impl Watch {
                 )));
             };
             if !std::mem::replace(&mut waited, true) {
-                self.tell(Event::Waiting { model: self.shared.model.clone(), message });
+                self.tell(Event::Waiting { model: self.state.model.clone(), message });
             }
             // A warehouse that is slow to answer is also costly to ask.
             self.sleep(asked.elapsed().saturating_mul(2).max(TICK / 2).min(left))?;
@@ -164,21 +152,21 @@ impl Watch {
     }
 
     pub(crate) fn tell(&self, event: Event) {
-        self.shared.tell(event);
+        self.state.tell(event);
     }
 
-    /// Tells a warning, once however often it comes.
+    /// Reports a warning, unless the same one was reported before.
     pub(crate) fn warn(&self, message: impl AsRef<str>) {
-        self.shared.warn(message.as_ref());
+        self.state.warn(message.as_ref());
     }
 
-    /// The count of rows read, which is told as progress.
+    /// The count of rows read, which is reported as progress.
     pub(crate) fn rows(&self) -> Arc<AtomicU64> {
-        self.shared.rows.clone()
+        self.state.rows.clone()
     }
 
-    pub(crate) fn take_heard(&self) -> Heard {
-        std::mem::take(&mut locked(&self.shared.heard))
+    pub(crate) fn take_heard(&self) -> Collected {
+        std::mem::take(&mut locked(&self.state.collected))
     }
 
     pub(super) fn add(
@@ -186,22 +174,22 @@ impl Watch {
         connector: &str,
         activity: Arc<Activity>,
         canceller: Option<Canceller>,
-    ) -> Arc<Slot> {
+    ) -> Arc<Watched> {
         let (connector, canceller) = (connector.to_owned(), Mutex::new(canceller));
-        let slot = Arc::new(Slot { connector, activity, canceller });
-        let mut slots = locked(&self.shared.slots);
-        slots.retain(|slot| slot.strong_count() > 0);
-        slots.push(Arc::downgrade(&slot));
-        slot
+        let watched = Arc::new(Watched { connector, activity, canceller });
+        let mut connections = locked(&self.state.connections);
+        connections.retain(|it| it.strong_count() > 0);
+        connections.push(Arc::downgrade(&watched));
+        watched
     }
 
     pub(super) fn listener(&self) -> Listener {
-        let shared = Arc::downgrade(&self.shared);
-        Arc::new(move |event| match (shared.upgrade(), event) {
-            (Some(shared), alluvia_abi::Event::Warning(message)) => shared.warn(&message),
-            (Some(shared), alluvia_abi::Event::Usage(name, amount)) => {
-                let mut heard = locked(&shared.heard);
-                let sum = heard.usage.entry(name).or_default();
+        let state = Arc::downgrade(&self.state);
+        Arc::new(move |event| match (state.upgrade(), event) {
+            (Some(state), alluvia_abi::Event::Warning(message)) => state.warn(&message),
+            (Some(state), alluvia_abi::Event::Usage(name, amount)) => {
+                let mut collected = locked(&state.collected);
+                let sum = collected.usage.entry(name).or_default();
                 *sum = sum.saturating_add(amount);
             }
             _ => {}
@@ -209,7 +197,7 @@ impl Watch {
     }
 }
 
-impl Shared {
+impl State {
     fn check(&self) -> Result<()> {
         match *locked(&self.timeout) {
             _ if self.interrupt.is_raised() => {
@@ -224,41 +212,47 @@ impl Shared {
         }
     }
 
-    fn tick(&self, told: &mut u64) {
+    fn tick(&self, reported: &mut u64) {
         let rows = self.rows.load(Ordering::Relaxed);
-        if let Some(model) = self.model.clone().filter(|_| std::mem::replace(told, rows) != rows) {
+        if let Some(model) =
+            self.model.clone().filter(|_| std::mem::replace(reported, rows) != rows)
+        {
             self.tell(Event::Progress { model, rows });
         }
         if self.check().is_err() {
-            for slot in self.slots() {
-                locked(&slot.canceller).iter().for_each(Canceller::cancel);
+            for watched in self.connections() {
+                locked(&watched.canceller).iter().for_each(Canceller::cancel);
             }
         }
     }
 
-    /// Tells of long waits. Partitions that wait for one thing together are told of once.
-    fn tell_waits(&self, last: &mut Option<(String, Instant)>) {
-        for slot in self.slots() {
-            let Some((what, waited)) = slot.activity.overdue() else { continue };
-            let name = &slot.connector;
+    /// Reports long waits. If several partitions wait for the same thing, that is reported once.
+    fn report_waits(&self, last: &mut Option<(String, Instant)>) {
+        for watched in self.connections() {
+            let Some((what, waited)) = watched.activity.overdue() else { continue };
+            let name = &watched.connector;
             let message =
                 format!("waiting for the connector \"{name}\" to {what} ({waited:?} so far)");
-            if !last.as_ref().is_some_and(|(told, at)| *told == message && at.elapsed() < waited) {
+            if !last
+                .as_ref()
+                .is_some_and(|(reported, at)| *reported == message && at.elapsed() < waited)
+            {
                 *last = Some((message.clone(), Instant::now()));
                 self.tell(Event::Waiting { model: self.model.clone(), message });
             }
         }
     }
 
-    fn slots(&self) -> Vec<Arc<Slot>> {
-        locked(&self.slots).iter().filter_map(Weak::upgrade).collect()
+    fn connections(&self) -> Vec<Arc<Watched>> {
+        locked(&self.connections).iter().filter_map(Weak::upgrade).collect()
     }
 
     fn tell(&self, mut event: Event) {
         if let Event::PartitionFinished { values, .. } = &mut event {
             self.secrets.hide_in_row(values);
         }
-        let is_wanted = !self.only_waits || matches!(event, Event::Waiting { .. });
+        let is_wanted =
+            !self.only_waits.load(Ordering::Relaxed) || matches!(event, Event::Waiting { .. });
         if let Some(events) = self.events.as_ref().filter(|_| is_wanted) {
             let _ = events.send(event);
         }
@@ -266,9 +260,9 @@ impl Shared {
 
     fn warn(&self, message: &str) {
         let warning = Warning::new(self.secrets.hide_known(message), None);
-        let mut heard = locked(&self.heard);
-        if !heard.warnings.contains(&warning) {
-            heard.warnings.push(warning.clone());
+        let mut collected = locked(&self.collected);
+        if !collected.warnings.contains(&warning) {
+            collected.warnings.push(warning.clone());
             self.tell(Event::Warning { model: self.model.clone(), warning });
         }
     }

@@ -1,4 +1,4 @@
-//! What a connection's caller is waiting for, so that a long wait can be told.
+//! Tracks what a connection's caller is waiting for, so that a long wait can be reported.
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use alluvia_abi::Request;
 
 use crate::sync::locked;
 
-/// How long a wait lasts before it is first told. Each reminder comes four times as late.
+/// How long a wait lasts before it is reported. Each reminder comes after four times as long.
 pub(crate) const LONG_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
@@ -17,12 +17,12 @@ struct Wait {
     /// What the connector has yet to do, as in "send rows".
     what: &'static str,
     since: Instant,
-    tell_after: Duration,
+    report_after: Duration,
 }
 
 impl Activity {
     pub(crate) fn begin(&self, what: &'static str) {
-        *locked(&self.0) = Some(Wait { what, since: Instant::now(), tell_after: LONG_WAIT });
+        *locked(&self.0) = Some(Wait { what, since: Instant::now(), report_after: LONG_WAIT });
     }
 
     pub(super) fn end(&self) {
@@ -36,12 +36,12 @@ impl Activity {
         outcome
     }
 
-    /// What has been awaited and for how long, each time that this is worth telling.
+    /// What has been awaited and for how long, if a report is due.
     pub(crate) fn overdue(&self) -> Option<(&'static str, Duration)> {
         let mut wait = locked(&self.0);
-        let wait = wait.as_mut().filter(|wait| wait.since.elapsed() >= wait.tell_after)?;
-        let waited = wait.tell_after;
-        wait.tell_after = waited.saturating_mul(4);
+        let wait = wait.as_mut().filter(|wait| wait.since.elapsed() >= wait.report_after)?;
+        let waited = wait.report_after;
+        wait.report_after = waited.saturating_mul(4);
         Some((wait.what, waited))
     }
 }

@@ -1,4 +1,4 @@
-//! One connection of a plugin, behind safe and typed calls.
+//! Wraps one connection of a plugin in safe and typed calls.
 
 #![allow(unsafe_code)]
 
@@ -18,7 +18,7 @@ use super::{Activity, Plugin};
 use crate::sync::locked;
 use crate::{Error, ErrorKind, Result};
 
-/// Whoever hears a connection's events just now.
+/// Receives a connection's events.
 pub(crate) type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// A connection of an adapter.
@@ -27,7 +27,7 @@ pub struct Connection(Arc<Opened>);
 struct Opened {
     table: AdapterTableRef,
     handle: Handle,
-    /// Boxed, because the plugin holds its address until `close` returns.
+    /// This is boxed, because the plugin holds its address until `close` returns.
     listener: Box<Mutex<Option<Listener>>>,
     activity: Arc<Activity>,
 }
@@ -57,7 +57,7 @@ impl Canceller {
     }
 }
 
-unsafe extern "C" fn hear(context: *const (), event: RStr<'_>) {
+unsafe extern "C" fn on_event(context: *const (), event: RStr<'_>) {
     // SAFETY: the context is the listener's box, which outlives the plugin's right to call this.
     let listener = unsafe { &*context.cast::<Mutex<Option<Listener>>>() };
     let listener = locked(listener).clone();
@@ -79,7 +79,7 @@ impl Connection {
     pub(crate) fn open(plugin: &Plugin, settings: &Settings) -> Result<Self> {
         let settings = serde_json::to_string(settings).map_err(unreadable)?;
         let listener = Box::new(Mutex::new(None));
-        let events = EventCallback { context: (&raw const *listener).cast(), emit: hear };
+        let events = EventCallback { context: (&raw const *listener).cast(), emit: on_event };
         // SAFETY: the listener is kept until after `close`.
         match unsafe { plugin.table.open()(settings.as_str().into(), events) }.into_result() {
             Ok(handle) => {
@@ -104,7 +104,7 @@ impl Connection {
         *locked(&self.0.listener) = listener;
     }
 
-    /// Warns whoever is using this connection, as its adapter might.
+    /// Sends a warning to the connection's listener, as its adapter could.
     pub(crate) fn warn(&self, message: String) {
         let listener = locked(&self.0.listener).clone();
         listener.inspect(|listener| listener(Event::Warning(message)));
@@ -148,7 +148,7 @@ impl Connection {
         self.request(&Request::Tables { schema: schema.clone(), prefix: prefix.to_owned() })
     }
 
-    /// The SQL of something, with `;` between a step's statements.
+    /// The SQL of a step, a query or a name, with `;` between a step's statements.
     pub fn render(&mut self, item: Render) -> Result<String> {
         Ok(self.request::<Vec<String>>(&Request::Render(item))?.join(";\n"))
     }

@@ -1,6 +1,6 @@
-//! Where adapters are installed.
+//! Finds the adapters that are installed.
 //!
-//! A plugin is trusted code, so no place depends on the current folder or on a project's files.
+//! A plugin is trusted code, so no search path depends on the current folder or on a project's files.
 
 use std::collections::BTreeSet;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
@@ -43,7 +43,7 @@ pub struct AdapterInfo {
 
 /// A driver, and the plugin that serves it.
 #[derive(Clone, Copy)]
-pub(crate) struct Served {
+pub(crate) struct LoadedDriver {
     pub plugin: &'static Plugin,
     pub driver: &'static Driver,
 }
@@ -71,11 +71,11 @@ pub fn list_adapters(extra: &[PathBuf]) -> Vec<AdapterInfo> {
 }
 
 /// Loads the adapter of a driver: the one of that name, or else the first that lists it.
-pub(crate) fn find(driver: &str, extra: &[PathBuf]) -> Result<Served> {
+pub(crate) fn find(driver: &str, extra: &[PathBuf]) -> Result<LoadedDriver> {
     let (folders, is_it) = (folders(extra), |own: &Driver| own.name == driver);
     if let Some((_, library)) = locate(&folders, driver) {
         let plugin = Plugin::load(&library?, Some(driver))?;
-        return serving(plugin, is_it).ok_or_else(|| {
+        return driver_in(plugin, is_it).ok_or_else(|| {
             let names: Vec<_> = plugin.drivers.iter().map(|own| own.name.as_str()).collect();
             Error::new(ErrorKind::Adapter, format!("\"{driver}\" is an adapter, and not a driver"))
                 .with_hint(format!("its drivers are {}", names.join(", ")))
@@ -92,24 +92,32 @@ pub(crate) fn find(driver: &str, extra: &[PathBuf]) -> Result<Served> {
 /// The name of the driver that lists URIs with this scheme.
 pub(crate) fn driver_of_scheme(scheme: &str, extra: &[PathBuf]) -> Result<&'static str> {
     let lists = |driver: &Driver| driver.schemes.iter().any(|own| own == scheme);
-    let served = search(&folders(extra), &format!("{scheme}:// URIs"), lists).map_err(|error| {
+    let found = search(&folders(extra), &format!("{scheme}:// URIs"), lists).map_err(|error| {
         error.with_hint(
             "check the URI and `alluvia adapter list`, or list the partitions with \
              `partitions.sql`",
         )
     })?;
-    Ok(&served.driver.name)
+    Ok(&found.driver.name)
 }
 
-fn serving(plugin: &'static Plugin, wanted: impl Fn(&Driver) -> bool) -> Option<Served> {
-    plugin.drivers.iter().find(|driver| wanted(driver)).map(|driver| Served { plugin, driver })
+fn driver_in(plugin: &'static Plugin, wanted: impl Fn(&Driver) -> bool) -> Option<LoadedDriver> {
+    plugin
+        .drivers
+        .iter()
+        .find(|driver| wanted(driver))
+        .map(|driver| LoadedDriver { plugin, driver })
 }
 
-fn search(folders: &[PathBuf], what: &str, wanted: impl Fn(&Driver) -> bool) -> Result<Served> {
+fn search(
+    folders: &[PathBuf],
+    what: &str,
+    wanted: impl Fn(&Driver) -> bool,
+) -> Result<LoadedDriver> {
     let mut broken = Vec::new();
     for (name, _, plugin) in installed(folders) {
-        match plugin.map(|plugin| serving(plugin, &wanted)) {
-            Ok(Some(served)) => return Ok(served),
+        match plugin.map(|plugin| driver_in(plugin, &wanted)) {
+            Ok(Some(found)) => return Ok(found),
             Ok(None) => {}
             Err(_) => broken.push(name),
         }
@@ -122,7 +130,7 @@ fn search(folders: &[PathBuf], what: &str, wanted: impl Fn(&Driver) -> bool) -> 
     Err(Error::new(ErrorKind::Adapter, message))
 }
 
-/// Each adapter's name and place, by name. One is loaded only when it is reached.
+/// The name, path and plugin of each adapter, sorted by name. Each is loaded when it is reached.
 fn installed(
     folders: &[PathBuf],
 ) -> impl Iterator<Item = (String, PathBuf, Result<&'static Plugin>)> {
@@ -155,7 +163,7 @@ pub fn user_folder() -> Option<PathBuf> {
     Some(data_folder()?.join("adapters"))
 }
 
-/// Where Alluvia keeps what is this user's and no project's.
+/// The folder for the user's own data, which belongs to no project.
 pub(crate) fn data_folder() -> Option<PathBuf> {
     let named = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
     let usual =
@@ -169,7 +177,7 @@ fn bare_name(file: &str) -> Option<&str> {
     file.strip_prefix(DLL_PREFIX)?.strip_prefix("alluvia_adapter_")?.strip_suffix(DLL_SUFFIX)
 }
 
-/// The first place that holds the adapter, and its library.
+/// The first folder or file that holds the adapter, and its library.
 pub(super) fn locate(folders: &[PathBuf], name: &str) -> Option<(PathBuf, Result<PathBuf>)> {
     // The name comes from a project's files, and must not lead out of the folders.
     if name.is_empty() || !name.bytes().all(|b| b.is_ascii_alphanumeric() || b"_-".contains(&b)) {

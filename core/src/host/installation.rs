@@ -1,5 +1,4 @@
-//! What the command line needs to install adapters where runs find them. No part of the stable
-//! API.
+//! Lets the command line install adapters where runs find them. It is no part of the stable API.
 
 use std::path::{Path, PathBuf};
 
@@ -8,7 +7,7 @@ use super::discover::{MANIFEST_FORMAT, folders, locate};
 use super::{AdapterInfo, Plugin};
 use crate::Result;
 
-/// The manifest of a folder whose plugin is `library`, below it.
+/// The manifest of a folder whose plugin has the relative path `library`.
 pub fn manifest(library: &Path) -> String {
     let manifest =
         serde_json::json!({"format": MANIFEST_FORMAT, "library": library.to_string_lossy()});

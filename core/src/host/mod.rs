@@ -1,9 +1,10 @@
-//! Finding and loading plugins, and talking to them.
+//! Finds plugins, loads them and calls them.
 
 mod activity;
 mod connection;
 mod discover;
 pub mod installation;
+mod open_connections;
 mod plugin;
 mod stream;
 
@@ -11,6 +12,7 @@ pub(crate) use activity::{Activity, LONG_WAIT};
 pub use connection::Connection;
 pub(crate) use connection::{Canceller, Listener};
 pub use discover::{AdapterInfo, list_adapters};
-pub(crate) use discover::{Served, data_folder, driver_of_scheme, find};
+pub(crate) use discover::{LoadedDriver, data_folder, driver_of_scheme, find};
+pub(crate) use open_connections::{Idle, InUse, OpenConnections};
 pub(crate) use plugin::Plugin;
 pub(crate) use stream::Reading;

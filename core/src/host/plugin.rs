@@ -1,4 +1,4 @@
-//! Opening a plugin's library and checking that it is one.
+//! Opens a shared library, and checks that it is a plugin.
 
 #![allow(unsafe_code)]
 
@@ -17,7 +17,7 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) struct Plugin {
     pub(super) table: AdapterTableRef,
     pub description: Description,
-    /// Those that it lists, or else the one that it is.
+    /// The drivers that it lists. If it lists none, it has one of its own name.
     pub(super) drivers: Vec<Driver>,
 }
 
@@ -45,7 +45,7 @@ impl Plugin {
         Ok(plugin)
     }
 
-    /// Fails with what is wrong and what to do.
+    /// The error is a reason and a hint.
     fn open(path: &Path) -> Result<Self, (String, &'static str)> {
         const REINSTALL: &str = "build or install the adapter again";
         const UPGRADE: &str = "upgrade Alluvia, or install an older version of the adapter";
@@ -71,7 +71,7 @@ impl Plugin {
 
         let reply = table.describe()();
         let json: serde_json::Value = serde_json::from_str(&reply).unwrap_or_default();
-        // Checked first, since a later revision may describe itself in ways this one cannot read.
+        // This is checked first, since a later revision may describe itself in ways this one cannot read.
         if let Some(revision) = json["Ok"]["protocol"].as_u64()
             && revision > PROTOCOL_REVISION.into()
         {

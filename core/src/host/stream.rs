@@ -1,5 +1,5 @@
-//! Reading rows from a connection, and moving them to another. No read counts until the source
-//! has confirmed that it was whole.
+//! Reads rows from a connection, and moves them to another. A read succeeds only after the source
+//! has confirmed that it was complete.
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -65,7 +65,7 @@ impl Connection {
 }
 
 impl Reading<'_> {
-    /// Whether the whole result takes less than `bytes`. Reads that far ahead to find out.
+    /// Whether the whole result takes less than `bytes`. It reads that far ahead to find out.
     pub(crate) fn fits_in(&mut self, bytes: usize) -> bool {
         let (mut ahead, mut size) = (Vec::new(), 0);
         while size < bytes
@@ -142,7 +142,7 @@ impl Connection {
         progress: Arc<AtomicU64>,
     ) -> Result<u64> {
         let taking = self.activity();
-        // A destination that asks for rows has made progress, and is not to blame while they are late.
+        // While the source is slow to send rows, the wait is not counted against the destination.
         let batches = std::iter::from_fn(move || {
             taking.end();
             let batch = batches.next();
@@ -161,7 +161,7 @@ impl Connection {
 }
 
 /// Asks the source to finish, and checks its count against the rows that were `taken`.
-/// `source_failed` says that its stream gave an error, of which the taker got only the text.
+/// `source_failed` says that its stream gave an error, of which the consumer got only the text.
 fn confirm(source: &mut Connection, taken: Result<u64>, source_failed: bool) -> Result<u64> {
     match (source.request::<u64>(&Request::Finish), taken) {
         (Ok(sent), Ok(taken)) if sent == taken => Ok(taken),
@@ -169,7 +169,7 @@ fn confirm(source: &mut Connection, taken: Result<u64>, source_failed: bool) -> 
             Err(incomplete(format!("the source sent {sent} rows, but {taken} arrived")))
         }
         (Err(error), _) if source_failed => Err(error),
-        // The source was only abandoned, so the cause lies with the taker.
+        // The source was only abandoned, so the cause lies with the consumer.
         (Err(error), Err(cause)) if error.kind() == ErrorKind::Interrupted => Err(cause),
         (Err(error), Ok(taken)) if error.kind() == ErrorKind::Interrupted => {
             Err(incomplete(format!("the rows stopped after {taken}, before the source's last")))

@@ -30,7 +30,7 @@ pub(crate) struct Look<'a> {
 impl<'a> Look<'a> {
     /// `connectors` are those that the command is sure to need.
     fn new<'n>(project: &'a Project, connectors: impl IntoIterator<Item = &'n str>) -> Self {
-        let look = Self { project, pool: Pool::new(project), watch: project.watch() };
+        let look = Self { project, pool: Pool::new(&project.connectors), watch: project.watch() };
         look.pool.hold(connectors, &look.watch);
         look
     }
@@ -66,7 +66,9 @@ impl Project {
             let look = Look::new(self, []);
             let reached = look.with(|links| {
                 let link = links.get(&name)?;
-                if let Some(store) = self.stores().iter().find(|store| store.name == name) {
+                if let Some(store) =
+                    self.connectors.stores().iter().find(|store| store.name == name)
+                {
                     look.pool.access(&name, &look.watch)?;
                     for (root, prefix) in store.globs.iter().cloned() {
                         let listing = Listing { root, prefix, recursive: false, page: None };
@@ -89,7 +91,7 @@ impl Project {
                 connector: name,
             }
         };
-        let implied = self.stores().iter().map(|store| store.name.clone());
+        let implied = self.connectors.stores().iter().map(|store| store.name.clone());
         let names = BTreeSet::from_iter(implied.chain(self.files.connector_names()));
         names.into_iter().map(check).collect()
     }

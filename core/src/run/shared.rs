@@ -61,7 +61,7 @@ impl<'p> Run<'p> {
             purpose: Purpose::Run,
             id: format!("{time}-{}", &clock::token()[..8]),
             started,
-            pool: Pool::new(project),
+            pool: Pool::new(&project.connectors),
             logs: Logs::default(),
             orphans: Orphans::default(),
             outputs: Mutex::default(),

@@ -26,11 +26,11 @@ pub(super) enum RowKind {
     Partition,
 }
 
-/// What a key of one of those rows gives.
+/// The outcome of looking a key up in the state or the partition.
 pub(super) enum Found {
     /// The key's full name, and its value.
     Value(String, Value),
-    /// There is no row. That may be tested, but not printed.
+    /// There is no row, for this reason. A template may test the value, but not print it.
     NoRow(String),
     NoKey(String),
 }
@@ -136,7 +136,7 @@ impl Marks {
         self.values.get(u32::from(mark).checked_sub(FIRST_MARK)? as usize)
     }
 
-    /// `text` with its data in plain view, and the key of the first piece, if it has any.
+    /// Replaces the marks in `text` by their data, unescaped. Also gives the key of the first one.
     pub(super) fn reveal(&self, text: &str) -> Result<(String, Option<String>), String> {
         let (mut plain, mut key) = (String::with_capacity(text.len()), None);
         for c in text.chars() {
@@ -154,7 +154,7 @@ impl Marks {
         Ok((plain, key))
     }
 
-    /// `sql` with each mark replaced by its data.
+    /// Replaces each mark in `sql` by its data, escaped for the place where it stands.
     pub(super) fn paste(&self, sql: String, scope: &Scope<'_>) -> Result<String> {
         if self.is_empty() {
             return Ok(sql);
@@ -162,7 +162,7 @@ impl Marks {
         let syntax = scope.syntax;
         let paths = scope.files_root.map(|root| (root, path_starts(&sql)));
         let mut pasted = String::with_capacity(sql.len());
-        // Each span as it must be found again, with the last value pasted up to its end.
+        // The second scan must find these spans. Each has the last value before its end, to blame.
         let (mut expected, mut last) = (Vec::new(), None);
         for Span { kind, range } in syntax.spans(&sql) {
             let path = paths.as_ref().filter(|(_, starts)| starts.contains(&range.start));

@@ -24,7 +24,7 @@ pub(crate) fn exact_pattern(name: &str) -> String {
     escaped(name, name)
 }
 
-/// Escapes those wildcards of `text` that `name` has too.
+/// Escapes the wildcards in `text` that also occur in `name`.
 fn escaped(text: &str, name: &str) -> String {
     let is_uri = name.contains("://");
     // No pattern matches a local name with a backslash, but one that matches nothing is then
@@ -43,7 +43,7 @@ fn escaped(text: &str, name: &str) -> String {
     pattern
 }
 
-/// What `text`, which was made from the value of `key`, must be within the path `whole`.
+/// Escapes `text`, which was made from the value of `key`, for its place in the path `whole`.
 pub(super) fn in_path(
     scope: &Scope<'_>,
     root: &Path,
@@ -74,8 +74,8 @@ pub(super) fn in_path(
     })
 }
 
-/// Refuses a local path with a backslash if DuckDB, which takes that for a slash and cannot have
-/// its wildcards escaped, would find other files by it.
+/// Refuses a local path with a backslash if DuckDB would find other files by it. DuckDB takes the
+/// backslash for a slash, and the wildcards in such a path cannot be escaped.
 pub(crate) fn check_readable(root: &Path, path: &str) -> Result<()> {
     let is_pattern = path.contains('\\') && path.contains(['[', '*', '?']) && !path.contains("://");
     let parts: Vec<_> = path.split(['/', '\\']).filter(|part| !part.is_empty()).collect();

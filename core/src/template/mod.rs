@@ -1,4 +1,4 @@
-//! From a model's text to the SQL that runs.
+//! Turns a model's text into the SQL that runs.
 //!
 //! Two languages, Go templates and Jinja, share one set of values and one rule: what comes from
 //! state or a partition is data, and is escaped for the place where it lands (see [`data`]).
@@ -7,7 +7,7 @@ mod data;
 mod file_names;
 mod go;
 mod jinja;
-mod normal;
+mod normal_form;
 mod reads;
 mod sources;
 mod sql;
@@ -45,7 +45,7 @@ const RUNAWAY: &str = "the template runs away: it loops too long or gives too mu
 const NO_FILE: &str =
     "`file` has no value: only a model with `files` has one, for each file that its glob matches";
 
-/// The SQL for names, as the connector that a template runs on writes them.
+/// Answers a template that asks for a name, in the SQL of the connector that it runs on.
 pub(crate) trait Names {
     /// The model's own table.
     fn this(&self) -> Result<String>;
@@ -82,20 +82,11 @@ pub(crate) struct ModelScope<'a> {
 }
 
 impl<'a> Scope<'a> {
-    /// A first run of no model.
+    /// The scope of a first run, outside any model.
     fn bare(names: &'a dyn Names) -> Self {
-        let syntax = Syntax::default();
-        Self {
-            model: None,
-            incremental: false,
-            state: None,
-            partition: None,
-            table: None,
-            file: None,
-            files_root: None,
-            syntax,
-            names,
-        }
+        let (model, incremental, state, partition, table, file, files_root, syntax) =
+            Default::default();
+        Self { model, incremental, state, partition, table, file, files_root, syntax, names }
     }
 }
 
@@ -128,7 +119,7 @@ impl Renderer {
             .map_err(|error| error.at(template.location().clone()))
     }
 
-    /// The text, with a mark standing for each piece of data.
+    /// Gives the text with a mark in place of each piece of data, and what the marks stand for.
     fn evaluate(
         &self,
         template: &Template,
@@ -154,6 +145,7 @@ impl Renderer {
     }
 }
 
+/// The names of a setting, which can refer to no table.
 struct NoTables;
 
 impl NoTables {

@@ -1,4 +1,4 @@
-//! What a template reads, in any of its branches.
+//! Finds the models and tables that a template reads, in any of its branches.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -10,7 +10,7 @@ use super::text::line_in;
 use super::{ModelScope, Names, Renderer, Scope, Template, sql};
 use crate::{Location, Result};
 
-/// A name that no model has, for what is not known until a run.
+/// Stands for text that is not known until a run. No model can have this name.
 const UNKNOWN: &str = "\u{10FFFD}";
 
 #[derive(Debug, Default)]

@@ -1,4 +1,4 @@
-//! What `source('name', 'table')` stands for.
+//! Finds the table that `source('name', 'table')` stands for.
 
 use crate::Result;
 
@@ -7,7 +7,7 @@ pub(crate) struct Source {
     pub name: String,
     /// The name that templates know the table by.
     pub table: Option<String>,
-    /// Its name in the warehouse, if that is another.
+    /// Its name in the warehouse, if that differs.
     pub identifier: Option<String>,
     /// The database and the schema, where given. An error counts only when the source is used.
     pub qualifiers: Result<Vec<String>>,
@@ -17,7 +17,7 @@ pub(crate) struct Source {
 pub(crate) struct Sources(pub Vec<Source>);
 
 impl Sources {
-    /// The parts of the table's name. A source that is not listed is a schema.
+    /// The parts of the table's name. A source that is not listed is taken for a schema.
     pub(super) fn parts(&self, name: &str, table: &str) -> Result<Vec<String>> {
         let named = || self.0.iter().filter(|source| source.name == name);
         let listed = named().find(|source| source.table.as_deref() == Some(table));

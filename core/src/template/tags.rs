@@ -23,23 +23,23 @@ pub(super) enum TagKind {
 #[derive(Clone, Debug)]
 pub(super) struct Tag {
     pub kind: TagKind,
-    /// Its bytes, with the delimiters.
+    /// The tag's bytes, including its delimiters.
     pub range: Range<usize>,
     pub tokens: Vec<Range<usize>>,
 }
 
 /// A byte offset, and what is wrong there.
-pub(super) type Fault = (usize, String);
+pub(super) type ScanError = (usize, String);
 
 impl Tag {
-    /// The text of a token, or nothing past the last.
+    /// The text of a token, or an empty text if there is no such token.
     pub(super) fn token<'a>(&self, text: &'a str, index: usize) -> &'a str {
         self.tokens.get(index).map_or("", |range| &text[range.clone()])
     }
 }
 
 impl Language {
-    /// The language that `text` is written in: this one, unless only the other is in evidence.
+    /// The language of `text`. It is `self`, unless the text has only the other language's syntax.
     pub(crate) fn of(self, text: &str) -> Self {
         let (mut go, mut jinja) = (false, false);
         for (at, _) in text.match_indices('{') {
@@ -65,7 +65,7 @@ impl Language {
     }
 
     /// Every tag of `text`, in order.
-    pub(super) fn tags(self, text: &str) -> Result<Vec<Tag>, Fault> {
+    pub(super) fn tags(self, text: &str) -> Result<Vec<Tag>, ScanError> {
         let mut tags = Vec::new();
         let mut at = 0;
         while let Some(start) = text[at..].find('{').map(|found| at + found) {
@@ -87,7 +87,7 @@ impl Language {
         Ok(tags)
     }
 
-    fn tag(self, text: &str, start: usize, close: &str) -> Result<Tag, Fault> {
+    fn tag(self, text: &str, start: usize, close: &str) -> Result<Tag, ScanError> {
         let mut at = start + 2;
         let trims = match self {
             Self::Go => {
@@ -150,7 +150,7 @@ impl Language {
 
     /// Refuses blocks that nest too deeply, and Go blocks that do not pair up: `gotmpl` would
     /// drop whatever follows a stray `end`.
-    pub(super) fn check_blocks(self, text: &str, tags: &[Tag]) -> Result<(), Fault> {
+    pub(super) fn check_blocks(self, text: &str, tags: &[Tag]) -> Result<(), ScanError> {
         // For each open block, where it starts and how many branches it has.
         let mut open: Vec<(usize, usize)> = Vec::new();
         for tag in tags.iter().filter(|tag| tag.kind == TagKind::Control) {
@@ -192,7 +192,7 @@ fn word_length(text: &str) -> usize {
     text.find(|c: char| !(c.is_alphanumeric() || c == '_' || c == '$')).unwrap_or(text.len())
 }
 
-fn comment(text: &str, start: usize, closers: &[&str]) -> Result<Tag, Fault> {
+fn comment(text: &str, start: usize, closers: &[&str]) -> Result<Tag, ScanError> {
     let end = closers
         .iter()
         .try_fold(start + 2, |at, close| Some(at + text[at..].find(close)? + close.len()))

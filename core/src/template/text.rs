@@ -1,10 +1,10 @@
-//! A template as it was written, parsed once.
+//! Parses a template once, and keeps its text and its place.
 
 use std::sync::Arc;
 
 use gotmpl::parse::ListNode;
 
-use super::tags::{Fault, Language, Tag};
+use super::tags::{Language, ScanError, Tag};
 use super::{data, go, jinja};
 use crate::{Error, ErrorKind, Location, Result};
 
@@ -33,7 +33,7 @@ impl Template {
         Self(Arc::new(Parsed { text: text.into(), location, tags: Vec::new(), body: Body::Plain }))
     }
 
-    /// Parses `text`, whose first line is at `location`, as `usual` or as the language it shows.
+    /// Parses `text`, which starts at `location`, as `usual` unless it is plainly in the other language.
     pub(crate) fn parse(text: &str, location: Location, usual: Language) -> Result<Self> {
         let template = Self::scan(text, location, usual.of(text))?;
         if matches!(template.body(), Body::Jinja) {
@@ -42,9 +42,9 @@ impl Template {
         Ok(template)
     }
 
-    /// As `parse`, but Jinja is not compiled yet.
+    /// Works as `parse`, but does not check Jinja's syntax.
     pub(super) fn scan(text: &str, location: Location, language: Language) -> Result<Self> {
-        let fail = |fault| fault_at(text, &location, fault);
+        let fail = |error| error_at(text, &location, error);
         let tags = language.tags(text).map_err(fail)?;
         if tags.is_empty() {
             return Ok(Self::plain(text, location));
@@ -92,6 +92,6 @@ pub(super) fn line_of(text: &str, offset: usize) -> usize {
     text[..offset].matches('\n').count() + 1
 }
 
-pub(super) fn fault_at(text: &str, first: &Location, (offset, why): Fault) -> Error {
+pub(super) fn error_at(text: &str, first: &Location, (offset, why): ScanError) -> Error {
     Error::new(ErrorKind::Project, why).at(line_in(first, line_of(text, offset)))
 }

@@ -1,4 +1,4 @@
-//! The author's own values: `--var`, the environment, `.env` and the project's `vars`.
+//! Looks up variables, which come from `--var`, the environment, `.env` and the project's `vars`.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use serde_json::Value;
 
 use crate::spelling::nearest;
 
-/// Has no `Debug`, as it holds secrets.
+/// This type has no `Debug`, because it holds secrets.
 #[derive(Clone, Default)]
 pub(crate) struct Variables {
-    /// From `--var`.
+    /// The values of `--var`.
     pub given: BTreeMap<String, String>,
-    /// `.env`, with the real environment over it.
+    /// The values of `.env` and of the real environment, which takes precedence.
     pub environment: BTreeMap<String, String>,
     /// The project's `vars`. One that could not be worked out fails only where it is used.
     pub declared: BTreeMap<String, Result<Value, String>>,
@@ -73,7 +73,7 @@ impl Variables {
     }
 }
 
-/// Makes `--var full=false` false and `--var days=3` a number. Either prints as it was given.
+/// Makes `--var full=false` false and `--var days=3` a number. Both still print as they were given.
 fn typed(text: &str) -> Value {
     match (text.parse::<bool>(), text.parse::<i64>()) {
         (Ok(flag), _) => flag.into(),

@@ -1,15 +1,15 @@
-//! The secrets that a project has met, and hiding them from every text that leaves the core.
+//! Collects a project's secrets, and hides them in every text that leaves the core.
 
-mod pieces;
+mod known;
+mod patterns;
 #[cfg(test)]
 mod tests;
-mod written;
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard};
 
 use alluvia_abi::Value;
-use pieces::Known;
+use known::Known;
 use regex_lite::Regex;
 
 use crate::project::passwords::compiled;
@@ -17,7 +17,7 @@ use crate::{Error, Row};
 
 const LONGEST_WORD: usize = 12;
 
-/// Whatever might be a password in SQL, even a value that a column is compared with.
+/// Matches whatever might be a password in SQL, even a value that a column is compared with.
 static SUSPECT: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     compiled([
         r"(://[^:/@\s]*:)[^\s']+(@)",
@@ -26,7 +26,7 @@ static SUSPECT: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     ])
 });
 
-/// Where a warehouse's error quotes a string of the statement, or may have cut into one.
+/// Matches where a warehouse's error quotes a string of the statement, or a part of one.
 static QUOTED: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     compiled([r#"(near "')(?s:.*?)("(?:\n|$| \(line))"#, r"(?m)^(LINE \d+: ).*(?:'|\.\.\.).*()"])
 });
@@ -52,8 +52,8 @@ impl Secrets {
     /// Adds the secrets that are written into SQL or its template. A plain word is left out, since
     /// it would be hidden wherever else it is used.
     pub(crate) fn add_written(&self, sql: &str) {
-        let values = written::secrets_in(sql).into_iter().map(|range| &sql[range]);
-        let is_word = |value: &str| value.len() <= LONGEST_WORD && pieces::is_ordinary(value);
+        let values = patterns::secrets_in(sql).into_iter().map(|range| &sql[range]);
+        let is_word = |value: &str| value.len() <= LONGEST_WORD && known::is_ordinary(value);
         let values = values.filter(|value| !value.contains("{{") && !is_word(value));
         values.for_each(|value| self.add(&value.replace("''", "'")));
     }
@@ -65,7 +65,7 @@ impl Secrets {
 
     /// Hides the known secrets in SQL, and what it plainly gives as a credential.
     pub(crate) fn hide(&self, sql: &str) -> String {
-        starred(sql, [self.known().find(sql), written::secrets_in(sql)].concat())
+        starred(sql, [self.known().find(sql), patterns::secrets_in(sql)].concat())
     }
 
     /// As [`hide`](Self::hide), and also hides whatever looks like a password.
@@ -74,18 +74,19 @@ impl Secrets {
     }
 
     pub(crate) fn hide_in(&self, error: Error) -> Error {
-        // A warehouse may quote any scrap of a statement, so those of its secrets are sought
-        // more keenly than the others.
+        // A warehouse may quote any fragment of a statement, so the secrets in that statement are
+        // searched for more strictly than the others.
         let (sql, mut sent) = (error.statement().unwrap_or_default(), Known::default());
-        let written = written::secrets_in(sql);
+        let written = patterns::secrets_in(sql);
         written.iter().for_each(|range| sent.add(&sql[range.clone()].replace("''", "'")));
         self.known().plain_in(sql).for_each(|secret| sent.add(secret));
         let shown = self.hide(sql);
         let hide = |text: &str| {
-            let (scraps, passwords) = (sent.find_scraps(text, &shown), written::in_addresses(text));
+            let (fragments, passwords) =
+                (sent.find_fragments(text, &shown), patterns::in_addresses(text));
             let known = self.known();
             let blamed = if shown.is_empty() { known.find_blamed(text) } else { Vec::new() };
-            starred(text, [known.find(text), blamed, scraps, passwords].concat())
+            starred(text, [known.find(text), blamed, fragments, passwords].concat())
         };
         error.map_text(hide, &shown)
     }
@@ -93,12 +94,11 @@ impl Secrets {
     /// Hides secrets in an error that a ledger holds. An earlier version may have stored it, with
     /// part of a secret that has been changed since, so no string that it quotes is shown.
     pub(crate) fn hide_in_stored(&self, error: &str) -> String {
-        // The ledger cuts a long error short, and a piece before a cut is found by the mark.
+        // The ledger truncates a long error. With the ellipsis, a secret that was cut is found too.
         let marked = format!("{error}…");
         let known = self.known();
-        let found = [known.find(&marked), known.find_blamed(error), written::in_addresses(error)];
-        let found = found.concat();
-        between(&QUOTED, starred(error, found))
+        let found = [known.find(&marked), known.find_blamed(error), patterns::in_addresses(error)];
+        between(&QUOTED, starred(error, found.concat()))
     }
 
     pub(crate) fn hide_in_value(&self, value: &mut Value) {
@@ -121,7 +121,7 @@ fn between(patterns: &[Regex], text: String) -> String {
     patterns.iter().fold(text, |text, pattern| pattern.replace_all(&text, "$1***$2").into_owned())
 }
 
-/// Puts one `***` in place of each stretch that the ranges cover.
+/// Replaces the ranges by `***`. Ranges that overlap or touch are replaced together.
 fn starred(text: &str, mut ranges: Vec<Range<usize>>) -> String {
     ranges.sort_by_key(|range| range.start);
     let (mut shown, mut hidden_to) = (String::new(), None);

@@ -23,7 +23,7 @@ pub(super) fn search(
     }
     let placed = |error: crate::Error| error.context(format_args!("the glob {}", glob.path));
     let (matcher, prefix) = (matcher(glob, pattern)?, Glob::fixed(pattern));
-    let link = links.get(&project.store_of(glob, scheme).map_err(placed)?)?;
+    let link = links.get(&project.connectors.store_of(glob, scheme).map_err(placed)?)?;
     let rest = &pattern[prefix.len()..];
     let mut listing = Listing {
         root: root.to_owned(),

@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use alluvia_abi::{SqlType, Value};
 
 use super::values::Term;
-use super::{Run, fail, time};
+use super::{Evaluator, fail, time};
 use crate::Result;
 use crate::spelling::nearest;
 use crate::template::data::is_number;
@@ -17,7 +17,7 @@ const FUNCTIONS: &str = "incremental, dev, prod, ref, env, this, raw, literal, d
     squote, upper, lower, trim, replace, join, now, date, dateModify, and, or, not, eq, ne, lt, \
     le, gt, ge, len, index, slice, print, printf";
 
-impl Run<'_> {
+impl Evaluator<'_> {
     pub(super) fn function(&mut self, name: &str, arguments: &[Term]) -> Result<Term> {
         Ok(match (name, arguments) {
             ("incremental", []) => Term::flag(self.scope.incremental),

@@ -1,4 +1,4 @@
-//! Go templates, as Rill has them.
+//! Evaluates Go templates, as Rill writes them.
 //!
 //! `gotmpl` parses them. They are evaluated here, because its values cannot tell data from the
 //! author's text, hold no times, and its errors have no line.
@@ -17,7 +17,7 @@ use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, Template};
 use crate::{Error, ErrorKind, Location, Result};
 use alluvia_abi::Value;
 
-/// Steps that a rendering may take. A step is an action, a turn of a loop or 64 bytes of a value.
+/// How many steps an evaluation may take. A step is an action, a loop turn or 64 bytes of text.
 const FUEL: usize = 1_000_000;
 
 pub(super) fn parse(text: &str, location: &Location) -> Result<ListNode> {
@@ -38,7 +38,7 @@ pub(super) fn evaluate(
     name: Option<&str>,
 ) -> Result<(String, Marks)> {
     let root = Term::Section(Section::Root);
-    let mut run = Run {
+    let mut run = Evaluator {
         renderer,
         scope,
         name,
@@ -58,7 +58,7 @@ fn fail(message: impl Into<String>) -> Error {
     Error::new(ErrorKind::Project, message)
 }
 
-struct Run<'a> {
+struct Evaluator<'a> {
     renderer: &'a Renderer,
     scope: &'a Scope<'a>,
     /// The model's name.
@@ -72,12 +72,12 @@ struct Run<'a> {
 
 #[derive(PartialEq)]
 enum Flow {
-    Onward,
+    Next,
     Break,
     Continue,
 }
 
-impl Run<'_> {
+impl Evaluator<'_> {
     fn spend(&mut self, bytes: usize) -> Result<()> {
         let left = self.fuel.checked_sub(1 + bytes / 64);
         self.fuel =
@@ -93,11 +93,11 @@ impl Run<'_> {
             if !matches!(node, Node::Action(_)) {
                 self.variables.truncate(declared);
             }
-            if flow != Flow::Onward {
+            if flow != Flow::Next {
                 return Ok(flow);
             }
         }
-        Ok(Flow::Onward)
+        Ok(Flow::Next)
     }
 
     fn node(&mut self, node: &Node, dot: &Term) -> Result<Flow> {
@@ -129,11 +129,11 @@ impl Run<'_> {
             Node::Continue(_) => return Ok(Flow::Continue),
             Node::Template(_) | Node::Define(_) => return Err(fail("`template` is not supported")),
         }
-        Ok(Flow::Onward)
+        Ok(Flow::Next)
     }
 
     fn otherwise(&mut self, branch: &BranchNode, dot: &Term) -> Result<Flow> {
-        branch.else_body.as_ref().map_or(Ok(Flow::Onward), |body| self.list(body, dot))
+        branch.else_body.as_ref().map_or(Ok(Flow::Next), |body| self.list(body, dot))
     }
 
     fn range(&mut self, branch: &BranchNode, dot: &Term) -> Result<Flow> {
@@ -150,7 +150,7 @@ impl Run<'_> {
                 break;
             }
         }
-        Ok(Flow::Onward)
+        Ok(Flow::Next)
     }
 
     /// Gives the last of `terms` to the variables that `pipe` declares or assigns.

@@ -1,4 +1,4 @@
-//! `date` and `dateModify`. Both work in UTC.
+//! Implements `date` and `dateModify`. Both work in UTC.
 
 use alluvia_abi::{SqlType, TimeUnit, Value};
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use crate::Result;
 use crate::clock::DAY;
 use crate::duration::parse_duration;
 
-/// The parts of Go's reference time, the longer before the shorter, as `strftime` writes them.
+/// The parts of Go's reference time, longest first, each with its `strftime` code.
 const LAYOUT: [(&str, &str); 26] = [
     ("January", "%B"),
     ("Jan", "%b"),

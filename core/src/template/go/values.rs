@@ -2,7 +2,7 @@
 
 use alluvia_abi::Value;
 
-use super::{FUEL, Run, fail};
+use super::{Evaluator, FUEL, fail};
 use crate::Result;
 use crate::template::data::{Found, RowKind, is_number, printed};
 use crate::template::{NO_FILE, RUNAWAY};
@@ -11,7 +11,7 @@ use crate::template::{NO_FILE, RUNAWAY};
 pub(super) enum Term {
     /// A value, with the key that it came from if it is data.
     Value(Value, Option<String>),
-    /// No value, and why. `default` accepts it; `if` does when it is `testable`.
+    /// There is no value, for this reason. `default` accepts that, and so does `if` if `testable`.
     Missing {
         why: String,
         testable: bool,
@@ -59,7 +59,7 @@ impl Term {
     }
 }
 
-impl Run<'_> {
+impl Evaluator<'_> {
     pub(super) fn field(&self, term: &Term, name: &str) -> Result<Term> {
         Ok(match term {
             Term::Section(Section::Root) => self.top(name)?,
@@ -176,7 +176,7 @@ impl Run<'_> {
         }
     }
 
-    /// The term's value, with any data in its text in plain view.
+    /// The term's value, with any marks in its text replaced by their data.
     pub(super) fn plain(&self, term: &Term) -> Result<Value> {
         match term.value()?.0 {
             Value::Text(_) => Ok(self.text(term)?.0.into()),

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::fmt;
 use std::sync::Arc;
 
-use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, ValueOrKwargs, from_args};
+use minijinja::value::{Kwargs, Object, ObjectRepr, Rest, Serde, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, State, Value};
 
 use super::{data, fail, header};
@@ -144,7 +144,7 @@ pub(super) fn add_functions(environment: &mut Environment<'static>) {
     environment.add_function("source", source);
     environment.add_function("var", move |name: &str, rest: Arguments| {
         match variables().var(name) {
-            Some(value) => value.map(from_json).map_err(fail),
+            Some(value) => value.map(|json| Serde(json).into()).map_err(fail),
             None => fallback(rest)?.ok_or_else(|| fail(variables().unset(name))),
         }
     });
@@ -178,20 +178,4 @@ fn fallback(arguments: Arguments) -> Result<Option<Value>, Error> {
     let arguments = arguments.into_values();
     let (given, named): (&[Value], Kwargs) = from_args(&arguments)?;
     if named.has("default") { named.get("default").map(Some) } else { Ok(given.first().cloned()) }
-}
-
-fn from_json(value: serde_json::Value) -> Value {
-    use serde_json::Value as Json;
-    match value {
-        Json::Null => Value::from(()),
-        Json::Bool(flag) => flag.into(),
-        Json::Number(number) => {
-            number.as_i128().map_or_else(|| number.as_f64().into(), Value::from)
-        }
-        Json::String(text) => text.into(),
-        Json::Array(items) => items.into_iter().map(from_json).collect::<Vec<_>>().into(),
-        Json::Object(fields) => {
-            Value::from_pairs(fields.into_iter().map(|(k, v)| (k, from_json(v))))
-        }
-    }
 }

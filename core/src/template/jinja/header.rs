@@ -6,7 +6,7 @@ use serde_json::Value as Json;
 
 use super::run;
 use crate::template::tags::{Language, Tag, TagKind};
-use crate::template::text::{Template, fault_at, line_in, line_of};
+use crate::template::text::{Template, error_at, line_in, line_of};
 use crate::template::{MAX_NESTING, NoTables, Renderer, Scope};
 use crate::{Error, ErrorKind, Location, Result};
 
@@ -26,7 +26,7 @@ impl Renderer {
         let has_config =
             openings.any(|tag| tag.trim_start_matches('-').trim_start().starts_with("config"));
         let tags = if has_config { Language::Jinja.tags(text) } else { Ok(Vec::new()) };
-        let tags = tags.map_err(|fault| fault_at(text, file, fault))?;
+        let tags = tags.map_err(|error| error_at(text, file, error))?;
         let is_config = |tag: &&Tag| {
             tag.kind == TagKind::Print && [0, 1].map(|at| tag.token(text, at)) == ["config", "("]
         };
@@ -39,7 +39,7 @@ impl Renderer {
         if let Some(stray) = configs.next().or(in_block.then_some(tag)) {
             let why = "a model has one `config`, outside any block; \
                        choose its values with `a if condition else b`";
-            return Err(fault_at(text, file, (stray.range.start, why.to_owned())));
+            return Err(error_at(text, file, (stray.range.start, why.to_owned())));
         }
 
         let written = &text[tag.range.clone()];

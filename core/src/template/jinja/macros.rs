@@ -13,7 +13,7 @@ use minijinja::{Environment, State, Value};
 use super::{context, environment, fail, rewrite};
 use crate::template::RUNAWAY;
 use crate::template::tags::{Language, TagKind};
-use crate::template::text::{Body, Template, fault_at, line_in};
+use crate::template::text::{Body, Template, error_at, line_in};
 use crate::{Error, ErrorKind, Location, Result};
 
 /// Goes before each template, on its first line. `_define` includes a macro's template, and `_save`
@@ -31,7 +31,7 @@ pub(crate) struct Macros {
 impl Macros {
     /// Adds the macros of one file. Any text between them is ignored.
     pub(crate) fn add_file(&mut self, text: &str, file: &Location) -> Result<()> {
-        let tags = Language::Jinja.tags(text).map_err(|fault| fault_at(text, file, fault))?;
+        let tags = Language::Jinja.tags(text).map_err(|error| error_at(text, file, error))?;
         let mut open = Vec::new();
         let (mut line, mut counted) = (1, 0);
         for tag in tags.iter().filter(|tag| tag.kind == TagKind::Control) {
@@ -49,7 +49,7 @@ impl Macros {
             }
         }
         open.first().map_or(Ok(()), |tag| {
-            Err(fault_at(text, file, (tag.range.start, "this macro has no `endmacro`".into())))
+            Err(error_at(text, file, (tag.range.start, "this macro has no `endmacro`".into())))
         })
     }
 

@@ -1,4 +1,4 @@
-//! Which of a query's columns are those of its source, perhaps under another name.
+//! Finds which of a query's columns are those of its source, perhaps under another name.
 
 use alluvia_abi::Identifier;
 
@@ -45,7 +45,7 @@ impl Aliases {
         Self(aliases)
     }
 
-    /// The source's column that a column of the result is. None if the query works it out.
+    /// The source's column behind a column of the result, or `None` if the query computes it.
     pub(crate) fn source_of(&self, column: &Identifier) -> Option<Identifier> {
         let named = |name: &Identifier| {
             self.0.iter().filter(|(alias, _)| alias.matches(name)).collect::<Vec<_>>()

@@ -1,4 +1,4 @@
-//! The FROM that a state query may leave out.
+//! Adds the FROM that a state query may leave out.
 
 use super::{Kind, Tokens};
 

@@ -1,4 +1,4 @@
-//! Hints read from SQL of any dialect.
+//! Reads hints from SQL of any dialect, such as the tables that it names.
 //!
 //! They come from tokens, not from a parse tree, because they must also work on syntax that no
 //! parser knows, and on the branches of a template laid end to end.
@@ -18,7 +18,7 @@ pub(super) use self::paths::path_starts;
 pub(crate) use self::tables::reads_table;
 pub(super) use self::tables::tables;
 
-/// The quoting that dialects either share or do not use.
+/// Quoting rules that suit any dialect, since one that lacks a rule has no other use for its signs.
 pub(super) fn any_dialect() -> Syntax {
     let mut syntax = Syntax::default();
     syntax.escape_strings = true;

@@ -1,4 +1,4 @@
-//! The constants that DuckDB takes as paths of files.
+//! Finds the constants that DuckDB takes as paths of files.
 
 use std::collections::HashSet;
 

@@ -1,4 +1,4 @@
-//! The tables that a query names.
+//! Finds the tables that a query names.
 
 use std::collections::HashMap;
 
@@ -23,9 +23,9 @@ struct Level {
     ctes: Vec<String>,
 }
 
-/// Whether `sql` reads `table` by a bare or a schema-qualified name, or as its dialect has it
-/// `spelt`, which may name the database too. `bare_is_own` says whether a bare name would be
-/// looked up in the table's schema.
+/// Whether `sql` reads `table` by a bare or a schema-qualified name, or as `spelt`, which is the
+/// dialect's own spelling and may name the database too. `bare_is_own` says whether a bare name
+/// would be looked up in the table's schema.
 pub(crate) fn reads_table(sql: &str, table: &TableName, spelt: &str, bare_is_own: bool) -> bool {
     let full = name_at(&Tokens::new(spelt), 0).0;
     let same = |part: &str, name: &Identifier| name.matches(&part.into());

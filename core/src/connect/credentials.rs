@@ -1,4 +1,4 @@
-//! Handing the storage connectors' credentials to the warehouses that read files themselves.
+//! Hands the storage connectors' credentials to the warehouses that read files themselves.
 
 use std::collections::HashMap;
 
@@ -11,9 +11,9 @@ use crate::sync::locked;
 impl Pool<'_> {
     /// Gives a connection the credentials that it lacks, or that have been renewed since.
     ///
-    /// A storage connector that fails only warns, since the query may have no use for it.
+    /// If a storage connector fails, that is only a warning, since the query may not need it.
     pub(crate) fn grant(&self, link: &mut Link, watch: &Watch) -> Result<()> {
-        if !self.project.connector(&link.name)?.has_feature(Description::GRANTS) {
+        if !self.connectors.get(&link.name)?.has_feature(Description::GRANTS) {
             return Ok(());
         }
         let grants = self.grants(watch)?;
@@ -25,17 +25,17 @@ impl Pool<'_> {
     }
 
     fn grants(&self, watch: &Watch) -> Result<Vec<Grant>> {
-        // Held throughout, so that all workers share one connection and its token.
+        // The lock is held throughout, so that all workers share one connection and its token.
         let mut failed = locked(&self.failed_stores);
         let (mut grants, mut taken) = (Vec::new(), HashMap::new());
-        for store in self.project.stores() {
+        for store in self.connectors.stores() {
             if failed.contains(&store.name) {
                 continue;
             }
             match self.access(&store.name, watch) {
                 Ok(None) => {}
                 Ok(Some(Access { prefixes, credentials, .. })) => {
-                    // So that files are read with the credentials that listed them.
+                    // Each glob is a prefix, so files are read with the credentials that listed them.
                     let globs = store.globs.iter().map(|(root, start)| format!("{root}/{start}"));
                     let prefixes = globs.chain(prefixes).filter(|prefix| {
                         let owner = *taken.entry(prefix.clone()).or_insert(&store.name);
@@ -62,13 +62,13 @@ impl Pool<'_> {
         Ok(grants)
     }
 
-    /// A storage connector's credentials, which are hidden from now on.
+    /// A storage connector's credentials. From now on they are hidden in all output.
     pub(crate) fn access(&self, name: &str, watch: &Watch) -> Result<Option<Access>> {
         let mut link = self.link(name, watch)?;
         let access: Option<Access> = link.request(&Request::Access)?;
         self.give_back(link);
         let secrets = access.iter().flat_map(|access| &access.secrets);
-        secrets.for_each(|secret| self.project.secrets.add(secret));
+        secrets.for_each(|secret| self.connectors.secrets.add(secret));
         Ok(access)
     }
 }

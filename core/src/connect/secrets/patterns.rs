@@ -1,4 +1,4 @@
-//! Telling a credential by where it is written, though no connector or variable has told of it.
+//! Recognises a credential by the text around it, when no connector or variable has declared it.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -8,13 +8,13 @@ use regex_lite::Regex;
 
 use crate::project::passwords::{captured, compiled};
 
-/// How the names of credentials end.
+/// The endings of the names of credentials.
 const NAMES: &str = "password|passwd|passphrase|pwd|secret|token|credentials?|connection_string|\
                      key_id|(?:api|access|secret|account|private|encryption|master)_?key";
-/// Enough of the code before a string to hold a name and the word before that.
+/// How many bytes before a string are searched. That is enough for a name and one more word.
 const LEAD: usize = 100;
 
-/// A password in any text. A pattern such as `%token=%` is none.
+/// Matches a password in any text, but not a LIKE pattern such as `%token=%`.
 static IN_ADDRESS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     compiled([
         r"://[^:/@\s']*:([^\s'/]+)@",
@@ -25,22 +25,23 @@ static IN_ADDRESS: LazyLock<Vec<Regex>> = LazyLock::new(|| {
     ])
 });
 
-/// The code before a string that gives a credential, as in `SECRET '…'` or `token => '…'`.
+/// Matches the code before a string that gives a credential, as in `SECRET '…'` or `token => '…'`.
 static GIVES: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern =
-        format!(r#"(?i)(?:(?:{NAMES})(?:["'`]?\s*(?:=>|:=|=|:)|\s+to)?|identified\s+by)\s*$"#);
-    Regex::new(&pattern).expect("the pattern is valid")
+    regex(&format!(r#"(?i)(?:(?:{NAMES})(?:["'`]?\s*(?:=>|:=|=|:)|\s+to)?|identified\s+by)\s*$"#))
 });
 
-/// The code before a string that a column is compared with, as in `WHERE token = '…'`.
+/// Matches the code before a string that a column is compared with, as in `WHERE token = '…'`.
 static COMPARES: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?i)\b(?:where|and|or|not|on|when|having|select|if|iff)[\s(]+[\w."'`]+(?:\s*(?:->>?|:)\s*[\w.$"']+)*\s*=\s*$"#;
-    Regex::new(pattern).expect("the pattern is valid")
+    regex(pattern)
 });
 
-static IN_SECRET: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)\bcreate\s[a-z\s]*\bsecret\b[^(]*\(").expect("the pattern is valid")
-});
+static IN_SECRET: LazyLock<Regex> =
+    LazyLock::new(|| regex(r"(?i)\bcreate\s[a-z\s]*\bsecret\b[^(]*\("));
+
+fn regex(pattern: &str) -> Regex {
+    Regex::new(pattern).expect("the pattern is valid")
+}
 
 /// The places of the passwords in the addresses that a text mentions.
 pub(super) fn in_addresses(text: &str) -> Vec<Range<usize>> {

@@ -1,7 +1,7 @@
-//! Working within a server's limit on connections.
+//! Works within a server's limit on connections.
 //!
-//! Work takes all the connections that it needs or none, so no two pieces of work hold one each and
-//! wait for the other's. One that is refused waits for as long as another of ours is at work.
+//! A piece of work takes all the connections that it needs or none, so two of them never wait for
+//! each other. Work that is refused waits for as long as another of our connections is busy.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -15,10 +15,10 @@ use crate::{Error, Result};
 
 /// The SQLSTATE `too_many_connections`.
 const TOO_MANY: &str = "53300";
-/// How long a server may go on refusing while none of our connections is at work. It counts one
-/// that was closed until its process has ended.
+/// How long a server may go on refusing while none of our connections is busy. It still counts
+/// a closed connection until the process behind it has ended.
 const GRACE: Duration = Duration::from_secs(3);
-/// The same, for connectors that were waited for in vain before.
+/// The same, for connectors on which an earlier wait has timed out.
 const SHORT_GRACE: Duration = Duration::from_millis(300);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
@@ -27,12 +27,12 @@ pub(crate) fn is_refusal(error: &Error) -> bool {
     error.code() == Some(TOO_MANY)
 }
 
-/// A server's last refusal, which stands for its answer until there is reason to ask again.
+/// A server's last refusal. It is repeated until a connection is freed or the pause is over.
 pub(super) struct Refusal {
     error: Error,
     at: Instant,
     pause: Duration,
-    /// The census's count of freed connections when the server was asked.
+    /// How many connections had been freed when the server was asked.
     freed: u64,
 }
 
@@ -44,10 +44,10 @@ type Failure<'n> = (&'n str, Error);
 
 impl<'p> Pool<'p> {
     /// Sets aside a connection to each of those `connectors` that may share a limit. A failure
-    /// comes to whoever asks for that connection.
+    /// is reported when that connection is asked for.
     pub(crate) fn reserve(&'p self, connectors: &BTreeSet<&str>, watch: &Watch) -> Reservation<'p> {
         let is_server = |name: &&str| {
-            let connector = self.project.connector(name);
+            let connector = self.connectors.get(name);
             connector.is_ok_and(|it| it.profile.exclusive.is_none() && it.schemes().is_empty())
         };
         let servers = connectors.iter().copied().filter(is_server);
@@ -85,20 +85,20 @@ impl<'p> Pool<'p> {
         }
     }
 
-    /// Tries again and again, after the connector `refused` had none.
+    /// Retries after the connector `refused` had no connection to spare.
     fn queue<'n>(
         &self,
         names: &[&'n str],
         refused: &'n str,
         watch: &Watch,
     ) -> Result<Vec<Link>, Failure<'n>> {
-        let (census, activity) = (&self.project.options.census, Arc::<Activity>::default());
+        let (open, activity) = (&self.connectors.options.census, Arc::<Activity>::default());
         activity.begin("have a connection to spare");
-        let (_waiting, _told) = (census.wait(), watch.add(refused, activity, None));
+        let (_waiting, _reported) = (open.wait(), watch.add(refused, activity, None));
         let began = Instant::now();
         loop {
             watch.sleep(SHORTEST_PAUSE).map_err(|error| (refused, error))?;
-            let Some(_turn) = census.try_turn() else { continue };
+            let Some(_turn) = open.try_turn() else { continue };
             let asked = Instant::now();
             let (name, error) = match self.take_all(names, watch) {
                 Err((name, error)) if is_refusal(&error) => (name, error),
@@ -106,11 +106,11 @@ impl<'p> Pool<'p> {
             };
             let (driver, key) = (self.driver(name), names.join("\0"));
             let grace = if locked(&self.given_up).contains(&key) { SHORT_GRACE } else { GRACE };
-            let alone_since = census.last_at_work(&driver).map_or(began, |last| last.max(began));
+            let alone_since = open.last_busy(&driver).map_or(began, |last| last.max(began));
             if asked.saturating_duration_since(alone_since) >= grace {
                 locked(&self.given_up).insert(key);
                 let wanted = names.iter().filter(|name| self.driver(name) == driver).count();
-                return Err((name, error.with_hint(hint(census.held(&driver) + wanted))));
+                return Err((name, error.with_hint(hint(open.held(&driver) + wanted))));
             }
         }
     }
@@ -130,10 +130,14 @@ impl<'p> Pool<'p> {
         Ok(links)
     }
 
-    /// Does `connect`, unless the server has only just refused. Each refusal costs it a process.
-    pub(super) fn ask<T>(&self, name: &str, connect: impl FnOnce() -> Result<T>) -> Result<T> {
-        let (census, mut pause) = (&self.project.options.census, SHORTEST_PAUSE);
-        let freed = census.freed();
+    /// Calls `connect`, unless the server has just refused. Each refusal costs the server a process.
+    pub(super) fn unless_just_refused<T>(
+        &self,
+        name: &str,
+        connect: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (open, mut pause) = (&self.connectors.options.census, SHORTEST_PAUSE);
+        let freed = open.freed();
         if let Some(last) = locked(&self.refusals).get(name).filter(|last| last.freed == freed) {
             if last.at.elapsed() < last.pause {
                 return Err(last.error.clone());
@@ -144,7 +148,7 @@ impl<'p> Pool<'p> {
             if is_refusal(error) {
                 let refusal = Refusal { error: error.clone(), at: Instant::now(), pause, freed };
                 locked(&self.refusals).insert(name.to_owned(), refusal);
-                census.close_idle(&self.driver(name));
+                open.close_idle(&self.driver(name));
             }
         })
     }

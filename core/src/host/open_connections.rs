@@ -1,7 +1,7 @@
-//! Which connections are open and who has them, for when a server grants no more.
+//! Counts the open connections and their users, for the time when a server allows no more.
 //!
-//! Nobody can tell which connectors share a limit, since it may be a role's, a database's or a
-//! server's. All those of one driver are taken to.
+//! A limit may be a role's, a database's or a server's, so nobody can tell which connectors share
+//! one. All the connectors of one driver are assumed to.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
@@ -10,17 +10,17 @@ use std::time::Instant;
 
 use alluvia_abi::Capabilities;
 
-use crate::host::Connection;
+use super::Connection;
 use crate::sync::locked;
 
 /// A pool's unused connections, by driver and connector.
-pub(super) type Idle = Mutex<HashMap<(String, String), Vec<(Connection, Capabilities)>>>;
+pub(crate) type Idle = Mutex<HashMap<(String, String), Vec<(Connection, Capabilities)>>>;
 
-/// Shared by all runs and commands whose options are clones of each other, as a schedule's are.
+/// All runs and commands whose options are clones of each other share this, as a schedule's do.
 #[derive(Default)]
-pub(crate) struct Census {
+pub(crate) struct OpenConnections {
     state: Mutex<State>,
-    /// Those who wait try one at a time, or each might take half of what the other needs.
+    /// Waiting threads try one at a time. Otherwise each might take half of what another needs.
     turn: Mutex<()>,
 }
 
@@ -37,36 +37,36 @@ struct State {
 }
 
 /// Counts a connection as in use, until dropped.
-pub(super) struct InUse {
-    census: Arc<Census>,
+pub(crate) struct InUse {
+    all: Arc<OpenConnections>,
     user: (ThreadId, String),
-    /// Whether it was put to work, so that its end is news to those who wait.
+    /// Whether it was used, in which case its release gives waiting threads a reason to try again.
     pub worked: bool,
 }
 
 /// Counts this thread as waiting for a connection, until dropped.
-pub(super) struct Waiting<'a>(&'a Census);
+pub(crate) struct Waiting<'a>(&'a OpenConnections);
 
-impl Census {
-    pub(super) fn add_pool(&self) -> Arc<Idle> {
+impl OpenConnections {
+    pub(crate) fn add_pool(&self) -> Arc<Idle> {
         let (idle, mut state) = (Arc::default(), locked(&self.state));
         state.pools.retain(|pool| pool.strong_count() > 0);
         state.pools.push(Arc::downgrade(&idle));
         idle
     }
 
-    pub(super) fn count(self: &Arc<Self>, driver: &str) -> InUse {
+    pub(crate) fn count(self: &Arc<Self>, driver: &str) -> InUse {
         let user = (thread::current().id(), driver.to_owned());
         locked(&self.state).in_use.push(user.clone());
-        InUse { census: self.clone(), user, worked: false }
+        InUse { all: self.clone(), user, worked: false }
     }
 
-    pub(super) fn wait(&self) -> Waiting<'_> {
+    pub(crate) fn wait(&self) -> Waiting<'_> {
         locked(&self.state).waiting.insert(thread::current().id());
         Waiting(self)
     }
 
-    pub(super) fn try_turn(&self) -> Option<MutexGuard<'_, ()>> {
+    pub(crate) fn try_turn(&self) -> Option<MutexGuard<'_, ()>> {
         match self.turn.try_lock() {
             Ok(turn) => Some(turn),
             Err(TryLockError::Poisoned(turn)) => Some(turn.into_inner()),
@@ -74,12 +74,12 @@ impl Census {
         }
     }
 
-    pub(super) fn freed(&self) -> u64 {
+    pub(crate) fn freed(&self) -> u64 {
         locked(&self.state).freed
     }
 
-    /// When a connection of this driver was last at work, which is now if one will yet come free.
-    pub(super) fn last_at_work(&self, driver: &str) -> Option<Instant> {
+    /// When a connection of this driver was last busy. That is now, if a running thread has one.
+    pub(crate) fn last_busy(&self, driver: &str) -> Option<Instant> {
         let state = locked(&self.state);
         let works =
             |(user, own): &(ThreadId, String)| own == driver && !state.waiting.contains(user);
@@ -87,7 +87,7 @@ impl Census {
     }
 
     /// How many connections of this driver this thread has.
-    pub(super) fn held(&self, driver: &str) -> usize {
+    pub(crate) fn held(&self, driver: &str) -> usize {
         let user = (thread::current().id(), driver.to_owned());
         locked(&self.state).in_use.iter().filter(|other| **other == user).count()
     }
@@ -105,7 +105,7 @@ impl Census {
 
 impl Drop for InUse {
     fn drop(&mut self) {
-        let mut state = locked(&self.census.state);
+        let mut state = locked(&self.all.state);
         if let Some(at) = state.in_use.iter().position(|user| *user == self.user) {
             state.in_use.swap_remove(at);
         }
@@ -122,8 +122,8 @@ impl Drop for Waiting<'_> {
     }
 }
 
-impl std::fmt::Debug for Census {
+impl std::fmt::Debug for OpenConnections {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Census").finish_non_exhaustive()
+        f.debug_struct("OpenConnections").finish_non_exhaustive()
     }
 }

@@ -1,10 +1,20 @@
-//! Which storage connector lists a glob, and which URIs each one's credentials are for.
+//! Loads a project's connectors, and picks the storage connector for each glob.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use crate::host;
-use crate::project::{Glob, Model};
-use crate::{Error, ErrorKind, Project, Result};
+use super::{Connector, Secrets};
+use crate::project::{Files, Glob, Model};
+use crate::sync::locked;
+use crate::{Error, ErrorKind, OpenOptions, Result, host};
+
+pub(crate) struct Connectors {
+    pub(super) files: Arc<Files>,
+    pub(super) options: OpenOptions,
+    pub(super) secrets: Secrets,
+    loaded: Mutex<HashMap<String, Result<Arc<Connector>>>>,
+    stores: OnceLock<Vec<Store>>,
+}
 
 /// A storage connector that the project declares or that one of its globs implies.
 pub(crate) struct Store {
@@ -13,13 +23,23 @@ pub(crate) struct Store {
     pub globs: Vec<(String, String)>,
 }
 
-impl Project {
+impl Connectors {
+    pub(crate) fn new(files: Arc<Files>, options: OpenOptions, secrets: Secrets) -> Self {
+        Self { files, options, secrets, loaded: Mutex::default(), stores: OnceLock::new() }
+    }
+
+    /// The connector with this name, which is loaded when it is first needed.
+    pub(crate) fn get(&self, name: &str) -> Result<Arc<Connector>> {
+        let load = || Connector::load(name, self).map(Arc::new);
+        locked(&self.loaded).entry(name.to_owned()).or_insert_with(load).clone()
+    }
+
     /// The connector that lists a glob over a bucket: the one that it names, or else the one whose
     /// driver has its scheme.
     pub(crate) fn store_of(&self, glob: &Glob, scheme: &str) -> Result<String> {
         let invalid = |message: String| Error::new(ErrorKind::Project, message);
         if let Some(name) = &glob.connector {
-            if self.connector(name)?.schemes().iter().any(|own| own == scheme) {
+            if self.get(name)?.schemes().iter().any(|own| own == scheme) {
                 return Ok(name.clone());
             }
             return Err(invalid(format!("the connector \"{name}\" cannot list {scheme}:// URIs"))
@@ -39,13 +59,15 @@ impl Project {
         }
     }
 
-    /// The storage connectors: first those that have their driver's name, then by name.
+    /// The storage connectors, sorted by name. Those that are named after their driver come first.
     pub(crate) fn stores(&self) -> &[Store] {
         self.stores.get_or_init(|| {
             let is_storage = |name: &String| {
                 let find = |driver: String| host::find(&driver, &self.options.adapter_paths).ok();
-                let served = self.files.driver(name).and_then(find);
-                served.is_some_and(|served| !served.driver.schemes.is_empty())
+                self.files
+                    .driver(name)
+                    .and_then(find)
+                    .is_some_and(|it| !it.driver.schemes.is_empty())
             };
             let declared = self.files.connector_names().into_iter().filter(is_storage);
             let mut found: BTreeMap<_, _> = declared.map(|name| (name, Vec::new())).collect();

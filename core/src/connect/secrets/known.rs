@@ -1,4 +1,4 @@
-//! Finding secrets in a text: whole, cut short, or in another spelling.
+//! Finds known secrets in a text, whether they are whole, truncated or spelt in another way.
 //!
 //! Hiding every piece would also hide the words that a password happens to share with a message,
 //! and so give them away. A piece is hidden only where it is unlikely to stand by chance.
@@ -14,13 +14,13 @@ use crate::template::looks_secret;
 /// Shorter values would be found all over any message, which would give them away.
 const SHORTEST: usize = 4;
 /// The length from which a piece that looks random is no coincidence.
-const TELLING: usize = 8;
+const DISTINCT: usize = 8;
 /// The same, for a piece that reads like words or a number.
-const TELLING_WORDS: usize = 20;
-/// What shows that a text was cut there.
+const DISTINCT_WORDS: usize = 20;
+/// The marks with which a message shows that it was truncated.
 const CUTS: [&str; 2] = ["...", "…"];
 const QUOTES: [&str; 3] = ["'", "\"", "`"];
-/// What comes before the token that a syntax error blames.
+/// The words that come before the token that a syntax error blames.
 const BLAMES: [&str; 4] = ["near \"", "near '", "unexpected '", "identifier \""];
 const RESERVED_IN_URLS: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
@@ -29,8 +29,8 @@ const RESERVED_IN_URLS: &AsciiSet =
 pub(super) struct Known {
     added: HashSet<String>,
     spellings: Vec<Spelling>,
-    /// Each stretch of the shortest length, in lower case, with its spellings and its places there.
-    stretches: HashMap<[u8; SHORTEST], Vec<(usize, usize)>>,
+    /// For each run of [`SHORTEST`] bytes, in lower case, the spellings and offsets where it occurs.
+    windows: HashMap<[u8; SHORTEST], Vec<(usize, usize)>>,
 }
 
 struct Spelling {
@@ -39,7 +39,7 @@ struct Spelling {
     is_plain: bool,
 }
 
-/// A stretch of a text that a secret has too, in some letter case.
+/// A part of a text that also occurs in a secret, in any letter case.
 struct Piece<'a> {
     of: &'a Spelling,
     /// Where it starts in the secret.
@@ -69,21 +69,21 @@ impl Known {
     }
 
     fn index(&mut self, spelling: Spelling) {
-        for (offset, stretch) in stretches(&spelling.text) {
-            self.stretches.entry(stretch).or_default().push((self.spellings.len(), offset));
+        for (offset, window) in windows(&spelling.text) {
+            self.windows.entry(window).or_default().push((self.spellings.len(), offset));
         }
         self.spellings.push(spelling);
     }
 
-    /// The secrets of which `text` holds a whole spelling, addresses and documents aside.
+    /// The secrets that `text` holds in full, except for addresses and documents.
     pub(super) fn plain_in<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
         let whole = self.pieces(text).filter(|piece| piece.of.is_plain && piece.is_whole());
         whole.map(|piece| piece.of.text.as_str())
     }
 
-    /// The places of secrets and of their telling pieces.
+    /// The places of secrets and of the pieces of them that are no coincidence.
     pub(super) fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let pieces = self.pieces(text).filter(Piece::is_telling).map(|piece| piece.range());
+        let pieces = self.pieces(text).filter(Piece::is_distinct).map(|piece| piece.range());
         pieces.chain(self.stubs(text)).collect()
     }
 
@@ -98,24 +98,26 @@ impl Known {
     }
 
     /// Every piece beside a quote or a cut, for a message about a statement that held these
-    /// secrets. A word that the statement has outside them, as `shown`, is spared.
-    pub(super) fn find_scraps(&self, text: &str, shown: &str) -> Vec<Range<usize>> {
-        let is_scrap = |piece: &Piece<'_>| {
+    /// secrets. A word that is also in `shown`, the masked statement, is left alone.
+    pub(super) fn find_fragments(&self, text: &str, shown: &str) -> Vec<Range<usize>> {
+        let is_fragment = |piece: &Piece<'_>| {
             let is_quoted = piece.follows(&QUOTES) || piece.precedes(&QUOTES);
             let is_token = !piece.before.ends_with(char::is_alphanumeric)
                 && !piece.after.starts_with(char::is_alphanumeric);
             let is_blamed = is_quoted && piece.of.is_plain;
             is_token && (is_blamed || piece.is_whole()) && !shown.contains(piece.text)
         };
-        let scraps = self.pieces(text).filter(is_scrap).map(|piece| piece.range());
-        scraps.chain(self.pieces(text).filter(Piece::is_cut).map(|piece| piece.range())).collect()
+        let fragments = self.pieces(text).filter(is_fragment).map(|piece| piece.range());
+        fragments
+            .chain(self.pieces(text).filter(Piece::is_cut).map(|piece| piece.range()))
+            .collect()
     }
 
-    /// Every piece of the shortest length or more, at its full length.
+    /// Every longest match of at least [`SHORTEST`] bytes between the text and a secret.
     fn pieces<'a>(&'a self, text: &'a str) -> impl Iterator<Item = Piece<'a>> {
         let searched = if self.spellings.is_empty() { "" } else { text };
-        let places = stretches(searched).flat_map(|(at, stretch)| {
-            self.stretches.get(&stretch).into_iter().flatten().map(move |place| (at, *place))
+        let places = windows(searched).flat_map(|(at, window)| {
+            self.windows.get(&window).into_iter().flatten().map(move |place| (at, *place))
         });
         places.filter_map(move |(at, (index, offset))| {
             let (of, own) = (&self.spellings[index], text.as_bytes());
@@ -164,7 +166,7 @@ impl Piece<'_> {
         self.text.len() == self.of.text.len()
     }
 
-    /// Whether it is all of the secret that an excerpt had room for.
+    /// Whether it is the part of a secret that a truncated excerpt shows.
     fn is_cut(&self) -> bool {
         let (starts, ends) =
             (self.offset == 0, self.offset + self.text.len() == self.of.text.len());
@@ -174,8 +176,8 @@ impl Piece<'_> {
         }
     }
 
-    fn is_telling(&self) -> bool {
-        let least = if is_ordinary(self.text) { TELLING_WORDS } else { TELLING };
+    fn is_distinct(&self) -> bool {
+        let least = if is_ordinary(self.text) { DISTINCT_WORDS } else { DISTINCT };
         let is_same = self.text == self.of.text || !is_ordinary(&self.of.text);
         (self.is_whole() && is_same)
             || self.is_cut()
@@ -194,8 +196,8 @@ pub(super) fn is_ordinary(text: &str) -> bool {
     text.split([' ', '_', '-', '.', ':', '\n']).all(is_word)
 }
 
-fn stretches(text: &str) -> impl Iterator<Item = (usize, [u8; SHORTEST])> {
-    let lowered = |stretch: &[u8]| std::array::from_fn(|at| stretch[at].to_ascii_lowercase());
+fn windows(text: &str) -> impl Iterator<Item = (usize, [u8; SHORTEST])> {
+    let lowered = |window: &[u8]| std::array::from_fn(|at| window[at].to_ascii_lowercase());
     text.as_bytes().windows(SHORTEST).map(lowered).enumerate()
 }
 
@@ -205,7 +207,11 @@ fn spellings(secret: &str) -> [String; 12] {
     let encoded = utf8_percent_encode(secret, RESERVED_IN_URLS).to_string();
     // A short word in another case, such as `TRUE` or `user`, is more likely a keyword.
     let recased = |case: fn(&str) -> String| {
-        if secret.len() < TELLING && is_ordinary(secret) { secret.to_owned() } else { case(secret) }
+        if secret.len() < DISTINCT && is_ordinary(secret) {
+            secret.to_owned()
+        } else {
+            case(secret)
+        }
     };
     [
         secret.to_owned(),

@@ -1,4 +1,4 @@
-//! A template without its comments and spacing, for fingerprints.
+//! Strips a template of its comments and spacing, for the model's fingerprint.
 //!
 //! Ledgers store these texts: a change to what this file gives would rebuild tables.
 
@@ -11,7 +11,7 @@ use super::{Template, sql};
 const TAG: char = '\u{10FFFD}';
 
 impl Template {
-    /// The text with no comments, no final `;`, and a space only where it parts two words.
+    /// The text with no comments, no final `;`, and a space only where it separates two words.
     pub(crate) fn normal_form(&self) -> String {
         let masked = self.with_tags_as(|tag| match tag.kind {
             TagKind::Comment => String::new(),
