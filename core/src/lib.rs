@@ -48,16 +48,18 @@ pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
 pub use host::{Connection, installation};
 pub use inspect::{
-    Compiled, ConnectorCheck, HistoryEntry, ModelInfo, ModelStatus, PartitionList, PartitionState,
-    PartitionStatus, TestOutcome, TestResult,
+    ConnectorCheck, ModelInfo, ModelStatus, PartitionList, PartitionState, PartitionStatus,
+    TestOutcome, TestResult,
 };
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};
-pub use report::{Event, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind, RunReport};
+pub use report::{
+    Event, HistoryEntry, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind, RunReport,
+};
 pub use row::{Row, Rows};
 pub use run::{
-    DifferentRow, Drift, DuePartitions, ModelPlan, SchemaChange, Snapshot, SnapshotStrategy,
-    Statement, Verdict, Verification,
+    Compiled, DifferentRow, Drift, DuePartitions, ModelPlan, SchemaChange, Snapshot,
+    SnapshotStrategy, Statement, Verdict, Verification,
 };
 pub use schedule::{ScheduleEvent, run_on_schedule};
 pub use session::Session;

@@ -198,3 +198,25 @@ impl RunReport {
         self.models.iter().find(|model| model.model == name)
     }
 }
+
+/// One past run of one model.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HistoryEntry {
+    /// The run's name.
+    pub run_id: String,
+    /// The model's name.
+    pub model: String,
+    /// When the model began, as `2024-01-31T10:00:00.031153Z`.
+    pub started_at: String,
+    /// How long it took.
+    pub seconds: f64,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// What kind of run it had.
+    pub kind: Option<RunKind>,
+    /// The rows that were committed.
+    pub rows: RowCounts,
+    /// Why it failed.
+    pub error: Option<String>,
+}

@@ -40,6 +40,11 @@ impl Place {
         let locks = link.can.locks;
         self.ledger.read_head(link, locks, &self.key)
     }
+
+    /// As [`read_head`](Self::read_head), where there may be no ledger yet.
+    pub(crate) fn find_head(&self, link: &mut Link) -> Result<Record> {
+        if self.ledger.exists(link)? { self.read_head(link) } else { Ok(Record::default()) }
+    }
 }
 
 impl Connector {

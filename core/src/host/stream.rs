@@ -50,6 +50,10 @@ impl Connection {
         Ok((rows.values.len() <= most).then_some(rows))
     }
 
+    pub(crate) fn finds(&mut self, query: impl Into<Query>) -> Result<bool> {
+        Ok(!self.fetch(query)?.values.is_empty())
+    }
+
     /// The number that a query of one count gives.
     pub(crate) fn fetch_count(&mut self, query: impl Into<Query>) -> Result<u64> {
         let count = self.fetch_row(query)?.first().and_then(|n| n.as_integer()?.try_into().ok());

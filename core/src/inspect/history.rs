@@ -5,12 +5,12 @@ use std::collections::{HashMap, HashSet};
 
 use alluvia_abi::ErrorKind as Cause;
 
-use super::{HistoryEntry, Look};
+use super::Look;
 use crate::connect::{Link, Links};
 use crate::ledger::Ledger;
 use crate::outbox::{Outbox, Unsent};
 use crate::project::Model;
-use crate::{Project, Result, Selection};
+use crate::{HistoryEntry, Project, Result, Selection};
 
 /// Reads models' runs, and asks each connector only once for what its models share.
 pub(super) struct Runs<'a> {

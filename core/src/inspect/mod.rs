@@ -1,6 +1,5 @@
 //! The commands that only look: they take no lock and change no table.
 
-mod compile;
 mod history;
 mod partitions;
 mod preview;
@@ -12,8 +11,8 @@ use std::collections::BTreeSet;
 
 use alluvia_abi::{FilePage, Listing, Query, Request, Select};
 pub use views::{
-    Compiled, ConnectorCheck, HistoryEntry, ModelInfo, ModelStatus, PartitionList, PartitionState,
-    PartitionStatus, TestOutcome, TestResult,
+    ConnectorCheck, ModelInfo, ModelStatus, PartitionList, PartitionState, PartitionStatus,
+    TestOutcome, TestResult,
 };
 
 use crate::connect::{Links, Pool, Watch};

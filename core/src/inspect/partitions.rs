@@ -1,10 +1,8 @@
 //! A model's partitions: its list as it is now, against its ledger.
 
-use super::{Look, PartitionList, PartitionState, PartitionStatus};
-use crate::context::Context;
-use crate::ledger::{PartitionEntries, PartitionEntry};
-use crate::run::listing::identity::Identity;
-use crate::run::{listing, survey};
+use super::{PartitionList, PartitionState, PartitionStatus};
+use crate::ledger::PartitionEntry;
+use crate::run::list_as_next_run;
 use crate::{Error, ErrorKind, Project, Result, Row};
 
 impl Project {
@@ -14,37 +12,10 @@ impl Project {
         let index = self.index_of(model)?;
         let model = &self.files.models[index];
         let Some(partitions) = &model.partitions else {
-            return Err(Error::new(
-                ErrorKind::Usage,
-                format!("the model \"{}\" has no partitions", model.name),
-            ));
+            let message = format!("the model \"{}\" has no partitions", model.name);
+            return Err(Error::new(ErrorKind::Usage, message));
         };
-        let look = Look::at(self, &[index]);
-        let (entries, next) = look.with(|links| {
-            let (place, link) = (self.place(model)?, links.get(&model.output)?);
-            let head = survey::record(link, &place)?.head;
-            let generation = head
-                .rebuild
-                .map(|rebuild| rebuild.generation)
-                .or(head.built.and_then(|built| built.generation));
-            let entries = match generation {
-                Some(generation) => {
-                    let mut entries =
-                        place.ledger.read_partitions(link, &place.key, &generation.id)?;
-                    entries.note_lost(&generation);
-                    entries
-                }
-                None => PartitionEntries::default(),
-            };
-            Ok((entries, self.next_increment(model, links)?))
-        })?;
-        let state = next.as_ref().and_then(Option::as_ref);
-        let context =
-            Context { incremental: next.is_some(), state, ..Context::new(self, Some(model)) };
-        let mut list = look.with(|links| listing::list(model, partitions, links, context));
-        if let Ok(list) = &mut list {
-            Identity::new(self, model, list).recognise(list, &entries);
-        }
+        let (entries, list) = list_as_next_run(self, index, partitions)?;
         let mut entries = entries.latest;
 
         let mut all = Vec::new();

@@ -5,7 +5,7 @@ use super::{Look, ModelInfo, ModelStatus};
 use crate::connect::Links;
 use crate::ledger::BuiltAs;
 use crate::project::{Model, Strategy};
-use crate::run::survey::Orphans;
+use crate::run::orphans::Orphans;
 use crate::{PartitionCounts, Project, Result, Selection, Warning};
 
 impl Project {

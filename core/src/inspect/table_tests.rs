@@ -9,7 +9,6 @@ use crate::plan::batch::BATCH;
 use crate::plan::tree::table;
 use crate::project::{Model, ModelTest, TestCheck};
 use crate::run::model_tests::offenders;
-use crate::run::survey;
 use crate::{Error, ErrorKind, Project, Result, Row, Selection};
 
 impl Project {
@@ -70,7 +69,7 @@ impl Project {
                 )
                 .with_hint("run the model first"));
             }
-            let state = survey::record(link, &place)?.head.built.as_ref().and_then(Built::state);
+            let state = place.find_head(link)?.head.built.as_ref().and_then(Built::state);
             let context = Context { state: state.as_ref(), ..Context::new(self, Some(model)) };
             let query =
                 offenders(&test.check, Some(table(&place.table, BATCH)), context, &model.output)?;

@@ -4,7 +4,7 @@ use alluvia_abi::Value;
 use serde::Serialize;
 
 use crate::row::serialize_optional;
-use crate::{Error, Location, Outcome, PartitionCounts, Row, RowCounts, RunKind, Warning};
+use crate::{Error, HistoryEntry, Location, PartitionCounts, Row, Warning};
 
 /// A model as the project defines it.
 #[derive(Clone, Debug, Serialize)]
@@ -28,24 +28,6 @@ pub struct ModelInfo {
     pub tags: Vec<String>,
     /// The models that it reads.
     pub depends_on: Vec<String>,
-}
-
-/// A model's SQL, with its templates rendered.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct Compiled {
-    /// The model's name.
-    pub model: String,
-    /// The connector that the SQL runs on.
-    pub connector: String,
-    /// Whether this is the SQL of an incremental run.
-    pub incremental: bool,
-    /// The partition that it was rendered for.
-    pub partition: Option<Row>,
-    /// The SQL, unless there is an `error`.
-    pub sql: Option<String>,
-    /// Why it could not be rendered.
-    pub error: Option<Error>,
 }
 
 /// Where a model stands.
@@ -75,28 +57,6 @@ pub struct ModelStatus {
     /// What the user should know of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
-}
-
-/// One past run of one model.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct HistoryEntry {
-    /// The run's name.
-    pub run_id: String,
-    /// The model's name.
-    pub model: String,
-    /// When the model began, as `2024-01-31T10:00:00.031153Z`.
-    pub started_at: String,
-    /// How long it took.
-    pub seconds: f64,
-    /// How it ended.
-    pub outcome: Outcome,
-    /// What kind of run it had.
-    pub kind: Option<RunKind>,
-    /// The rows that were committed.
-    pub rows: RowCounts,
-    /// Why it failed.
-    pub error: Option<String>,
 }
 
 /// Where a partition stands.

@@ -31,7 +31,12 @@ pub(crate) struct PartitionEntries {
 }
 
 impl PartitionEntries {
-    /// Whether any partition has ever been loaded successfully.
+    /// Whether a run has ever written this partition, even if a later one failed.
+    pub(crate) fn is_written(&self, key: &str) -> bool {
+        self.latest.get(key).is_some_and(|entry| entry.counts.is_some())
+    }
+
+    /// Whether any partition has ever been written.
     pub(crate) fn has_rows(&self) -> bool {
         self.latest.values().any(|entry| entry.counts.is_some())
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::Connection;
-use crate::plan::tree::{aggregate, column, equal, limited, literal, named, select, table};
+use crate::plan::tree::{aggregate, any_row, column, equal, literal, table};
 use crate::{Error, ErrorKind, Result};
 
 /// The ledger format that this version writes. A ledger with a later format is refused.
@@ -200,8 +200,7 @@ impl Ledger {
 
     fn has_rows(&self, connection: &mut Connection, found: &Contents) -> Result<bool> {
         for (spec, _) in NEEDED.iter().filter(|(spec, _)| found.has(spec)) {
-            let rows = select(table(&self.table(spec), "t"), [named(literal(1), "one")]);
-            if !connection.fetch(limited(rows, 1))?.values.is_empty() {
+            if connection.finds(any_row(&self.table(spec)))? {
                 return Ok(true);
             }
         }

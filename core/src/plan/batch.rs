@@ -33,6 +33,8 @@ pub(crate) struct Batch {
     pub has_defaults: bool,
     /// Whether the warehouse matches struct fields by name when it converts a struct.
     pub converts_by_name: bool,
+    /// Whether the stage is empty and stands for unknown rows, which need the most general changes.
+    pub is_placeholder: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -154,6 +156,7 @@ impl Batch {
             makes_table: false,
             has_defaults: false,
             converts_by_name: false,
+            is_placeholder: false,
         }
     }
 

@@ -9,6 +9,7 @@ pub(crate) mod cursor;
 pub(crate) mod decide;
 pub(crate) mod drift;
 pub(crate) mod fuse;
+pub(crate) mod index;
 pub(crate) mod keys;
 pub(crate) mod merge;
 pub(crate) mod overwrite;

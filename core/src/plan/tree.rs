@@ -137,3 +137,22 @@ pub(crate) fn create_table(table: &TableName, columns: Vec<Column>, layout: Layo
     let (table, primary_key) = (table.clone(), Vec::new());
     Step::CreateTable { table, columns, primary_key, layout, if_missing: false }
 }
+
+/// A query that gives a row if the table has any.
+pub(crate) fn any_row(name: &TableName) -> Select {
+    limited(select(table(name, "t"), [named(literal(1), "one")]), 1)
+}
+
+/// A query that gives a row if the table has one that passes `filter`.
+pub(crate) fn any_row_where(name: &TableName, filter: Condition) -> Select {
+    Select { filter: Some(filter), ..any_row(name) }
+}
+
+/// A query that gives a row if a column of the table has a value that is not NULL.
+pub(crate) fn any_value(name: &TableName, of: &Identifier) -> Select {
+    any_row_where(name, not(Condition::IsNull(column(of))))
+}
+
+pub(crate) fn count_rows(name: &TableName) -> Select {
+    aggregate(table(name, "t"), [Expr::CountRows])
+}

@@ -7,7 +7,7 @@ use alluvia_abi::{Column, Condition, Identifier, Order, Select, SqlType, TableNa
 
 use super::batch::Batch;
 use super::cursor::is_time;
-use super::tree::{all, column, equal, filtered, limited, literal, named, select, table};
+use super::tree::{all, any_row_where, column, equal, limited, literal, named, select};
 use crate::Rows;
 
 pub(crate) type Witness = Vec<(Identifier, Value)>;
@@ -58,5 +58,5 @@ pub(crate) fn probe(name: &TableName, witness: &Witness) -> Select {
         Value::Null => Condition::IsNull(column(name)),
         _ => equal(column(name), literal(value.clone())),
     });
-    limited(filtered(table(name, "t"), [named(literal(1), "one")], all(tests)), 1)
+    any_row_where(name, all(tests))
 }

@@ -19,6 +19,7 @@ mod manifest;
 mod model;
 mod node;
 pub(crate) mod passwords;
+mod properties;
 mod reader;
 mod reader_call;
 mod refresh;

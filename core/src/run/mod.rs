@@ -1,46 +1,55 @@
-//! Carrying out a run. Every model takes the same path:
+//! Taking models through their one path. [`prepare`] decides a model's kind of run and opens its
+//! [`source`], which yields units of work. Then `compile` prints the result, [`dry_run`] explains
+//! it, [`apply`] carries it out, and [`verify`] carries it out beside the table.
 //!
 //! ```text
-//! lock → read ledger → decide → render → stage → check keys and schema
-//!      → BEGIN  write · tests · state · ledger  COMMIT → clean up
+//! lock → read ledger → prepare → for each unit: render → stage → check
+//!                                  → BEGIN  write · tests · checkpoint  COMMIT → clean up
 //! ```
 
-mod attempts;
+mod apply;
 mod checks;
-mod commit;
+mod compile;
 mod contract;
+mod dry_run;
+mod existing;
 mod failpoint;
 mod files;
-mod foresee;
 mod glob;
-mod hooks;
-mod job;
-mod landing;
-pub(crate) mod listing;
-mod lock;
+mod invocation;
+mod listing;
 pub(crate) mod model_tests;
-mod partitioned;
+pub(crate) mod orphans;
+mod prepare;
 mod queue;
-mod rejects;
-mod replace;
-mod shared;
+mod script;
 mod snapshot_call;
+mod source;
 mod spool;
-mod stage;
-pub(crate) mod state;
-pub(crate) mod survey;
+mod staging;
+mod target;
+mod task;
+mod unit;
 mod verify;
-mod whole;
 
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
-pub use foresee::{DuePartitions, ModelPlan, SchemaChange, Statement};
-use shared::{Purpose, Run};
-pub use snapshot_call::{Snapshot, SnapshotStrategy};
-pub use verify::{DifferentRow, Drift, Verdict, Verification};
-
-use crate::ledger::BuiltAs;
+use self::checks::Checks;
+pub use self::compile::Compiled;
+pub use self::dry_run::{DuePartitions, ModelPlan, SchemaChange, Statement};
+use self::existing::Existing;
+use self::invocation::Invocation;
+use self::prepare::{Goal, Next, Prepared, Start, Work, prepare};
+use self::script::{HookScope, Script};
+pub use self::snapshot_call::{Snapshot, SnapshotStrategy};
+use self::source::Source;
+pub(crate) use self::source::partitions::list_as_next_run;
+use self::staging::{Staged, Staging};
+use self::target::{Access, Checkpoint, Progress, Successor, Target, Write};
+use self::task::Task;
+use self::unit::Unit;
+pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
 use crate::project::Model;
 use crate::{Error, ErrorKind, Event, Project, Result, RunOptions, RunReport, Selection};
 
@@ -62,7 +71,7 @@ impl Project {
         let started = Instant::now();
         let models = self.models_at(order);
         check_options(options, &models)?;
-        let run = Run::new(self, options);
+        let run = Invocation::new(self, options, HookScope::All);
         let names = models.iter().map(|model| model.name.clone()).collect();
         observer(&Event::RunStarted { run_id: run.id.clone(), models: names });
         let reports = observed(observer, |events| run.carry_out(order, events));
@@ -74,17 +83,16 @@ impl Project {
         })
     }
 
-    /// Does `work` on each selected model in turn, for a `purpose` other than running them.
+    /// Does `work` on each selected model in turn, for a command that does not run them.
     fn go_through<T: Send>(
         &self,
         selection: &Selection,
         options: &RunOptions,
-        purpose: Purpose,
         observer: impl FnMut(&Event),
-        mut work: impl FnMut(&Run<'_>, usize, &Sender<Event>) -> T + Send,
+        mut work: impl FnMut(&Invocation<'_>, usize, &Sender<Event>) -> T + Send,
     ) -> Result<Vec<T>> {
-        let (order, mut run) = (self.select(selection)?, Run::new(self, options));
-        run.purpose = purpose;
+        let order = self.select(selection)?;
+        let run = Invocation::new(self, options, HookScope::Session);
         Ok(observed(observer, |events| {
             let each = || order.iter().map(|index| work(&run, *index, &events)).collect();
             run.with_connectors(&self.models_at(&order), &events, each)
@@ -138,8 +146,4 @@ fn is_named(options: &RunOptions, model: &Model) -> bool {
     options.selection.models.contains(&model.name)
         || options.selection.select.contains(&model.name)
         || selectors.map(|selector| selector.trim_matches('+')).any(|name| name == model.name)
-}
-
-fn is_snapshot(model: &Model) -> bool {
-    BuiltAs::of(model) == BuiltAs::Snapshot
 }

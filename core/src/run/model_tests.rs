@@ -2,8 +2,9 @@
 
 use alluvia_abi::{Condition, Query, Select, Source, TableName};
 
-use super::job::Job;
+use super::Task;
 use crate::context::Context;
+use crate::host::Connection;
 use crate::plan::SAMPLE;
 use crate::plan::tree::{limited, not, select, subquery};
 use crate::project::{ModelTest, TestCheck};
@@ -29,54 +30,61 @@ pub(crate) fn offenders(
     Ok(limited(offenders, SAMPLE))
 }
 
-impl<'a> Job<'a> {
+impl<'a> Task<'a> {
     pub(super) fn sql_tests(&self) -> Vec<&'a ModelTest> {
         self.model.tests.iter().filter(|test| matches!(test.check, TestCheck::Sql(_))).collect()
     }
 
-    pub(super) fn run_asserts(&mut self, rows: &Source, context: Context<'_>) -> Result<()> {
+    pub(super) fn run_asserts(
+        &self,
+        output: &mut Connection,
+        rows: &Source,
+        context: Context<'_>,
+    ) -> Result<()> {
         let mut asserts =
             self.model.tests.iter().filter(|test| matches!(test.check, TestCheck::Assert(_)));
-        asserts.try_for_each(|test| self.run_test(test, Some(rows.clone()), context))
+        asserts.try_for_each(|test| self.run_test(output, test, Some(rows.clone()), context))
     }
 
     pub(super) fn run_sql_tests(
-        &mut self,
+        &self,
+        output: &mut Connection,
         tests: &[&ModelTest],
         context: Context<'_>,
     ) -> Result<()> {
-        tests.iter().try_for_each(|test| self.run_test(test, None, context))
+        tests.iter().try_for_each(|test| self.run_test(output, test, None, context))
     }
 
     /// Runs the tests that reach the table only through `this` on the stage that is to replace it,
     /// and gives the others back.
     pub(super) fn run_sql_tests_on_stage(
-        &mut self,
-        tests: Vec<&'a ModelTest>,
+        &self,
+        output: &mut Connection,
         stage: &TableName,
         context: Context<'_>,
     ) -> Result<Vec<&'a ModelTest>> {
         let (context, mut later) = (Context { this: Some(stage), ..context }, Vec::new());
-        for test in tests {
+        for test in self.sql_tests() {
             let (TestCheck::Sql(sql) | TestCheck::Assert(sql)) = &test.check;
-            if self.task.reads_target(&context.query(sql, &self.model.output)?)? {
+            if self.reads_target(&context.query(sql, &self.model.output)?)? {
                 later.push(test);
             } else {
-                self.run_sql_tests(&[test], context)?;
+                self.run_test(output, test, None, context)?;
             }
         }
         Ok(later)
     }
 
     fn run_test(
-        &mut self,
+        &self,
+        output: &mut Connection,
         test: &ModelTest,
         rows: Option<Source>,
         context: Context<'_>,
     ) -> Result<()> {
         let (TestCheck::Sql(sql) | TestCheck::Assert(sql)) = &test.check;
         let query = offenders(&test.check, rows, context, &self.model.output)?;
-        let found = self.output()?.fetch(query).map_err(|error| {
+        let found = output.fetch(query).map_err(|error| {
             error
                 .context(format_args!("the test \"{}\" could not run", test.name))
                 .at(sql.location().clone())
@@ -88,7 +96,7 @@ impl<'a> Job<'a> {
         let message =
             format!("the test \"{}\" failed on rows such as: {}", test.name, rows.join("; "));
         if test.warn {
-            self.task.watch.warn(message);
+            self.watch.warn(message);
             return Ok(());
         }
         Err(Error::new(ErrorKind::Data, message)

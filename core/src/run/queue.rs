@@ -5,8 +5,9 @@ pub(super) mod history;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
+use std::time::Duration;
 
-use super::Run;
+use super::{Invocation, Task};
 use crate::connect::Watch;
 use crate::project::{Graph, Model};
 use crate::{Error, ErrorKind, Event, Interrupt, ModelReport, Outcome};
@@ -15,7 +16,7 @@ const DEFAULT_THREADS: usize = 4;
 /// Embedded engines parse and plan on the calling thread, recursively.
 pub(super) const STACK_BYTES: usize = 16 << 20;
 
-impl Run<'_> {
+impl Invocation<'_> {
     /// Runs the models, which come in dependency order, and gives their reports in that order.
     pub(super) fn carry_out(&self, order: &[usize], events: Sender<Event>) -> Vec<ModelReport> {
         let models = self.project.models_at(order);
@@ -27,6 +28,21 @@ impl Run<'_> {
 
     fn watch(&self, interrupt: Interrupt, events: &Sender<Event>) -> Watch {
         Watch::start(interrupt, self.project.secrets.clone(), None, Some(events.clone()))
+    }
+
+    /// Starts on a model, and tells `events` so.
+    pub(super) fn start_task<'a>(
+        &'a self,
+        model: &'a Model,
+        parents: &[usize],
+        timeout: Option<Duration>,
+        events: Sender<Event>,
+    ) -> Task<'a> {
+        let (interrupt, secrets) = (&self.project.options.interrupt, self.project.secrets.clone());
+        let named = Some((model.name.as_str(), timeout));
+        let watch = Watch::start(interrupt.clone(), secrets, named, Some(events));
+        watch.tell(Event::ModelStarted { model: model.name.clone() });
+        Task::new(self, model, parents, watch)
     }
 
     /// Takes the connectors that `models` use before `work`, and writes the history after it.

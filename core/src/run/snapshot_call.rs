@@ -2,7 +2,7 @@
 
 use std::sync::mpsc::channel;
 
-use super::Run;
+use super::{HookScope, Invocation};
 use crate::project::{
     self, ChangeMode, HardDeletes, Incremental, Key, Materialization, Model, OnSchemaChange,
     SnapshotChange, Strategy,
@@ -127,7 +127,7 @@ impl Project {
     /// ```
     pub fn execute_snapshot(&self, snapshot: &Snapshot) -> Result<ModelReport> {
         let (model, options) = (snapshot.model(self.default_connector())?, RunOptions::default());
-        let (run, (events, _)) = (Run::new(self, &options), channel());
+        let (run, (events, _)) = (Invocation::new(self, &options, HookScope::All), channel());
         let mut report =
             run.with_connectors(&[&model], &events, || run.run_model(&model, &[], events.clone()));
         report.error.take().map_or(Ok(report), Err)

@@ -2,19 +2,18 @@
 
 use alluvia_abi::{Column, Description, Identifier, Render, TableInfo, TableKind, TableName};
 
+use super::Checks;
 use crate::plan::batch::{Batch, quoted};
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::plan::padding::{Padding, padded_columns};
 use crate::plan::{merge, snapshot};
 use crate::project::{OnSchemaChange, SnapshotChange, Strategy};
-use crate::run::is_snapshot;
-use crate::run::job::Job;
-use crate::run::stage::Staged;
+use crate::run::Staged;
 use crate::{Error, ErrorKind, Result};
 
-impl Job<'_> {
+impl Checks<'_, '_> {
     /// Lines a stage up with a table's columns, less those that Alluvia or the warehouse fills.
-    pub(in crate::run) fn line_up(
+    pub(crate) fn line_up(
         &self,
         staged: Staged,
         target: TableName,
@@ -22,16 +21,17 @@ impl Job<'_> {
     ) -> Result<Batch> {
         let mut incoming = staged.columns;
         let is_marker = |column: &Column| {
-            self.marks_partitions() && column.name.matches(&PARTITION_COLUMN.into())
+            self.model.marks_partitions() && column.name.matches(&PARTITION_COLUMN.into())
         };
         // An upstream model's marker, come through `SELECT *`, gives way to this model's.
         incoming.retain(|column| !is_marker(column));
-        if is_snapshot(self.model) {
+        if self.model.is_snapshot() {
             snapshot::check_names(&incoming)?;
         }
         let mut batch = Batch::new(staged.table, staged.rows, incoming, target, table.columns);
+        batch.is_placeholder = staged.is_placeholder;
         let is_own = |column: &Column| {
-            is_marker(column) || (is_snapshot(self.model) && snapshot::is_own(&column.name))
+            is_marker(column) || (self.model.is_snapshot() && snapshot::is_own(&column.name))
         };
         batch.missing.retain(|column| !is_own(column));
         self.finish_lining_up(&mut batch, &table.defaulted)?;
@@ -39,7 +39,7 @@ impl Job<'_> {
     }
 
     /// Leaves the columns that are `defaulted` and that the batch lacks to the warehouse.
-    pub(in crate::run) fn finish_lining_up(
+    pub(crate) fn finish_lining_up(
         &self,
         batch: &mut Batch,
         defaulted: &[Identifier],
@@ -51,20 +51,20 @@ impl Job<'_> {
     }
 
     /// The batch of a stage whose own columns will be the table's.
-    pub(in crate::run) fn line_up_alone(&self, staged: Staged, target: TableName) -> Result<Batch> {
+    pub(crate) fn line_up_alone(&self, staged: Staged, target: TableName) -> Result<Batch> {
         let table = TableInfo::new(TableKind::Table, staged.columns.clone());
         Ok(Batch { makes_table: true, ..self.line_up(staged, target, table)? })
     }
 
     /// Decides what becomes of new and missing columns. A full refresh `can_mend` a difference
     /// only if all of the rows would then come with the new columns.
-    pub(in crate::run) fn fit_names(
+    pub(crate) fn fit_names(
         &self,
         batch: &mut Batch,
         mode: OnSchemaChange,
         can_mend: bool,
     ) -> Result<()> {
-        if let Strategy::Snapshot(options) = self.strategy()
+        if let Strategy::Snapshot(options) = self.model.strategy()
             && let SnapshotChange::Timestamp { updated_at } = &options.change
         {
             batch.admit(updated_at);
@@ -86,8 +86,8 @@ impl Job<'_> {
             error.with_hint(self.schema_hint(cure, can_mend))
         })?;
         if !batch.missing.is_empty() && batch.new_columns().next().is_some() {
-            let refill = match can_mend && !is_snapshot(self.model) {
-                true => format!(", and fill it again with `{}`", self.full_refresh_command()),
+            let refill = match can_mend && !self.model.is_snapshot() {
+                true => format!(", and fill it again with `{}`", self.full_refresh),
                 false => String::new(),
             };
             self.task.watch.warn(format!(
@@ -113,15 +113,15 @@ impl Job<'_> {
                 "set `incremental: true` and, under `output`, `on_schema_change: evolve` {cure}"
             ),
         };
-        if can_mend && !is_snapshot(self.model) {
-            hint += &format!(", or rebuild the table with `{}`", self.full_refresh_command());
+        if can_mend && !self.model.is_snapshot() {
+            hint += &format!(", or rebuild the table with `{}`", self.full_refresh);
         }
         hint
     }
 
     /// Has the table mended if it holds padded values of columns that the source pads. Says
     /// whether it looked, which one run need do.
-    pub(in crate::run) fn check_padding(
+    pub(crate) fn check_padding(
         &mut self,
         batch: &mut Batch,
         at_source: &[Column],
@@ -130,22 +130,22 @@ impl Job<'_> {
         if padded.is_empty() {
             return Ok(false);
         }
-        let connector = self.task.run.project.connector(&self.model.output)?;
+        let connector = self.task.project.connector(&self.model.output)?;
         let quote =
             |name: Identifier| Ok((name.clone(), connector.render(Render::Identifier(name))?));
         let padding = Padding::new(batch, padded.into_iter().map(quote).collect::<Result<_>>()?);
-        if self.output()?.fetch(padding.any())?.values.is_empty() {
+        if !self.staging.output()?.finds(padding.any())? {
             return Ok(true);
         }
         let stored = |name| batch.shared(name, "unique_key").map(|column| column.stored.name);
-        let key = self.strategy().key().map_or(&[][..], |key| key.columns());
+        let key = self.model.strategy().key().map_or(&[][..], |key| key.columns());
         let key = key.iter().map(stored).collect::<Result<Vec<_>>>()?;
-        let latest_by = match self.strategy() {
+        let latest_by = match self.model.strategy() {
             Strategy::Merge(options) => merge::latest_by(batch, options)?.map(|it| it.stored.name),
             _ => None,
         };
         let order = latest_by.or_else(|| stored(&self.model.cursor()?.column).ok());
-        batch.mended = Some(padding.mended(&key, order.as_ref(), is_snapshot(self.model)));
+        batch.mended = Some(padding.mended(&key, order.as_ref(), self.model.is_snapshot()));
         self.task.watch.warn(
             "the table holds `char(n)` values with their padding, so it is copied once without it",
         );

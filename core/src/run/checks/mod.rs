@@ -5,51 +5,60 @@ mod columns;
 mod types;
 mod unchanged;
 
-use alluvia_abi::{Column, ErrorKind as Cause, Identifier, Step, TableName, Value};
+use alluvia_abi::{ErrorKind as Cause, Step, Value};
 
-use super::Purpose;
-use super::job::Job;
-use crate::context::Context;
+use super::{Staging, Target, Task, Unit};
 use crate::plan::Change;
-use crate::plan::batch::{Batch, find};
+use crate::plan::batch::Batch;
 use crate::plan::keys::BoundKey;
 use crate::plan::merge::{self, MergePlan};
-use crate::plan::overwrite::{self, PARTITION_COLUMN, PartitionBy, Replacement};
+use crate::plan::overwrite::{self, PartitionBy, Replacement};
 use crate::plan::snapshot::SnapshotPlan;
-use crate::project::{HardDeletes, Key, MergeOptions, OnSchemaChange, Snapshot, Strategy};
+use crate::project::{HardDeletes, Key, MergeOptions, Model, OnSchemaChange, Snapshot, Strategy};
 use crate::{Error, ErrorKind, Result, Row};
 
-impl<'a> Job<'a> {
-    pub(super) fn strategy(&self) -> &'a Strategy {
-        self.model.incremental().map_or(&Strategy::Append, |incremental| &incremental.strategy)
+/// The checks of a model's batches. They query the table and make stages, but never write to it.
+pub(crate) struct Checks<'c, 'a> {
+    task: &'a Task<'a>,
+    model: &'a Model,
+    staging: &'c mut Staging<'a>,
+    /// The command that would rebuild the table, for hints.
+    full_refresh: String,
+}
+
+impl<'c, 'a> Checks<'c, 'a> {
+    pub(super) fn new(target: &'c mut Target<'a>) -> Self {
+        let (task, full_refresh) = (target.task, target.full_refresh_command());
+        Self { task, model: task.model, staging: &mut target.staging, full_refresh }
     }
 
-    /// Whether each row records the partition that it came from.
-    pub(super) fn marks_partitions(&self) -> bool {
-        let by_marker =
-            matches!(self.strategy(), Strategy::Append | Strategy::PartitionOverwrite { by: None });
-        by_marker && self.model.partitions.is_some() && self.model.incremental().is_some()
+    fn output_has(&self, feature: &str) -> Result<bool> {
+        Ok(self.task.project.connector(&self.model.output)?.has_feature(feature))
     }
 
     /// Refuses values that the table's types would change, unless those may grow, and rows that
     /// break an `assert`.
-    pub(super) fn check_rows(&mut self, batch: &mut Batch, context: Context<'_>) -> Result<()> {
+    pub(super) fn check_rows(&mut self, batch: &mut Batch, unit: Unit<'_>) -> Result<()> {
         if batch.rows == 0 {
             return Ok(());
         }
         self.fit_types(batch, self.model.on_schema_change() == OnSchemaChange::Evolve)?;
-        self.run_asserts(&batch.source(), context)
+        if !unit.script.has_asserts {
+            return Ok(());
+        }
+        self.task.run_asserts(self.staging.output()?, &batch.source(), unit.context())
     }
 
     /// The changes that write a batch to a table that exists. A batch that is empty, or that the
     /// table holds already, calls for none.
     pub(super) fn changes(&mut self, batch: &mut Batch) -> Result<Vec<Change>> {
-        match self.strategy() {
+        match self.model.strategy() {
             Strategy::Merge(options) => {
                 let key = self.unique_rows(batch, options, false)?;
                 self.drop_unchanged(batch, &key, options)?;
                 let plan = MergePlan::new(batch, &key, options)?;
-                Ok(if batch.rows == 0 { Vec::new() } else { plan.changes(self.can.merge) })
+                let merge = self.staging.output()?.can.merge;
+                Ok(if batch.rows == 0 { Vec::new() } else { plan.changes(merge) })
             }
             Strategy::Snapshot(options) => self.snapshot_changes(batch, options),
             Strategy::DeleteInsert { key } => {
@@ -67,21 +76,21 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Makes a stage fit to become the table, and gives the number of rows that it will have.
-    pub(super) fn shape_table(&mut self, batch: &mut Batch) -> Result<u64> {
-        match self.strategy() {
+    /// Makes a stage fit to become the table.
+    pub(super) fn shape_table(&mut self, batch: &mut Batch) -> Result<()> {
+        match self.model.strategy() {
             Strategy::Merge(options) => {
                 let key = self.unique_rows(batch, options, true)?;
                 MergePlan::new(batch, &key, options)?;
                 if let Some(step) = merge::drop_deleted(batch, options) {
-                    let deleted = self.output()?.execute(step)?.rows.unwrap_or(0);
-                    return Ok(batch.rows.saturating_sub(deleted));
+                    let deleted = self.staging.output()?.execute(step)?.rows.unwrap_or(0);
+                    batch.rows = batch.rows.saturating_sub(deleted);
                 }
             }
             Strategy::Snapshot(options) => {
                 let key = self.bind(&options.key, batch)?;
                 let versions = self.snapshot_plan(batch, &key, options)?.first_versions();
-                batch.stage = self.derive_stage(versions, true)?.table;
+                batch.stage = self.staging.derive(versions, true)?.table;
             }
             Strategy::DeleteInsert { key } => drop(BoundKey::new(key, batch)?),
             Strategy::PartitionOverwrite { by: Some(by) } => {
@@ -89,28 +98,7 @@ impl<'a> Job<'a> {
             }
             Strategy::Append | Strategy::PartitionOverwrite { by: None } => {}
         }
-        Ok(batch.rows)
-    }
-
-    /// The columns by which later runs look up the table's rows, if they do.
-    pub(super) fn lookup_columns(&self) -> Option<Vec<Identifier>> {
-        Some(match self.strategy() {
-            _ if self.marks_partitions() => vec![PARTITION_COLUMN.into()],
-            Strategy::PartitionOverwrite { by } => vec![by.as_deref()?.trim().into()],
-            Strategy::Append => vec![self.model.cursor()?.column.clone()],
-            keyed => keyed.key()?.columns().to_vec(),
-        })
-    }
-
-    /// The hint to index those columns.
-    pub(super) fn index(&self, table: &TableName, columns: &[Column]) -> Option<Step> {
-        let names = self.lookup_columns()?;
-        let stored =
-            |name: &Identifier| Some(find(columns, name, |column| &column.name)?.name.clone());
-        Some(Step::Index {
-            table: table.clone(),
-            columns: names.iter().map(stored).collect::<Option<_>>()?,
-        })
+        Ok(())
     }
 
     /// A `partition_by` expression, and its values in the batch.
@@ -121,11 +109,13 @@ impl<'a> Job<'a> {
     ) -> Result<(PartitionBy, Vec<Value>)> {
         let plan = PartitionBy::new(by, batch);
         let values =
-            self.output()?.fetch(plan.values(batch)).map_err(|error| match error.cause() {
-                Some(Cause::Sql) => error.context(format_args!(
-                    "partition_by ({by}) does not resolve against the incoming data"
-                )),
-                _ => error,
+            self.staging.output()?.fetch(plan.values(batch)).map_err(|error| {
+                match error.cause() {
+                    Some(Cause::Sql) => error.context(format_args!(
+                        "partition_by ({by}) does not resolve against the incoming data"
+                    )),
+                    _ => error,
+                }
             })?;
         Ok((plan, values.values.into_iter().flatten().collect()))
     }
@@ -138,7 +128,7 @@ impl<'a> Job<'a> {
     pub(super) fn with_counts(&mut self, mut key: BoundKey, batch: &Batch) -> Result<BoundKey> {
         // A table that is being built is joined with nothing, so its NULLs do not matter.
         if batch.rows > 0 && batch.stage != batch.target {
-            let output = self.output()?;
+            let output = self.staging.output()?;
             output.execute(Step::Analyze(batch.stage.clone()))?;
             key.note_counts(batch, &output.fetch_row(key.count_values(batch))?);
         }
@@ -149,7 +139,7 @@ impl<'a> Job<'a> {
         Ok(if batch.rows < 2 {
             Vec::new()
         } else {
-            self.output()?.fetch(key.repeats(batch))?.values
+            self.staging.output()?.fetch(key.repeats(batch))?.values
         })
     }
 
@@ -171,10 +161,10 @@ impl<'a> Job<'a> {
                 "set `latest_by` to keep each key's newest row, or use the `delete+insert` strategy to keep them all",
             ));
         };
-        let latest = self.derive_stage(key.latest_rows(batch, &latest_by), becomes_table)?;
+        let latest = self.staging.derive(key.latest_rows(batch, &latest_by), becomes_table)?;
         batch.restage(latest.table.clone());
         batch.rows = latest.rows;
-        self.output()?.execute(Step::Analyze(latest.table))?;
+        self.staging.output()?.execute(Step::Analyze(latest.table))?;
         Ok(key)
     }
 
@@ -184,7 +174,7 @@ impl<'a> Job<'a> {
         key: &'b BoundKey,
         options: &Snapshot,
     ) -> Result<SnapshotPlan<'b>> {
-        let plan = SnapshotPlan::new(batch, key, options, self.task.run.started)?;
+        let plan = SnapshotPlan::new(batch, key, options, self.task.invocation.started)?;
         let repeats = self.repeats(key, batch)?;
         if !repeats.is_empty() {
             return Err(key.repeated(
@@ -193,8 +183,14 @@ impl<'a> Job<'a> {
             ));
         }
         if let Some((query, column)) = plan.undated().filter(|_| batch.rows > 0) {
-            let keys: Vec<_> =
-                self.output()?.fetch(query)?.into_named().iter().map(Row::to_string).collect();
+            let keys: Vec<_> = self
+                .staging
+                .output()?
+                .fetch(query)?
+                .into_named()
+                .iter()
+                .map(Row::to_string)
+                .collect();
             if !keys.is_empty() {
                 let message =
                     format!("the updated_at column \"{column}\" is NULL for {}", keys.join("; "));
@@ -209,7 +205,7 @@ impl<'a> Job<'a> {
         let mut key = self.bind(&options.key, batch)?;
         let invalidates = options.hard_deletes == HardDeletes::Invalidate;
         if invalidates {
-            key.note_stored(&self.output()?.fetch_row(key.count_stored(batch))?);
+            key.note_stored(&self.staging.output()?.fetch_row(key.count_stored(batch))?);
         }
         let plan = self.snapshot_plan(batch, &key, options)?;
         if batch.rows == 0 {
@@ -220,10 +216,9 @@ impl<'a> Job<'a> {
             }
             return Ok(Vec::new());
         }
-        let versions = self.derive_stage(plan.new_versions(), false)?;
-        let sketches = self.task.run.purpose == Purpose::Sketch;
-        let versions = (versions.rows > 0 || sketches).then_some(versions.table);
-        self.execute_all(versions.clone().map(Step::Analyze))?;
+        let versions = self.staging.derive(plan.new_versions(), false)?;
+        let versions = (versions.rows > 0 || batch.is_placeholder).then_some(versions.table);
+        self.staging.execute_all(versions.clone().map(Step::Analyze))?;
         Ok(plan.changes(versions.as_ref(), invalidates))
     }
 }

@@ -1,21 +1,18 @@
 //! Fitting a batch's values to its table's types, or those types to the values.
 
 use alluvia_abi::{
-    Column, ColumnType, Condition, Description, ErrorKind as Cause, Expr, Request, SqlType, Step,
-    TableName,
+    Column, ColumnType, Description, ErrorKind as Cause, Expr, Request, SqlType, Step, TableName,
 };
 
+use super::Checks;
 use crate::Result;
 use crate::plan::batch::{BATCH, Batch};
-use crate::plan::tree::{
-    aggregate, column, count_of, filtered, limited, literal, named, not, table,
-};
+use crate::plan::tree::{aggregate, any_value, column, count_of, table};
 use crate::plan::{cast, widen};
-use crate::run::job::Job;
 
-impl Job<'_> {
+impl Checks<'_, '_> {
     /// Refuses a value that its column's type would change, unless the type `may_grow` instead.
-    pub(in crate::run) fn fit_types(&mut self, batch: &mut Batch, may_grow: bool) -> Result<()> {
+    pub(crate) fn fit_types(&mut self, batch: &mut Batch, may_grow: bool) -> Result<()> {
         let differing = batch.columns.iter().enumerate().filter_map(|(at, column)| {
             Some((at, column.incoming.clone(), column.cast_to()?.clone()))
         });
@@ -25,7 +22,7 @@ impl Job<'_> {
         }
         let counts = differing.iter().map(|(_, incoming, _)| count_of(column(&incoming.name)));
         let counts = aggregate(table(&batch.stage, BATCH), counts.chain([Expr::CountRows]));
-        let counts = self.output()?.fetch_row(counts)?;
+        let counts = self.staging.output()?.fetch_row(counts)?;
         for ((at, incoming, stored), count) in differing.into_iter().zip(&counts) {
             let is_declared = self.model.columns.iter().any(|it| it.name.matches(&incoming.name));
             if is_declared && !may_grow && incoming.ty.sql != stored.ty.sql {
@@ -58,8 +55,9 @@ impl Job<'_> {
         incoming: &Column,
         stored: &Column,
     ) -> Result<()> {
+        let any_value = any_value(&batch.target, &stored.name);
         if !widen::are_related(&stored.ty, &incoming.ty)
-            && !self.has_values(&batch.target, stored)?
+            && !self.staging.output()?.finds(any_value)?
         {
             batch.widen(at, incoming.ty.clone(), true);
             return Ok(());
@@ -109,7 +107,8 @@ impl Job<'_> {
         if of.ty == *to || widen::surely_holds(to, &of.ty) {
             return Ok(None);
         }
-        match self.output()?.fetch(batch.conversion(&of.ty, to).lossy_value(rows, &of.name)) {
+        match self.staging.output()?.fetch(batch.conversion(&of.ty, to).lossy_value(rows, &of.name))
+        {
             Ok(lossy) => {
                 Ok(lossy.values.iter().flatten().next().map(|value| cast::loss(&of.ty, value)))
             }
@@ -123,26 +122,20 @@ impl Job<'_> {
         }
     }
 
-    fn has_values(&mut self, rows: &TableName, of: &Column) -> Result<bool> {
-        let present = not(Condition::IsNull(column(&of.name)));
-        let any = limited(filtered(table(rows, "t"), [named(literal(1), "one")], present), 1);
-        Ok(!self.output()?.fetch(any)?.values.is_empty())
-    }
-
     /// The steps that give the table its wider types and its new columns. Where the warehouse
     /// cannot change it in place, a copy replaces it.
-    pub(in crate::run) fn reshape(&mut self, batch: &Batch) -> Result<Vec<Step>> {
+    pub(crate) fn reshape(&mut self, batch: &Batch) -> Result<Vec<Step>> {
         let (table, columns) = (batch.target.clone(), batch.widened.clone());
         let mut steps = Vec::new();
         if !columns.is_empty() || batch.mended.is_some() {
             let ask = Request::CanAlter { table: table.clone(), columns: columns.clone() };
             if batch.mended.is_none()
                 && self.output_has(Description::ALTER_COLUMNS)?
-                && self.output()?.request(&ask)?
+                && self.staging.output()?.request(&ask)?
             {
                 steps.push(Step::AlterColumns { table, columns });
             } else {
-                let (stage, layout) = (self.new_stage(false), self.model.layout.clone());
+                let (stage, layout) = (self.staging.new_stage(false)?, self.model.layout.clone());
                 let query = batch.widened_rows().into();
                 steps.push(Step::CreateAs { table: stage.clone(), query, layout: layout.clone() });
                 steps.push(Step::Replace { table, stage, layout });

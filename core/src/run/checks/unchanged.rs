@@ -2,6 +2,7 @@
 
 use alluvia_abi::{ErrorKind as Cause, Step};
 
+use super::Checks;
 use crate::Result;
 use crate::plan::Change;
 use crate::plan::batch::Batch;
@@ -10,9 +11,8 @@ use crate::plan::merge::MergePlan;
 use crate::plan::overwrite::Replacement;
 use crate::plan::unchanged::RowComparison;
 use crate::project::MergeOptions;
-use crate::run::job::Job;
 
-impl Job<'_> {
+impl Checks<'_, '_> {
     /// Takes the rows that a merge would not change out of its batch.
     pub(super) fn drop_unchanged(
         &mut self,
@@ -24,21 +24,21 @@ impl Job<'_> {
             return Ok(());
         }
         let plan = MergePlan::new(batch, key, options)?;
-        match if_comparable(self.output()?.fetch_count(plan.count_unchanged()))? {
+        match if_comparable(self.staging.output()?.fetch_count(plan.count_unchanged()))? {
             None | Some(0) => {}
             Some(unchanged) if unchanged >= batch.rows => batch.rows = 0,
             Some(_) => {
-                let changed = self.derive_stage(plan.changed_rows(), false)?;
+                let changed = self.staging.derive(plan.changed_rows(), false)?;
                 batch.restage(changed.table.clone());
                 batch.rows = changed.rows;
-                self.output()?.execute(Step::Analyze(changed.table))?;
+                self.staging.output()?.execute(Step::Analyze(changed.table))?;
             }
         }
         Ok(())
     }
 
     /// The changes that put a batch in the place of some rows. An empty batch replaces nothing.
-    pub(in crate::run) fn replace_rows(
+    pub(crate) fn replace_rows(
         &mut self,
         batch: &Batch,
         replacement: &Replacement,
@@ -49,12 +49,12 @@ impl Job<'_> {
         let comparison = RowComparison::new(batch, replacement);
         let compared = match batch.makes_table {
             true => None,
-            false => if_comparable(self.derive_stage(comparison.rows(), false))?,
+            false => if_comparable(self.staging.derive(comparison.rows(), false))?,
         };
         let Some(compared) = compared.filter(|compared| compared.rows > 0) else {
             return Ok(replacement.changes(batch));
         };
-        let output = self.output()?;
+        let output = self.staging.output()?;
         output.execute(Step::Analyze(compared.table.clone()))?;
         let summary = output.fetch(comparison.summary(&compared.table))?.values;
         Ok(comparison.changes(&compared.table, &summary))

@@ -19,12 +19,12 @@ const SEPARATORS: [(char, Option<char>); 6] = [
 /// What people and spreadsheets write for a value that is missing.
 const MISSING: [&str; 9] = ["n/a", "na", "null", "none", "nil", "-", "?", "\\n", "#n/a"];
 
-pub(in crate::run) fn stands_for_null(text: &str) -> bool {
+pub(crate) fn stands_for_null(text: &str) -> bool {
     MISSING.contains(&text.to_lowercase().as_str())
 }
 
 /// Suggests a setting that would load `value`. Options under `files` are suggested only if `in_file` is set.
-pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> String {
+pub(crate) fn advice(rule: &Rule, value: &Value, in_file: bool) -> String {
     let text = value.to_string();
     let is_number =
         rule.ty.is_exact_number() || matches!(rule.ty, SqlType::Float32 | SqlType::Float64);
@@ -58,7 +58,7 @@ pub(in crate::run) fn advice(rule: &Rule, value: &Value, in_file: bool) -> Strin
 }
 
 /// Suggests the separators or the date format with which the text would parse, if there are any.
-pub(in crate::run) fn spelling_advice(rule: &Rule, text: &str) -> Option<String> {
+pub(crate) fn spelling_advice(rule: &Rule, text: &str) -> Option<String> {
     separators(text, &rule.spelling).or_else(|| formats(rule, text))
 }
 
@@ -151,7 +151,7 @@ fn choices(readings: Vec<(String, String)>) -> Option<String> {
 }
 
 /// Explains why a value is bad, for an error message and for the table of rejects.
-pub(in crate::run) fn cause(rule: &Rule, value: &Value, mismatch: Mismatch) -> String {
+pub(crate) fn cause(rule: &Rule, value: &Value, mismatch: Mismatch) -> String {
     let (shown, ty) = (excerpt(&value.to_string()), &rule.ty);
     let origin = if rule.declared { "" } else { ", the column's type in the table" };
     match mismatch {
@@ -161,7 +161,7 @@ pub(in crate::run) fn cause(rule: &Rule, value: &Value, mismatch: Mismatch) -> S
     }
 }
 
-pub(in crate::run) fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     let start: String = text.chars().take(80).collect();
     format!("{start:?}{}", if start.len() < text.len() { "…" } else { "" })
 }

@@ -25,7 +25,7 @@ pub(super) fn broken(why: impl ToString) -> alluvia_abi::Error {
     alluvia_abi::Error::new(alluvia_abi::ErrorKind::Internal, why.to_string())
 }
 
-pub(in crate::run) fn batches(
+pub(crate) fn batches(
     columns: Vec<Column>,
     mut rows: impl Iterator<Item = Result<Vec<Value>>> + Send + 'static,
 ) -> Batches {

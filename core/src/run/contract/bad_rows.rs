@@ -11,7 +11,7 @@ use crate::sync::locked;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Clone, Debug, Default)]
-pub(in crate::run) struct BadRow {
+pub(crate) struct BadRow {
     /// The line on which the row begins, if it comes straight from a text file.
     pub line: Option<u64>,
     pub column: Option<String>,
@@ -23,12 +23,7 @@ pub(in crate::run) struct BadRow {
 }
 
 impl BadRow {
-    pub(in crate::run) fn mismatch(
-        rule: &Rule,
-        value: &Value,
-        mismatch: Mismatch,
-        in_file: bool,
-    ) -> Self {
+    pub(crate) fn mismatch(rule: &Rule, value: &Value, mismatch: Mismatch, in_file: bool) -> Self {
         let (cause, hint) = (cause(rule, value, mismatch), advice(rule, value, in_file));
         let outgrows_column = !rule.declared && mismatch == Mismatch::WouldChange;
         Self {
@@ -41,7 +36,7 @@ impl BadRow {
     }
 
     /// The error that says where the row is, what is wrong with it and what to do.
-    pub(in crate::run) fn error(&self) -> Error {
+    pub(crate) fn error(&self) -> Error {
         let line = self.line.map(|line| format!("line {line}"));
         let column = self.column.as_ref().map(|column| format!("column \"{column}\""));
         let place: Vec<_> = line.into_iter().chain(column).collect();
@@ -52,14 +47,14 @@ impl BadRow {
 
 /// A list of bad rows. It is behind a lock because a load may pull its batches from any thread.
 #[derive(Clone)]
-pub(in crate::run) struct BadRows {
+pub(crate) struct BadRows {
     found: Arc<Mutex<Vec<BadRow>>>,
     mode: OnBadRows,
     may_quarantine: bool,
 }
 
 impl BadRows {
-    pub(in crate::run) fn new(model: &Model) -> Self {
+    pub(crate) fn new(model: &Model) -> Self {
         Self {
             found: Arc::default(),
             mode: model.on_bad_rows,
@@ -68,13 +63,13 @@ impl BadRows {
     }
 
     /// Records a bad row, and fails once there are too many. [`verdict`](Self::verdict) then gives the full error.
-    pub(in crate::run) fn add(&self, row: BadRow) -> Result<()> {
+    pub(crate) fn add(&self, row: BadRow) -> Result<()> {
         let mut found = locked(&self.found);
         found.push(row);
         if self.allows(found.len()) { Ok(()) } else { Err(found[0].error()) }
     }
 
-    pub(in crate::run) fn take(&self) -> Vec<BadRow> {
+    pub(crate) fn take(&self) -> Vec<BadRow> {
         std::mem::take(&mut locked(&self.found))
     }
 
@@ -86,7 +81,7 @@ impl BadRows {
     }
 
     /// Fails if there are more bad `rows` than the model allows.
-    pub(in crate::run) fn verdict(&self, rows: &[BadRow]) -> Result<()> {
+    pub(crate) fn verdict(&self, rows: &[BadRow]) -> Result<()> {
         let Some(first) = rows.first().filter(|_| !self.allows(rows.len())) else { return Ok(()) };
         let or = |other| first.error().with_hint(format!("{}; {other}", first.hint));
         Err(match self.mode {

@@ -17,7 +17,7 @@ pub(super) use self::bad_rows::{BadRow, BadRows};
 pub(super) use self::number::{is_ambiguous, is_code, plain as plain_number};
 pub(super) use self::rule::{Mismatch, Rule, has_rule};
 pub(super) use self::separators::Separators;
-use super::attempts::Task;
+use super::Task;
 use crate::plan::batch::{find, quoted};
 use crate::project::{DeclaredColumn, Model, OnSchemaChange, Spelling};
 use crate::{Error, ErrorKind, Result};

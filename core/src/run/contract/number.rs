@@ -8,7 +8,7 @@ use crate::project::Spelling;
 const LARGEST_EXPONENT: i32 = 400;
 
 /// Normalizes a number to plain digits, with no exponent and no leading or trailing zeros.
-pub(in crate::run) fn plain(text: &str, spelling: &Spelling) -> Option<String> {
+pub(crate) fn plain(text: &str, spelling: &Spelling) -> Option<String> {
     let point = spelling.decimal_separator.unwrap_or('.');
     read(text, point, spelling.thousands).or_else(|| {
         // A point that cannot be a thousands separator is taken as a decimal point, whatever the file's settings.
@@ -28,14 +28,14 @@ pub(super) fn usual<T: FromStr>(text: &str, spelling: &Spelling) -> Option<T> {
 }
 
 /// Whether the text looks like `1.234`, whose point marks decimals in some countries and thousands in others.
-pub(in crate::run) fn is_ambiguous(text: &str) -> bool {
+pub(crate) fn is_ambiguous(text: &str) -> bool {
     let Some((whole, fraction)) = signed(text).1.split_once('.') else { return false };
     let has_shape = matches!((whole.len(), fraction.len()), (1..=3, 3)) && !whole.starts_with('0');
     has_shape && is_digits(whole) && is_digits(fraction)
 }
 
 /// Whether a leading zero or plus sign suggests a code, such as a postcode or a phone number.
-pub(in crate::run) fn is_code(text: &str) -> bool {
+pub(crate) fn is_code(text: &str) -> bool {
     text.starts_with('+') || matches!(signed(text).1.as_bytes(), [b'0', b'0'..=b'9', ..])
 }
 

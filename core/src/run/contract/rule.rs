@@ -11,7 +11,7 @@ use crate::project::{DeclaredColumn, Spelling};
 
 /// How to convert the values of one column.
 #[derive(Clone)]
-pub(in crate::run) struct Rule {
+pub(crate) struct Rule {
     pub name: Identifier,
     pub ty: SqlType,
     pub spelling: Spelling,
@@ -21,7 +21,7 @@ pub(in crate::run) struct Rule {
 
 /// Why a value cannot be converted to a type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::run) enum Mismatch {
+pub(crate) enum Mismatch {
     Unreadable,
     WouldChange,
     /// The value has a point that may be a thousands separator.
@@ -31,7 +31,7 @@ pub(in crate::run) enum Mismatch {
 use Mismatch::{Unreadable, WouldChange};
 
 impl Rule {
-    pub(in crate::run) fn declared(column: &DeclaredColumn, spelling: &Spelling) -> Self {
+    pub(crate) fn declared(column: &DeclaredColumn, spelling: &Spelling) -> Self {
         let mut spelling = spelling.clone();
         if column.format.is_some() {
             spelling.date_format.clone_from(&column.format);
@@ -42,11 +42,11 @@ impl Rule {
         Self { name: column.name.clone(), ty: column.ty.clone(), spelling, declared: true }
     }
 
-    pub(in crate::run) fn column(&self) -> Column {
+    pub(crate) fn column(&self) -> Column {
         Column::new(&self.name, self.ty.clone())
     }
 
-    pub(in crate::run) fn apply(&self, value: &Value) -> Result<Value, Mismatch> {
+    pub(crate) fn apply(&self, value: &Value) -> Result<Value, Mismatch> {
         match (&self.ty, value) {
             (_, Value::Null) => Ok(Value::Null),
             (SqlType::Text, Value::Text(_)) => Ok(value.clone()),
@@ -198,7 +198,7 @@ impl Rule {
     }
 }
 
-pub(in crate::run) fn has_rule(ty: &SqlType) -> bool {
+pub(crate) fn has_rule(ty: &SqlType) -> bool {
     !ty.is_nested() && !matches!(ty, SqlType::TimeTz | SqlType::Interval | SqlType::Other(_))
 }
 

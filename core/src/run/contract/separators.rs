@@ -3,7 +3,7 @@
 use super::number::is_ambiguous;
 
 #[derive(Default)]
-pub(in crate::run) struct Separators {
+pub(crate) struct Separators {
     /// The first value like `1.234`, whose point may mark either decimals or thousands.
     ambiguous: Option<String>,
     has_decimal_point: bool,
@@ -11,7 +11,7 @@ pub(in crate::run) struct Separators {
 }
 
 impl Separators {
-    pub(in crate::run) fn see(&mut self, text: &str) {
+    pub(crate) fn see(&mut self, text: &str) {
         if self.has_decimal_point {
             return;
         }
@@ -25,7 +25,7 @@ impl Separators {
     }
 
     /// Returns an ambiguous value, unless another value has shown that the point marks decimals.
-    pub(in crate::run) fn ambiguous(&self) -> Option<&str> {
+    pub(crate) fn ambiguous(&self) -> Option<&str> {
         self.ambiguous.as_deref().filter(|_| !self.has_decimal_point)
     }
 }

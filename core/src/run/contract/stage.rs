@@ -24,9 +24,9 @@ use crate::plan::tree::{
     unnamed,
 };
 use crate::plan::widen::is_safe_cast;
-use crate::run::attempts::Task;
 use crate::run::spool::Spool;
-use crate::run::stage::{Staged, create_as, describe, portable};
+use crate::run::staging::{create_as, describe, portable};
+use crate::run::{Staged, Task};
 
 /// The aliases of the query's rows and of their converted values, and the row number that joins the two.
 const GIVEN: &str = "given";
@@ -35,7 +35,7 @@ const ROW: &str = "_alluvia_row";
 
 impl Task<'_> {
     /// Like [`extract`](Self::extract), but for a model with `columns`.
-    pub(in crate::run) fn extract_declared(
+    pub(crate) fn extract_declared(
         &self,
         links: &mut Links<'_>,
         query: Query,

@@ -16,24 +16,21 @@ mod totals;
 use std::sync::Arc;
 
 use alluvia_abi::{
-    Column, Condition, ErrorKind as Cause, Identifier, Layout, Query, Render, SqlType, Step,
-    TableName,
+    Column, ErrorKind as Cause, Identifier, Layout, Query, Render, SqlType, Step, TableName,
 };
 
 use self::records::{Expected, Records};
 use self::source::Source;
-use super::Purpose;
-use super::attempts::Task;
 use super::contract::{BadRow, BadRows};
 use super::glob::hive_keys;
-use super::stage::{PREFIX, Staged, describe};
-use super::survey::any_row;
+use super::staging::{PREFIX, describe};
+use super::{Staged, Task};
 use crate::connect::Links;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::batch::find;
-use crate::plan::tree::{column, create_table, filtered, limited, literal, not, table, unnamed};
-use crate::project::{DeclaredColumn, FileFormat, FileReader, OnSchemaChange};
+use crate::plan::tree::{any_row, any_value, create_table};
+use crate::project::{DeclaredColumn, FileFormat, OnSchemaChange};
 use crate::template::{Aliases, check_readable};
 use crate::{Result, clock};
 
@@ -42,12 +39,14 @@ impl Task<'_> {
     pub(super) fn extract_file(
         &self,
         links: &mut Links<'_>,
-        reader: &FileReader,
         context: Context<'_>,
         stage: TableName,
     ) -> Result<Staged> {
+        let Some(reader) = &self.model.files else {
+            return self.extract(links, Query::Sql(self.sql(context)?), stage, Layout::new());
+        };
         let (model, bad) = (self.model, BadRows::new(self.model));
-        check_readable(self.run.project.root(), &context.file_uri().unwrap_or_default())?;
+        check_readable(self.project.root(), &context.file_uri().unwrap_or_default())?;
         let rows = TableName::temporary(format!("{PREFIX}file_{}", clock::token()));
         let is_text = reader.format == FileFormat::Csv || !reader.is_left_to_duckdb();
         let sql = self.sql(Context { file: is_text.then_some(&rows), ..context })?;
@@ -134,9 +133,7 @@ impl Task<'_> {
         records.settle(|name| {
             let stored = expected.stored(name);
             let Some((into, stored)) = context.into.zip(stored) else { return Ok(false) };
-            let filter = not(Condition::IsNull(column(&stored.name)));
-            let any = limited(filtered(table(into, "t"), [unnamed(literal(1))], filter), 1);
-            Ok(!links.get(&model.output)?.fetch(any)?.values.is_empty())
+            links.get(&model.output)?.finds(any_value(into, &stored.name))
         })?;
         let path = context.file_path().unwrap_or_default();
         for warning in &records.warnings {
@@ -188,7 +185,6 @@ impl Task<'_> {
             )?,
         };
         super::failpoint::pass("after_stage")?;
-        let rows = if self.run.purpose == Purpose::Sketch { rows.min(1) } else { rows };
         let at_source = if model.input == model.output { Vec::new() } else { columns };
         Ok(Staged { at_source, ..describe(output, stage, rows)? })
     }
@@ -204,7 +200,7 @@ impl Task<'_> {
     ) -> Result<Staged> {
         match self.extract(links, Query::Sql(sql.to_owned()), stage.clone(), Layout::new()) {
             Err(error) if error.cause() == Some(Cause::Sql) && !blanks.is_empty() => {
-                let input = self.run.project.connector(&self.model.input)?;
+                let input = self.project.connector(&self.model.input)?;
                 let null = |name: &Identifier| {
                     Ok(format!("NULL AS {}", input.render(Render::Identifier(name.clone()))?))
                 };
@@ -221,8 +217,7 @@ impl Task<'_> {
 /// Returns a table's columns, or none if it is missing or empty, since the types of empty files mean nothing.
 pub(super) fn settled_columns(output: &mut Connection, name: &TableName) -> Result<Vec<Column>> {
     let Some(table) = output.table(name)? else { return Ok(Vec::new()) };
-    let is_empty = output.fetch(any_row(name))?.values.is_empty();
-    Ok(if is_empty { Vec::new() } else { table.columns })
+    Ok(if output.finds(any_row(name))? { table.columns } else { Vec::new() })
 }
 
 /// Reads a file into `records`. If one row makes the whole file unreadable, it returns that row.

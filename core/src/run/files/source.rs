@@ -18,7 +18,7 @@ use crate::{Error, ErrorKind, Result};
 /// A Unicode noncharacter, which text does not contain. It is the value for options that must never match.
 pub(super) const NEVER: &str = "\u{10FFFF}";
 
-pub(super) struct Source<'a> {
+pub(crate) struct Source<'a> {
     connection: &'a mut Connection,
     pub reader: &'a FileReader,
     uri: &'a str,

@@ -4,7 +4,7 @@ pub(crate) mod identity;
 
 use alluvia_abi::{Layout, Query, Step, TableName};
 
-use super::{glob, stage};
+use super::{glob, staging};
 use crate::connect::Links;
 use crate::context::Context;
 use crate::host::Connection;
@@ -82,7 +82,7 @@ fn transform(
         return Err(Error::new(ErrorKind::Project, message)
             .with_hint("read the files on another connector"));
     }
-    let table = TableName::temporary(format!("{}{}", stage::PREFIX, clock::token()));
+    let table = TableName::temporary(format!("{}{}", staging::PREFIX, clock::token()));
     let sql = Context { listing: Some(&table), ..context }.query(sql, connector)?;
     let names: Vec<_> = files.columns.iter().map(|column| column.name.clone()).collect();
     link.execute(create_table(&table, files.columns, Layout::new()))?;

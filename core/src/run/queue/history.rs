@@ -12,7 +12,7 @@ use crate::host::LONG_WAIT;
 use crate::ledger::Ledger;
 use crate::outbox::Outbox;
 use crate::project::Model;
-use crate::run::Run;
+use crate::run::Invocation;
 use crate::sync::locked;
 use crate::{ModelReport, Result};
 
@@ -20,7 +20,7 @@ const ROWS_AT_ONCE: usize = 200;
 
 /// What a run has yet to record, by connector.
 #[derive(Default)]
-pub(in crate::run) struct Logs(Mutex<BTreeMap<String, Log>>);
+pub(crate) struct Logs(Mutex<BTreeMap<String, Log>>);
 
 #[derive(Default)]
 struct Log {
@@ -39,10 +39,10 @@ impl Logs {
     }
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     /// Does `work`, which runs `models`. Whenever a connector's models have been silent for long,
     /// their history is written, since a model that hangs may keep the run from ever ending.
-    pub(in crate::run) fn recording<T>(
+    pub(crate) fn recording<T>(
         &self,
         models: &[&Model],
         watch: &Watch,
@@ -65,7 +65,7 @@ impl Run<'_> {
     }
 
     /// Tells a ledger, when it is first reached, which of its models this run is to do.
-    pub(in crate::run) fn record_start(&self, model: &Model, ledger: &Ledger, link: &mut Link) {
+    pub(crate) fn record_start(&self, model: &Model, ledger: &Ledger, link: &mut Link) {
         let targets = self.logs.change(&model.output, |log| {
             (log.is_reached, log.is_begun) = (true, !log.targets.is_empty());
             std::mem::take(&mut log.targets)
@@ -85,7 +85,7 @@ impl Run<'_> {
     }
 
     /// Keeps a model's history for [`write_history`](Self::write_history).
-    pub(in crate::run) fn defer_history(&self, model: &Model, started: i128, report: &ModelReport) {
+    pub(crate) fn defer_history(&self, model: &Model, started: i128, report: &ModelReport) {
         if let Ok(place) = self.project.place(model) {
             self.logs.change(&model.output, |log| {
                 log.unwritten.push(Ledger::history_row(&place.key, &self.id, started, report));
@@ -122,7 +122,7 @@ impl Run<'_> {
 
     /// Writes the history of the models that committed nothing, once for each connector, and notes
     /// that the run has ended. What no ledger takes is kept on this machine.
-    pub(in crate::run) fn write_history(&self, watch: &Watch) {
+    pub(crate) fn write_history(&self, watch: &Watch) {
         let logs = std::mem::take(&mut *locked(&self.logs.0));
         for (name, mut log) in logs {
             let outbox = Outbox::of(self.project, &name);

@@ -10,9 +10,7 @@ use std::sync::mpsc::Sender;
 use alluvia_abi::Identifier;
 pub use views::{DifferentRow, Drift, Verdict, Verification};
 
-use super::attempts::Memory;
-use super::job::{Access, Job};
-use super::{Purpose, Run};
+use super::{Access, Invocation, Target};
 use crate::project::Materialization;
 use crate::{Error, ErrorKind, Event, Project, Result, RunOptions, VerifyOptions, Warning};
 
@@ -28,8 +26,9 @@ impl Project {
             return Err(Error::new(ErrorKind::Usage, "extra rows are deleted only in a repair"));
         }
         let (selection, usual) = (&options.selection, RunOptions::default());
-        let verify = |run: &Run<'_>, index, events: &_| run.verify_model(index, options, events);
-        let found = self.go_through(selection, &usual, Purpose::Rehearse, &mut observer, verify)?;
+        let verify =
+            |run: &Invocation<'_>, index, events: &_| run.verify_model(index, options, events);
+        let found = self.go_through(selection, &usual, &mut observer, verify)?;
         for name in options.ignored_columns.iter().map(|name| Identifier::from(name.as_str())) {
             let mut ignored = found.iter().flat_map(|model| &model.ignored_columns);
             if !ignored.any(|column| name.matches(&column.as_str().into())) {
@@ -41,7 +40,7 @@ impl Project {
     }
 }
 
-impl Run<'_> {
+impl Invocation<'_> {
     fn verify_model(
         &self,
         index: usize,
@@ -53,11 +52,13 @@ impl Run<'_> {
         if matches!(model.materialization, Materialization::View) {
             return found;
         }
-        let task = self.task(model, self.project.graph.parents(index), events.clone());
-        let (mut memory, access) =
-            (Memory::new(model), if options.repair { Access::Write } else { Access::Stage });
-        let ended =
-            Job::carry_out(&task, &mut memory, access, |job| job.verify(options, &mut found));
+        // A model's timeout is meant for its usual run, not for a comparison with all its rows.
+        let task = self.start_task(model, self.project.graph.parents(index), None, events.clone());
+        let access = if options.repair { Access::Write } else { Access::Stage };
+        let ended = task.check_connectors().and_then(|()| {
+            let verify = |target: &mut Target<'_>| compare::verify(target, options, &mut found);
+            Target::once(&task, access, verify)
+        });
         if let Err(error) = ended {
             (found.verdict, found.error) = (Verdict::Failed, Some(task.finished(error)));
         }

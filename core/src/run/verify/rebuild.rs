@@ -1,97 +1,122 @@
-//! What a full rebuild would give, in a stage beside the table.
+//! Carrying out a model's full build in a stage beside its table.
 
-use alluvia_abi::{Condition, ErrorKind as Cause, Layout, Query, Step, TableInfo};
+use std::cmp::Ordering;
+
+use alluvia_abi::{Condition, ErrorKind as Cause, Query, Step, TableInfo};
 
 use crate::ledger::Built;
 use crate::plan::batch::{BATCH, Batch};
+use crate::plan::cursor::{self, Kind};
+use crate::plan::snapshot;
 use crate::plan::tree::{filtered, select, subquery, table};
-use crate::plan::{cursor, snapshot};
-use crate::project::Strategy;
-use crate::run::is_snapshot;
-use crate::run::job::Job;
-use crate::run::stage::Staged;
-use crate::{Result, VerifyOptions, clock};
+use crate::project::{Model, Strategy};
+use crate::run::{Checks, Goal, Next, Staged, Target, Work, prepare};
+use crate::{Error, ErrorKind, Result, VerifyOptions};
 
 pub(super) struct Rebuild {
-    /// Lined up with the table.
+    /// The rebuilt rows, lined up with the table.
     pub batch: Batch,
     pub stored: TableInfo,
     /// The ledger's entry once the table holds all these rows.
     pub built: Built,
-    /// The partitions that it lacks, because the table has yet to take them.
+    /// How many partitions it lacks, because the table has yet to take them.
     pub left_out: usize,
 }
 
-impl Job<'_> {
-    pub(super) fn rebuild(
-        &mut self,
-        options: &VerifyOptions,
-        mut stored: TableInfo,
-    ) -> Result<Rebuild> {
-        let (context, target) = (self.task.context(), self.place.table.clone());
-        let (mut built, mut left_out) = (self.continued(), 0);
-        self.take_outside_state(&mut built, context)?;
-        let stage = if let Some(partitions) = &self.model.partitions {
-            // A new partition's rows would be written again when it runs.
-            let (stage, lacks) = self.stage_partitions(partitions, options.repair)?;
-            left_out = lacks;
-            stage
-        } else {
-            self.pre_hooks(context)?;
-            let began = clock::now();
-            let staged = self.stage_slice(options)?;
-            self.post_hooks(context)?;
-            let stage = staged.table.clone();
-            let mut batch = self.line_up_alone(staged, stage)?;
-            self.advance_cursor(&batch, &mut built, began)?;
-            // A snapshot's current versions are compared with the query's rows as they are.
-            if !is_snapshot(self.model) {
-                self.shape_table(&mut batch)?;
+pub(super) fn build(
+    target: &mut Target<'_>,
+    options: &VerifyOptions,
+    mut stored: TableInfo,
+) -> Result<Rebuild> {
+    // A repair leaves out new partitions, since their rows would be written again when they run.
+    let prepared = prepare(target, Goal::Compare { only_written: options.repair })?;
+    let Next::Work(mut work) = prepared.work? else {
+        return Err(Error::new(ErrorKind::Refused, prepared.reason));
+    };
+    let Work { script, source, .. } = &mut *work;
+    let (model, own) = (target.task.model, target.address.table.clone());
+    // Only the rows that a repair writes must pass the asserts.
+    script.has_asserts = false;
+    script.start(&mut target.staging.links)?;
+    let mut stage = script.table.clone();
+    for unit in script.units() {
+        let mark = target.staging.mark();
+        let mut build = || {
+            unit.run_pre_hooks(&mut target.staging.links)?;
+            let query = source.query(target, unit)?;
+            let slice = query.clone().and_then(|query| narrowed(model, query, options));
+            let staged = match slice.map(|slice| source.stage(target, unit, Some(slice))) {
+                // The input may be unable to read a condition that is in the output's SQL.
+                Some(staged)
+                    if !staged.as_ref().is_err_and(|it| it.cause() == Some(Cause::Sql)) =>
+                {
+                    staged
+                }
+                _ => source.stage(target, unit, query),
+            };
+            let write = source.check(target, unit, staged?)?;
+            unit.run_post_hooks(&mut target.staging.links)?;
+            match write {
+                Some(write) if write.becomes_table => stage = write.batch.stage,
+                Some(write) => {
+                    target.write_to_stage(write)?;
+                    target.staging.drop_since(mark);
+                }
+                None => {}
             }
-            batch.stage
+            Ok(())
         };
-        let staged = match self.output()?.table(&stage)? {
-            Some(found) => Staged::new(stage, found.columns, 0),
-            None => {
-                self.derive_stage(cursor::shape(select(table(&target, BATCH), []).into()), false)?
-            }
-        };
-        if is_snapshot(self.model) {
-            stored.columns.retain(|column| !snapshot::is_own(&column.name));
-        }
-        self.output()?.execute(Step::Analyze(staged.table.clone()))?;
-        let mut batch =
-            Batch::new(staged.table, staged.rows, staged.columns, target, stored.columns.clone());
-        self.finish_lining_up(&mut batch, &stored.defaulted)?;
-        self.fit_types(&mut batch, false)?;
-        Ok(Rebuild { batch, stored, built, left_out })
+        build().map_err(|error| unit.blame(error))?;
     }
+    script.end(&mut target.staging.links)?;
 
-    /// Stages the query. The source narrows it to the slice, unless a row outside the slice could
-    /// decide what becomes of one inside, or the source cannot read the condition.
-    fn stage_slice(&mut self, options: &VerifyOptions) -> Result<Staged> {
-        let query = Query::Sql(self.task.sql(self.task.context())?);
-        let rows_are_apart = match self.strategy() {
-            // The slice speaks of the declared types, which the source's rows do not have yet.
-            _ if !self.model.columns.is_empty() => false,
-            Strategy::Merge(merge) => merge.latest_by.is_none(),
-            Strategy::DeleteInsert { .. } => false,
-            _ => true,
-        };
-        if let Some(slice) =
-            options.slice.clone().filter(|_| rows_are_apart && !options.delete_extra)
-        {
-            let narrowed = filtered(subquery(query.clone(), BATCH), [], Condition::Sql(slice));
-            match self.stage_all(narrowed.into()) {
-                Err(error) if error.cause() == Some(Cause::Sql) => {}
-                staged => return staged,
-            }
+    let mut staged = match target.output()?.table(&stage)? {
+        Some(found) => Staged::new(stage, found.columns, 0),
+        None => {
+            target.staging.derive(cursor::shape(select(table(&own, BATCH), []).into()), false)?
         }
-        self.stage_all(query)
+    };
+    if model.is_snapshot() {
+        // A snapshot's current versions are compared by the query's columns alone.
+        for columns in [&mut stored.columns, &mut staged.columns] {
+            columns.retain(|column| !snapshot::is_own(&column.name));
+        }
     }
+    target.output()?.execute(Step::Analyze(staged.table.clone()))?;
+    let mut batch =
+        Batch::new(staged.table, staged.rows, staged.columns, own, stored.columns.clone());
+    let mut checks = Checks::new(target);
+    checks.finish_lining_up(&mut batch, &stored.defaulted)?;
+    checks.fit_types(&mut batch, false)?;
+    let built = caught_up(target.continued(), source.built());
+    let left_out = work.partitions.map_or(0, |counts| counts.listed - work.script.due.len());
+    Ok(Rebuild { batch, stored, built, left_out })
+}
 
-    fn stage_all(&mut self, query: Query) -> Result<Staged> {
-        let stage = self.new_stage(false);
-        self.task.extract(&mut self.links, query, stage, Layout::new())
+/// The query narrowed to the slice that is verified, unless a row outside the slice could decide
+/// what becomes of one inside.
+fn narrowed(model: &Model, query: Query, options: &VerifyOptions) -> Option<Query> {
+    let rows_are_apart = match model.strategy() {
+        // The slice speaks of the declared types, which the input's rows do not have yet.
+        _ if !model.columns.is_empty() || model.partitions.is_some() => false,
+        Strategy::Merge(merge) => merge.latest_by.is_none(),
+        Strategy::DeleteInsert { .. } => false,
+        _ => true,
+    };
+    let slice = options.slice.clone().filter(|_| rows_are_apart && !options.delete_extra)?;
+    Some(filtered(subquery(query, BATCH), [], Condition::Sql(slice)).into())
+}
+
+/// The table's entry, with the state and the watermark of a rebuild. The watermark never goes
+/// back, since the table may keep later rows that the input has purged.
+fn caught_up(mut built: Built, rebuilt: &Built) -> Built {
+    if rebuilt.state.is_some() {
+        (built.state, built.state_is_stale) = (rebuilt.state.clone(), false);
     }
+    let advances =
+        |new| built.watermark().is_none_or(|old| old.compare(new) == Some(Ordering::Less));
+    if rebuilt.watermark().is_some_and(|new| !Kind::Label.has(new) && advances(new)) {
+        built.cursor.clone_from(&rebuilt.cursor);
+    }
+    built
 }

@@ -2,6 +2,7 @@
 //! list of them is spelt out here.
 
 mod adapter;
+mod agreement;
 mod editors;
 mod init;
 mod inspect;

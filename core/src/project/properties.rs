@@ -1,0 +1,50 @@
+//! What follows from a model's definition about the way that its rows are stored.
+
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+
+use super::{Model, Strategy, UpdateColumns};
+
+static WRITES: LazyLock<Option<Regex>> =
+    LazyLock::new(|| Regex::new(r"(?i)\b(delete|insert|update|merge|truncate|call|copy)\b").ok());
+
+impl Model {
+    /// How a batch is written. The partitions of a model that is not incremental are appended.
+    pub(crate) fn strategy(&self) -> &Strategy {
+        self.incremental().map_or(&Strategy::Append, |incremental| &incremental.strategy)
+    }
+
+    pub(crate) fn is_snapshot(&self) -> bool {
+        matches!(self.strategy(), Strategy::Snapshot(_))
+    }
+
+    /// Whether each row records the partition that it came from.
+    pub(crate) fn marks_partitions(&self) -> bool {
+        let by_marker =
+            matches!(self.strategy(), Strategy::Append | Strategy::PartitionOverwrite { by: None });
+        by_marker && self.partitions.is_some() && self.incremental().is_some()
+    }
+
+    /// Whether a hook may change the table's rows, in which case their number proves nothing.
+    pub(crate) fn hooks_write(&self) -> bool {
+        let hooks = self.pre_hooks.iter().chain(&self.post_hooks);
+        let mut on_output = hooks.filter(|hook| hook.connector == self.output);
+        on_output.any(|hook| WRITES.as_ref().is_some_and(|writes| writes.is_match(hook.sql.text())))
+    }
+
+    /// Whether each row of a batch ends up in the table as it is.
+    pub(crate) fn stores_rows_as_given(&self) -> bool {
+        let is_cursor = |name| self.cursor().is_some_and(|cursor| cursor.column.matches(name));
+        !self.hooks_write()
+            && match self.strategy() {
+                Strategy::Merge(merge) => {
+                    merge.update == UpdateColumns::All
+                        && merge.delete_when.is_none()
+                        && merge.latest_by.as_ref().is_none_or(is_cursor)
+                }
+                Strategy::Snapshot(_) => false,
+                _ => true,
+            }
+    }
+}

@@ -1,0 +1,159 @@
+//! `run`: carrying out a model's prepared work, as often as its `retry` allows. Each attempt starts
+//! afresh from the ledger, which is why a retry never applies a write twice.
+
+mod units;
+
+use std::collections::BTreeSet;
+use std::sync::atomic::Ordering;
+use std::sync::mpsc::Sender;
+
+use alluvia_abi::ErrorKind as Cause;
+
+use super::source::partitions::abandon_refresh;
+use super::{Access, Goal, Invocation, Next, Prepared, Progress, Script, Target, Task, prepare};
+use crate::ledger::Built;
+use crate::project::Model;
+use crate::{Error, ErrorKind, Event, ModelReport, Outcome, Result, RunKind};
+
+impl Invocation<'_> {
+    pub(super) fn run_model(
+        &self,
+        model: &Model,
+        parents: &[usize],
+        events: Sender<Event>,
+    ) -> ModelReport {
+        let task = self.start_task(model, parents, model.timeout, events);
+        let mut progress = Progress::new(model);
+        let ended = task.with_retries(&mut progress);
+        let mut report = progress.report;
+        if let Err(mut error) = ended.map_err(|error| task.finished(error)) {
+            if progress.commit_in_doubt {
+                error = error.with_hint(
+                    "the reply to a commit was lost, so its rows may have landed, together with \
+                     their ledger entry; either way, the next run goes on from there",
+                );
+            }
+            let interrupted = error.kind() == ErrorKind::Interrupted;
+            report.outcome = if interrupted { Outcome::Interrupted } else { Outcome::Failed };
+            report.error = Some(error);
+        }
+        report.state.iter_mut().for_each(|state| self.project.secrets.hide_in_row(state));
+        let heard = task.watch.take_heard();
+        (report.warnings, report.usage) = (heard.warnings, heard.usage);
+        report.seconds = task.clock.elapsed().as_secs_f64();
+        if !progress.is_recorded || report.error.is_some() {
+            self.defer_history(model, task.started, &report);
+        }
+        report
+    }
+}
+
+impl Task<'_> {
+    /// Whether `error` calls for another attempt.
+    pub(super) fn retries(&self, error: &Error, progress: &Progress) -> bool {
+        let retry = &self.model.retry;
+        let may_pass = matches!(
+            error.cause(),
+            Some(Cause::Retryable | Cause::Conflict | Cause::OutcomeUnknown)
+        );
+        let matches =
+            retry.if_error_matches.iter().any(|pattern| pattern.is_match(error.message()));
+        // A commit in doubt always gets one more attempt, to learn what became of it.
+        let attempts = retry.attempts.saturating_add(progress.commit_in_doubt.into());
+        (may_pass || matches)
+            && progress.failures + 1 < attempts
+            && !error.is_settled()
+            && self.watch.check().is_ok()
+    }
+
+    fn with_retries(&self, progress: &mut Progress) -> Result<()> {
+        let (pool, retry) = (&self.invocation.pool, &self.model.retry);
+        let hooks = self.model.pre_hooks.iter().chain(&self.model.post_hooks);
+        let hooked = hooks.map(|hook| hook.connector.as_str());
+        let connectors: BTreeSet<_> = self.model.connectors().chain(hooked).collect();
+        loop {
+            let reservation = pool.reserve(&connectors, &self.watch);
+            let Err(error) = self.attempt(progress) else { return Ok(()) };
+            drop(reservation);
+            if !self.retries(&error, progress) {
+                return Err(error);
+            }
+            let doublings = if retry.exponential_backoff { progress.failures.min(16) } else { 0 };
+            let delay = retry.delay.saturating_mul(1 << doublings);
+            (progress.failures, progress.is_retry) = (progress.failures + 1, true);
+            self.watch.tell(Event::Retrying {
+                model: self.model.name.clone(),
+                attempt: progress.failures + 1,
+                delay_seconds: delay.as_secs_f64(),
+                error: self.finished(error),
+            });
+            self.watch.sleep(delay)?;
+            self.watch.rows().store(progress.report.rows.read, Ordering::Relaxed);
+            pool.discard_idle();
+        }
+    }
+
+    fn attempt(&self, progress: &mut Progress) -> Result<()> {
+        self.check_connectors()?;
+        Target::with(self, Access::Write, progress, |target| {
+            let outcome = apply(target);
+            let built = target.head().built.clone();
+            target.progress.report.state = built.as_ref().and_then(Built::state);
+            outcome.map(|()| self.invocation.note_epoch(self.model, built.map(|it| it.epoch)))
+        })
+    }
+}
+
+fn apply(target: &mut Target<'_>) -> Result<()> {
+    if was_committed_after_all(target)? {
+        return Ok(());
+    }
+    let task = target.task;
+    task.warn_of_orphans(&mut target.staging.links);
+    for goal in [Goal::Next, Goal::Rebuild] {
+        let Prepared { kind, reason, existing, work, .. } = prepare(target, goal)?;
+        if std::mem::replace(&mut target.progress.report.kind, kind) != kind || kind.is_none() {
+            target.progress.report.reason = Some(reason.clone());
+            let model = task.model.name.clone();
+            kind.inspect(|&kind| task.watch.tell(Event::ModelPlanned { model, kind, reason }));
+        }
+        let mut work = match work? {
+            Next::Work(work) => work,
+            Next::Pause { abandons_refresh } => {
+                target.progress.report.outcome = Outcome::Paused;
+                return if abandons_refresh { abandon_refresh(target) } else { Ok(()) };
+            }
+        };
+        if existing.is_none() {
+            target.ensure_schema()?;
+        }
+        work.script.start(&mut target.staging.links)?;
+        work.source.begin(target)?;
+        let fits = units::run(target, &mut work);
+        work.source.report(&mut target.progress.report);
+        if fits? {
+            let is_complete = work.source.finish(target, &work.script)?;
+            return if is_complete { work.script.end(&mut target.staging.links) } else { Ok(()) };
+        }
+    }
+    Ok(())
+}
+
+/// Looks for the last commit of an earlier attempt, whose reply may have been lost, and runs the
+/// hooks that follow it. The lock is ours again, so that commit has either happened or never will.
+fn was_committed_after_all(target: &mut Target<'_>) -> Result<bool> {
+    if !target.progress.is_retry {
+        return Ok(false);
+    }
+    let (task, address) = (target.task, &target.address);
+    let found =
+        address.ledger.find_commit(target.staging.output()?, &address.key, &task.invocation.id)?;
+    target.progress.commit_in_doubt = false;
+    let Some(entry) = found else { return Ok(false) };
+    target.progress.note_recorded(entry.rows);
+    let (kind, state) =
+        (entry.kind.unwrap_or(RunKind::Full), target.head().built.as_ref().and_then(Built::state));
+    Script::new(task, kind, state, address.table.clone())
+        .end(&mut target.staging.links)
+        .map(|()| true)
+}

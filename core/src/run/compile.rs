@@ -1,0 +1,111 @@
+//! `compile`: printing the SQL of each model's prepared run.
+
+use std::collections::HashSet;
+
+use serde::Serialize;
+
+use super::{Access, Goal, HookScope, Invocation, Next, Target, Task, prepare};
+use crate::context::Context;
+use crate::{Error, Project, Result, Row, RunOptions, Selection};
+
+/// A model's SQL, with its templates rendered.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Compiled {
+    /// The model's name.
+    pub model: String,
+    /// The connector that the SQL runs on.
+    pub connector: String,
+    /// Whether this is the SQL of an incremental run.
+    pub incremental: bool,
+    /// The partition that it was rendered for.
+    pub partition: Option<Row>,
+    /// The SQL, unless there is an `error`.
+    pub sql: Option<String>,
+    /// Why it could not be rendered.
+    pub error: Option<Error>,
+}
+
+impl Project {
+    /// The SQL of each selected model's next run, or of a first build if its table is out of
+    /// reach. With `full_refresh`, that of a full refresh. A partitioned model is rendered for the
+    /// first partition that is due, or else the first in its list.
+    pub fn compile(&self, selection: &Selection, full_refresh: bool) -> Result<Vec<Compiled>> {
+        let selected = self.select(selection)?;
+        // With its name in the selection, a paused model shows what `refresh` would send.
+        let mut options = RunOptions { full_refresh, ..RunOptions::default() };
+        options.selection.models.extend(self.models_at(&selected).iter().map(|it| it.name.clone()));
+        let invocation = Invocation::new(self, &options, HookScope::Session);
+        let (needs_ledger, mut unreachable) =
+            (self.needing_ledger(&selected, full_refresh), vec![]);
+
+        let compile = |index: &usize| {
+            let model = &self.files.models[*index];
+            let mut compiled = Compiled {
+                model: model.name.clone(),
+                connector: model.input.clone(),
+                incremental: false,
+                partition: None,
+                sql: None,
+                error: None,
+            };
+            let asks = needs_ledger.contains(index) && !unreachable.contains(&&model.output);
+            let parents = if asks { self.graph.parents(*index) } else { &[] };
+            let task = Task::new(&invocation, model, parents, self.watch());
+            let mut compile = |access, goal| {
+                Target::once(&task, access, |target| Ok(render(target, goal, &mut compiled)))
+            };
+            let next = asks.then(|| compile(Access::Read, Goal::Next));
+            unreachable.extend(matches!(next, Some(Err(_))).then_some(&model.output));
+            let sql = match next {
+                Some(Ok(Some(sql))) => Some(sql),
+                _ => compile(Access::Offline, Goal::First).unwrap_or_else(|error| Some(Err(error))),
+            };
+            match sql {
+                Some(Ok(sql)) => compiled.sql = Some(self.secrets.hide(sql.trim())),
+                Some(Err(error)) => compiled.error = Some(task.finished(error)),
+                None => {}
+            }
+            compiled
+        };
+        Ok(selected.iter().map(compile).collect())
+    }
+
+    /// The selected models whose SQL depends on the ledger, and the models upstream of those, since
+    /// an edit there rebuilds them. The others are compiled without reaching their tables.
+    fn needing_ledger(&self, selected: &[usize], full_refresh: bool) -> HashSet<usize> {
+        let mut needing = HashSet::new();
+        for index in selected.iter().rev() {
+            let model = &self.files.models[*index];
+            // A full refresh keeps a snapshot's history, and may resume with a later partition.
+            let may_go_on = !full_refresh || model.is_snapshot() || model.partitions.is_some();
+            if model.incremental().is_some() && may_go_on {
+                needing.insert(*index);
+            }
+            if needing.contains(index) {
+                needing.extend(self.graph.parents(*index));
+            }
+        }
+        needing
+    }
+}
+
+/// The SQL of a model's first unit. There is none if a run would pause, or fail before it renders.
+fn render(target: &mut Target<'_>, goal: Goal, compiled: &mut Compiled) -> Option<Result<String>> {
+    let work = prepare(target, goal).and_then(|prepared| {
+        if goal == Goal::Next {
+            target.task.invocation.note_epoch(target.task.model, prepared.epoch);
+        }
+        prepared.work
+    });
+    let work = match work {
+        Ok(Next::Work(work)) => work,
+        Err(error) if goal == Goal::First => return Some(Err(error)),
+        _ => return None,
+    };
+    compiled.incremental = work.script.incremental;
+    let listed = work.first_listed.as_ref();
+    let partition = work.script.units().next().map_or(listed, |unit| unit.partition);
+    compiled.partition = partition.cloned();
+    Some(work.script.task.sql(Context { partition, ..work.script.context() }))
+}

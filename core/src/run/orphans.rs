@@ -1,0 +1,96 @@
+//! Tables that a model reads and whose own model is gone, as after its file was renamed.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Mutex;
+
+use super::Task;
+use crate::connect::Links;
+use crate::ledger::BuiltAs;
+use crate::project::Model;
+use crate::sync::locked;
+use crate::{Project, Result};
+
+/// The targets in each connector's ledger that no model has, by their names in lower case. They are
+/// read once for a command.
+#[derive(Default)]
+pub(crate) struct Orphans(Mutex<HashMap<String, HashMap<String, String>>>);
+
+impl Task<'_> {
+    pub(super) fn warn_of_orphans(&self, links: &mut Links<'_>) {
+        let warnings = self.invocation.orphans.warnings(self.project, self.model, links, None);
+        warnings.iter().for_each(|warning| self.watch.warn(warning));
+    }
+}
+
+impl Orphans {
+    /// A warning for each such table that a model reads, on any connector or `only_on` one.
+    /// A ledger that
+    /// cannot be read gives none, since a source need not let its readers see one.
+    pub(crate) fn warnings(
+        &self,
+        project: &Project,
+        model: &Model,
+        links: &mut Links<'_>,
+        only_on: Option<&str>,
+    ) -> Vec<String> {
+        let tables =
+            project.index_of(&model.name).map_or(&[][..], |at| project.graph.outside_tables(at));
+        let tables =
+            tables.iter().filter(|table| only_on.is_none_or(|name| name == table.connector));
+        let orphans = tables.filter_map(|table| {
+            self.find(project, &table.connector, table.schema.as_deref(), &table.name, links)
+                .ok()?
+        });
+        let warning = |target| {
+            format!(
+                "it reads {target}, which no model of this project updates any more; if that model was \
+                 renamed, give the new name here"
+            )
+        };
+        orphans.map(warning).collect()
+    }
+
+    fn find(
+        &self,
+        project: &Project,
+        connector: &str,
+        schema: Option<&str>,
+        name: &str,
+        links: &mut Links<'_>,
+    ) -> Result<Option<String>> {
+        let loaded = project.connector(connector)?;
+        if loaded.is_read_only() {
+            return Ok(None);
+        }
+        if !locked(&self.0).contains_key(connector) {
+            let link = links.get(connector)?;
+            let targets = match loaded.ledger.exists(link) {
+                Ok(true) => loaded.ledger.targets(link).unwrap_or_default(),
+                _ => Vec::new(),
+            };
+            let models = project.files.models.iter().filter(|model| model.output == connector);
+            let own: HashSet<_> =
+                models.filter_map(|model| Some(loaded.place(model).ok()?.key)).collect();
+            let others = targets.into_iter().filter(|target| !own.contains(target));
+            let by_name = others.map(|target| (target.to_lowercase(), target));
+            locked(&self.0).insert(connector.to_owned(), by_name.collect());
+        }
+        let name =
+            format!("{}.{name}", schema.unwrap_or(loaded.profile.schema.as_str())).to_lowercase();
+        let Some(target) = locked(&self.0).get(connector).and_then(|all| all.get(&name)).cloned()
+        else {
+            return Ok(None);
+        };
+        let link = links.get(connector)?;
+        let locks = link.can.locks;
+        let built = loaded.ledger.read_head(link, locks, &target)?.head.built;
+        // A view is never stale, and another project or target keeps its own tables up to date.
+        let was_ours = built.is_some_and(|built| {
+            built.kind != BuiltAs::View
+                && !built.has_no_file
+                && built.target == project.target()
+                && (built.project.is_none() || built.project == project.files.declared_name)
+        });
+        Ok(was_ours.then_some(target))
+    }
+}

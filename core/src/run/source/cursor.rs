@@ -1,0 +1,185 @@
+//! A cursor in a run: the window of rows that is read, and the watermark that follows.
+
+use std::cmp::Ordering;
+
+use alluvia_abi::{Column, Query, Value};
+
+use crate::connect::Links;
+use crate::ledger::Built;
+use crate::plan::Change;
+use crate::plan::batch::{BATCH, Batch, required};
+use crate::plan::cursor::{self, Extent, Kind};
+use crate::plan::keys::BoundKey;
+use crate::plan::overwrite::Replacement;
+use crate::plan::tree::{select, subquery, table};
+use crate::project::{Cursor, Strategy};
+use crate::run::{Checks, Target, Task};
+use crate::{Result, clock};
+
+/// The part of a query that one run reads. For a model with no cursor that is all of it.
+#[derive(Default)]
+pub(super) struct Window {
+    /// The cursor's column, if only the connector that it comes from knows the order of its values.
+    label: Option<Column>,
+    /// When the reading began. A later time in the cursor's column is in the future.
+    began: i128,
+}
+
+impl Window {
+    /// Narrows `sql` to the rows from the watermark on. A table that goes on has `stored` columns.
+    pub(super) fn narrow(
+        &mut self,
+        target: &mut Target<'_>,
+        sql: String,
+        stored: &[Column],
+        built: &mut Built,
+    ) -> Result<Query> {
+        let (model, all) = (target.task.model, Query::Sql(sql.clone()));
+        let Some(cursor) = model.cursor() else { return Ok(all) };
+        // The query is asked for the column's exact name and type, which the model may not give.
+        let columns =
+            target.staging.links.get(&model.input)?.fetch(cursor::shape(all.clone()))?.columns;
+        let found = required(&columns, &cursor.column, "cursor")?;
+        cursor::check(cursor, found)?;
+
+        let kind = Kind::of(&found.ty.sql);
+        self.label = (kind == Kind::Label).then(|| found.clone());
+        let watermark = match built.cursor.take() {
+            Some((_, watermark)) => Some(watermark),
+            None => stored_watermark(target, cursor, stored)?,
+        };
+        let watermark = watermark.filter(|it| kind.has(it)).unwrap_or(Value::Null);
+        let window = cursor::window(&sql, cursor, found, &watermark);
+        built.cursor = Some((cursor.column.clone(), watermark));
+        Ok(match model.strategy() {
+            _ if window.filter.is_none() => all,
+            // The batch replaces all the rows of its keys, so it must have them all.
+            Strategy::DeleteInsert { key } => {
+                let spelt = |name| required(&columns, name, "unique_key").map(|it| it.name.clone());
+                let key = key.columns().iter().map(spelt).collect::<Result<Vec<_>>>()?;
+                cursor::whole_keys(window, &key).into()
+            }
+            _ => window.into(),
+        })
+    }
+
+    /// A watermark that only the input can find is moved here, before any row is read, so that a
+    /// row which arrives meanwhile is read again and never skipped.
+    pub(super) fn begin_reading(
+        &mut self,
+        task: &Task<'_>,
+        links: &mut Links<'_>,
+        query: &Query,
+        built: &mut Built,
+    ) -> Result<()> {
+        if let (Some(label), Some((_, watermark))) = (&self.label, &mut built.cursor) {
+            let greatest = cursor::greatest(select(subquery(query.clone(), BATCH), []), label);
+            if let Some(value) =
+                links.get(&task.model.input)?.fetch(greatest)?.values.iter().flatten().next()
+            {
+                *watermark = value.to_string().into();
+            }
+        }
+        self.began = clock::now();
+        Ok(())
+    }
+
+    /// Moves the watermark past a staged batch.
+    pub(super) fn advance(
+        &self,
+        target: &mut Target<'_>,
+        batch: &Batch,
+        built: &mut Built,
+    ) -> Result<Option<Extent>> {
+        let Some(cursor) = target.task.model.cursor() else { return Ok(None) };
+        let column = &batch.incoming(&cursor.column, "cursor")?.incoming;
+        cursor::check(cursor, column)?;
+        let watermark = built.watermark().cloned().unwrap_or(Value::Null);
+        let extent = Extent::read(match batch.rows {
+            0 => Vec::new(),
+            _ if batch.is_placeholder => vec![watermark.clone(), Value::Null, 1.into(), 1.into()],
+            _ => target.output()?.fetch_row(Extent::query(
+                table(&batch.stage, BATCH),
+                column,
+                self.began,
+            ))?,
+        });
+        if extent.future > 0 {
+            target.task.watch.warn(format!(
+                "{} of the rows have a cursor \"{}\" in the future; they are loaded, \
+                 but the watermark does not move to them",
+                extent.future, column.name
+            ));
+        }
+        let kind = Kind::of(&column.ty.sql);
+        if kind != Kind::Label && kind.has(&watermark) {
+            built.cursor = Some((cursor.column.clone(), extent.advance(&watermark)));
+        }
+        Ok(Some(extent))
+    }
+
+    /// Moves the watermark past a batch, and gives the changes that write it. An append by a
+    /// cursor replaces the window's rows, since some of them have been read before.
+    pub(super) fn changes(
+        &self,
+        target: &mut Target<'_>,
+        batch: &mut Batch,
+        built: &mut Built,
+    ) -> Result<Vec<Change>> {
+        let (model, before) = (target.task.model, built.watermark().cloned());
+        let extent = self.advance(target, batch, built)?;
+        let mut checks = Checks::new(target);
+        let (Some(cursor), Some(extent), Strategy::Append) =
+            (model.cursor(), extent, model.strategy())
+        else {
+            return checks.changes(batch);
+        };
+        if batch.rows == 0 {
+            return Ok(Vec::new());
+        }
+        let column = batch.shared(&cursor.column, "cursor")?;
+        let incoming = Kind::of(&batch.incoming(&cursor.column, "cursor")?.incoming.ty.sql);
+        // If the table may order the values in another way than the input, each value is named.
+        let replacement = if incoming == Kind::Label || incoming != Kind::of(&column.stored.ty.sql)
+        {
+            Replacement::of_keys(batch, &checks.with_counts(BoundKey::of(vec![column]), batch)?)
+        } else {
+            extent.replacement(batch, &column, before.as_ref().filter(|it| incoming.has(it)))
+        };
+        checks.replace_rows(batch, &replacement)
+    }
+}
+
+/// The watermark by the table's own rows, if it has the column. The greatest text by bytes may not
+/// be the input's greatest, but it is never past that.
+fn stored_watermark(
+    target: &mut Target<'_>,
+    cursor: &Cursor,
+    stored: &[Column],
+) -> Result<Option<Value>> {
+    let Ok(column) = required(stored, &cursor.column, "cursor") else { return Ok(None) };
+    let query = Extent::query(table(&target.address.table, BATCH), column, clock::now());
+    Ok(Some(Extent::read(target.output()?.fetch_row(query)?).advance(&Value::Null)))
+}
+
+/// Takes the watermark back to what the table holds, if it is past that.
+pub(super) fn rewind(target: &mut Target<'_>, stored: &[Column], built: &mut Built) -> Result<()> {
+    let model = target.task.model;
+    let Some((cursor, watermark)) = model.cursor().zip(built.watermark().cloned()) else {
+        return Ok(());
+    };
+    let Some(held) = stored_watermark(target, cursor, stored)? else { return Ok(()) };
+    let (is_label, order) = (Kind::Label.has(&watermark), held.compare(&watermark));
+    if order == Some(Ordering::Equal) || (!is_label && order == Some(Ordering::Greater)) {
+        return Ok(());
+    }
+    if !is_label && order.is_some() && model.stores_rows_as_given() {
+        target.task.watch.warn(format!(
+            "{} lacks rows that were written to it, as if it was put back from a backup, so the \
+             watermark goes back from {watermark} to {held}",
+            target.address.table
+        ));
+    }
+    built.cursor = Some((cursor.column.clone(), held));
+    Ok(())
+}

@@ -1,0 +1,185 @@
+//! The source of a model without partitions: its query, which gives one batch for one commit.
+
+use alluvia_abi::{Column, Layout, Query, TableInfo, TableKind};
+
+use super::cursor::Window;
+use super::restores;
+use crate::ledger::Built;
+use crate::plan::batch::BATCH;
+use crate::plan::decide::{Action, rebuilds_on_schema_change};
+use crate::plan::index::index;
+use crate::plan::snapshot;
+use crate::plan::tree::subquery;
+use crate::run::{
+    Checkpoint, Checks, Goal, Script, Source, Staged, Start, Successor, Target, Unit, Work, Write,
+};
+use crate::{Error, ErrorKind, Result, RowCounts};
+
+struct QuerySource {
+    /// The checkpoint. It moves as the batch is read and checked, and is committed with it.
+    built: Built,
+    existing: Option<TableKind>,
+    /// The table that the batch is written into. With none, the batch's stage becomes the table.
+    stored: Option<TableInfo>,
+    /// The layout of a stage that becomes the table.
+    layout: Layout,
+    window: Window,
+    is_view: bool,
+}
+
+pub(crate) fn open<'a>(target: &mut Target<'a>, mut start: Start) -> Result<Work<'a>> {
+    if start.action == Action::Incremental && start.goal == Goal::Next {
+        restores::reconcile(target, &start.existing, &mut start.built)?;
+    }
+    let mut script = start.script(target)?;
+    if start.goal == Goal::Rebuild {
+        // These hooks have run already, before the batch that brought the other columns.
+        script.pre.once.clear();
+    }
+    let Start { goal, action, built, existing, .. } = start;
+    let (is_view, kind) = (action == Action::View, existing.kind());
+    let stored = existing.table.filter(|_| matches!(action, Action::Incremental | Action::Fill));
+    let is_compared = matches!(goal, Goal::Compare { .. });
+    let layout = if is_compared { Layout::new() } else { target.task.model.layout.clone() };
+    // A view has no rows to read, and is defined when the source finishes.
+    script.due.extend((!is_view).then_some((0, None)));
+    let (has_rows, watermark) =
+        (stored.is_some(), built.watermark().filter(|_| script.incremental).cloned());
+    let source =
+        QuerySource { built, existing: kind, stored, layout, window: Window::default(), is_view };
+    Ok(Work { has_rows, watermark, ..Work::new(script, source) })
+}
+
+impl Source for QuerySource {
+    fn query(&mut self, target: &mut Target<'_>, unit: Unit<'_>) -> Result<Option<Query>> {
+        let stored = self.stored.as_ref().map(|table| &table.columns[..]);
+        if let Some(stored) = stored.filter(|_| target.task.model.is_snapshot()) {
+            check_is_snapshot(target, stored)?;
+        }
+        self.window
+            .narrow(target, unit.sql()?, stored.unwrap_or_default(), &mut self.built)
+            .map(Some)
+    }
+
+    fn stage(
+        &mut self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        query: Option<Query>,
+    ) -> Result<Staged> {
+        let query = query.map_or_else(|| unit.sql().map(Query::Sql), Ok)?;
+        let (task, staging) = (target.task, &mut target.staging);
+        task.take_outside_state(&mut staging.links, &mut self.built, unit.context())?;
+        self.window.begin_reading(task, &mut staging.links, &query, &mut self.built)?;
+        let stage = staging.new_stage(self.stored.is_some())?;
+        let layout = if self.stored.is_some() { Layout::new() } else { self.layout.clone() };
+        task.extract(&mut staging.links, query, stage, layout)
+    }
+
+    fn check(
+        &mut self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        staged: Staged,
+    ) -> Result<Option<Write>> {
+        let (model, table) = (target.task.model, target.address.table.clone());
+        let (read, at_source, stage) =
+            (staged.rows, staged.at_source.clone(), staged.table.clone());
+        let Some(stored) = self.stored.clone() else {
+            let mut batch = Checks::new(target).line_up_alone(staged, stage)?;
+            Checks::new(target).check_rows(&mut batch, unit)?;
+            self.window.advance(target, &batch, &mut self.built)?;
+            Checks::new(target).shape_table(&mut batch)?;
+            return Ok(Some(Write { becomes_table: true, ..Write::new(batch, read) }));
+        };
+        let may_replace = target.head().built.is_some() || target.task.options.adopt;
+        let mut checks = Checks::new(target);
+        let mut batch = checks.line_up(staged, table, stored)?;
+        if read == 0 && !batch.shares_a_column() {
+            // An empty file has no header, and its reader makes up a column.
+            (batch.columns, batch.missing) = (Vec::new(), Vec::new());
+            return Ok(Some(Write::new(batch, read)));
+        }
+        if batch.changes_schema() && rebuilds_on_schema_change(model) && may_replace {
+            return Ok(None);
+        }
+        checks.fit_names(&mut batch, model.on_schema_change(), true)?;
+        self.built.unpadded =
+            self.built.unpadded || checks.check_padding(&mut batch, &at_source)?;
+        checks.check_rows(&mut batch, unit)?;
+        let changes = self.window.changes(target, &mut batch, &mut self.built)?;
+        let ddl = Checks::new(target).reshape(&batch)?;
+        Ok(Some(Write { ddl, changes, ..Write::new(batch, read) }))
+    }
+
+    fn built(&self) -> &Built {
+        &self.built
+    }
+
+    fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()> {
+        let (task, context, mut built) = (target.task, unit.context(), self.built.clone());
+        restores::note_witness(target, &write, &mut built)?;
+        let Some(stored) = &self.stored else {
+            let (batch, read) = (write.batch, write.read);
+            let columns: Vec<_> = batch.columns.into_iter().map(|column| column.incoming).collect();
+            target.staging.execute_all(index(task.model, &batch.stage, &columns))?;
+            built.rows = task.counts_rows().then_some(batch.rows);
+            let counts = RowCounts { read, inserted: batch.rows, ..RowCounts::default() };
+            let successor = Successor::Table(batch.stage);
+            return target.replace(self.existing, successor, built, counts, context);
+        };
+
+        let is_idle = write.changes.is_empty() && write.ddl.is_empty();
+        if is_idle {
+            // Rows that need no write are still tested, as a failed test may have left them there.
+            if write.read > 0 {
+                target.run_tests(&task.sql_tests(), context)?;
+            }
+            // With no witness, a state that follows the table was taken when this run began.
+            if !(built.witness.is_empty() && built.state.is_some() && task.state_follows_table()) {
+                task.update_state(&mut target.staging.links, &mut built, context)?;
+            }
+            if *target.head() == built.clone().into() {
+                target.progress.report.rows.read = write.read;
+                return Ok(());
+            }
+        }
+        // An adopted table lacks our index. It is only for speed, and the table's owner may forbid it.
+        let index = index(task.model, &target.address.table, &stored.columns);
+        if let Err(error) =
+            target.staging.execute_all(index.filter(|_| target.head().built.is_none()))
+        {
+            task.watch.warn(format!("the table's key could not be indexed: {error}"));
+        }
+        built.state_is_stale = !is_idle && task.has_own_state();
+        let tests = if is_idle { Vec::new() } else { task.sql_tests() };
+        let entry = &mut |target: &Target<'_>, counts| Ok(target.history(counts));
+        let checkpoint =
+            Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
+        let counts = target.commit(write, checkpoint)?;
+        target.progress.note_recorded(counts);
+        Ok(())
+    }
+
+    fn finish(&mut self, target: &mut Target<'_>, script: &Script<'_>) -> Result<bool> {
+        if self.is_view {
+            let (sql, context) = (script.task.sql(script.context())?, script.context());
+            let rows = subquery(Query::Sql(sql.clone()), BATCH);
+            script.task.run_asserts(target.output()?, &rows, context)?;
+            let (built, counts) = (self.built.clone(), RowCounts::default());
+            target.replace(self.existing, Successor::View(sql), built, counts, context)?;
+        }
+        Ok(true)
+    }
+}
+
+fn check_is_snapshot(target: &Target<'_>, stored: &[Column]) -> Result<()> {
+    let lacks = |own: &&str| !stored.iter().any(|column| column.name.matches(&(*own).into()));
+    snapshot::COLUMNS.into_iter().find(lacks).map_or(Ok(()), |own| {
+        let message =
+            format!("{} has no column {own}, so it is not a snapshot", target.address.table);
+        let command = target.task.commands().adopting().run(&["--reset-history"]);
+        Err(Error::new(ErrorKind::Refused, message)
+            .with_hint(format!("replace it with `{command}`")))
+    })
+}

@@ -1,0 +1,117 @@
+//! Getting a query's rows into a stage.
+
+use std::sync::atomic::Ordering;
+
+use alluvia_abi::{Column, Layout, Query, Request, Step, TableName};
+
+use crate::connect::Links;
+use crate::host::Connection;
+use crate::plan::tree::{count_rows, create_table};
+use crate::run::contract::BadRow;
+use crate::run::{Task, failpoint};
+use crate::{Error, ErrorKind, Result};
+
+/// An embedded warehouse keeps temporary tables in this process's memory, so a larger batch from
+/// another connector goes into a durable stage of the same name.
+const LARGEST_TEMPORARY: usize = 32 << 20;
+
+/// A filled stage.
+pub(crate) struct Staged {
+    pub table: TableName,
+    pub columns: Vec<Column>,
+    /// The columns as the source described them, where the rows came from another connector.
+    pub at_source: Vec<Column>,
+    pub rows: u64,
+    /// The rows that were left out, under `on_bad_rows: quarantine`.
+    pub rejects: Vec<BadRow>,
+    /// Whether the stage has only the query's columns, and stands for rows that were not read.
+    pub is_placeholder: bool,
+}
+
+impl Staged {
+    pub(crate) fn new(table: TableName, columns: Vec<Column>, rows: u64) -> Self {
+        Self {
+            table,
+            columns,
+            at_source: Vec::new(),
+            rows,
+            rejects: Vec::new(),
+            is_placeholder: false,
+        }
+    }
+}
+
+impl Task<'_> {
+    /// Runs `query` on the model's input, into `stage` on its output. Within one connector the
+    /// rows never leave the warehouse, save the values that `columns` must convert.
+    pub(crate) fn extract(
+        &self,
+        links: &mut Links<'_>,
+        query: Query,
+        mut stage: TableName,
+        layout: Layout,
+    ) -> Result<Staged> {
+        let (model, progress) = (self.model, self.watch.rows());
+        let staged = if !model.columns.is_empty() {
+            self.extract_declared(links, query, stage, layout)?
+        } else if model.input == model.output {
+            let staged = create_as(links.get(&model.output)?, stage, query, layout)?;
+            progress.fetch_add(staged.rows, Ordering::Relaxed);
+            staged
+        } else {
+            let [input, output] = links.pair(&model.input, &model.output)?;
+            let mut reading = input.read(&Request::Query(query))?;
+            self.make_room(&mut stage, |bytes| reading.fits_in(bytes))?;
+            output.execute(create_table(&stage, portable(&reading.columns)?, layout))?;
+            let at_source = reading.columns.clone();
+            let rows = reading.load_into(output, &stage, progress)?;
+            Staged { at_source, ..describe(output, stage, rows)? }
+        };
+        failpoint::pass("after_stage")?;
+        Ok(staged)
+    }
+
+    /// Makes a stage for another connector's rows durable, unless they are few.
+    pub(crate) fn make_room(
+        &self,
+        stage: &mut TableName,
+        fits_in: impl FnOnce(usize) -> bool,
+    ) -> Result<()> {
+        if stage.is_temporary() && !fits_in(LARGEST_TEMPORARY) {
+            stage.schema = self.project.place(self.model)?.table.schema;
+        }
+        Ok(())
+    }
+}
+
+/// A result's columns as another connector can have them.
+pub(crate) fn portable(columns: &[Column]) -> Result<Vec<Column>> {
+    let repeats = |(at, column): &(usize, &Column)| {
+        columns[..*at].iter().any(|other| other.name == column.name)
+    };
+    if let Some((_, column)) = columns.iter().enumerate().find(repeats) {
+        let message = format!("the query gives two columns named \"{}\"", column.name);
+        return Err(Error::new(ErrorKind::Data, message).with_hint("rename one with AS"));
+    }
+    Ok(columns.iter().map(|column| Column::new(&column.name, column.ty.sql.clone())).collect())
+}
+
+pub(crate) fn create_as(
+    connection: &mut Connection,
+    stage: TableName,
+    query: Query,
+    layout: Layout,
+) -> Result<Staged> {
+    let rows =
+        match connection.execute(Step::CreateAs { table: stage.clone(), query, layout })?.rows {
+            Some(rows) => rows,
+            None => connection.fetch_count(count_rows(&stage))?,
+        };
+    describe(connection, stage, rows)
+}
+
+pub(crate) fn describe(connection: &mut Connection, stage: TableName, rows: u64) -> Result<Staged> {
+    let vanished = || Error::new(ErrorKind::Warehouse, format!("the stage {stage} has vanished"));
+    let columns = connection.table(&stage)?.ok_or_else(vanished)?.columns;
+    Ok(Staged::new(stage, columns, rows))
+}

@@ -1,0 +1,119 @@
+//! The connections that a model works on, and the stages that it makes beside its table.
+
+mod extract;
+
+use alluvia_abi::{Layout, Query, Step, TableName};
+
+pub(super) use self::extract::{Staged, create_as, describe, portable};
+use super::Task;
+use crate::connect::{Link, Links, Place};
+use crate::ledger::digest;
+use crate::plan::{Change, count_rows};
+use crate::project::Model;
+use crate::{Result, RowCounts, clock};
+
+/// What the name of every stage begins with.
+pub(super) const PREFIX: &str = "_alv_";
+
+pub(crate) struct Staging<'a> {
+    pub links: Links<'a>,
+    model: &'a Model,
+    /// The model's table, in whose schema the stages lie.
+    beside: TableName,
+    /// What the names of this target's stages begin with.
+    prefix: String,
+    /// The stages to drop, oldest first.
+    stages: Vec<TableName>,
+}
+
+impl<'a> Staging<'a> {
+    pub(super) fn new(task: &'a Task<'a>, address: &Place) -> Self {
+        Self {
+            links: Links::new(&task.invocation.pool, &task.watch),
+            model: task.model,
+            beside: address.table.clone(),
+            prefix: format!("{PREFIX}{}_", &digest([&address.key])[..12]),
+            stages: Vec::new(),
+        }
+    }
+
+    /// The connection to the warehouse that holds the model's table.
+    pub(super) fn output(&mut self) -> Result<&mut Link> {
+        self.links.get(&self.model.output)
+    }
+
+    pub(super) fn execute_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
+        let output = self.output()?;
+        steps.into_iter().try_for_each(|step| output.execute(step).map(drop))
+    }
+
+    /// Makes the changes that a batch of `read` rows calls for, and counts what they did.
+    pub(super) fn apply(&mut self, read: u64, changes: Vec<Change>) -> Result<RowCounts> {
+        let output = self.output()?;
+        let done =
+            changes.into_iter().map(|change| Ok((change.tally, output.execute(change.step)?)));
+        Ok(count_rows(read, &done.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// Whether a table is a stage of this target, made by this run or another.
+    pub(super) fn is_own(&self, name: &str) -> bool {
+        name.to_lowercase().starts_with(&self.prefix)
+    }
+
+    /// An unused name for a stage that is to outlast this run.
+    pub(super) fn new_name(&self) -> TableName {
+        let name = format!("{}{}", self.prefix, &clock::token()[..8]).into();
+        TableName { schema: self.beside.schema.clone(), name }
+    }
+
+    /// The name of a new stage, which is dropped at the end. Only this connection sees one that is
+    /// `private`, so it can never become the table.
+    pub(super) fn new_stage(&mut self, private: bool) -> Result<TableName> {
+        let mut stage = self.new_name();
+        if private && self.output()?.can.temporary_tables {
+            stage.schema = None;
+        }
+        self.stages.push(stage.clone());
+        Ok(stage)
+    }
+
+    /// Makes a further stage from what is already in the warehouse.
+    pub(super) fn derive(
+        &mut self,
+        query: impl Into<Query>,
+        becomes_table: bool,
+    ) -> Result<Staged> {
+        let stage = self.new_stage(!becomes_table)?;
+        let layout = if becomes_table { self.model.layout.clone() } else { Layout::new() };
+        create_as(self.output()?, stage, query.into(), layout)
+    }
+
+    /// Keeps a stage from being dropped, because the ledger is about to refer to it.
+    pub(super) fn keep(&mut self, stage: &TableName) {
+        self.stages.retain(|other| other != stage);
+    }
+
+    /// Has a stage dropped as if it had just been made.
+    pub(super) fn release(&mut self, stage: TableName) {
+        self.keep(&stage);
+        self.stages.push(stage);
+    }
+
+    /// The present point, for [`drop_since`](Self::drop_since).
+    pub(super) fn mark(&self) -> usize {
+        self.stages.len()
+    }
+
+    /// Drops the stages made since a mark, and says whether that worked. A later run drops what is left.
+    pub(super) fn drop_since(&mut self, mark: usize) -> bool {
+        let mut stages = self.stages.split_off(mark.min(self.stages.len()));
+        if self.model.input != self.model.output {
+            // A large batch from another connector goes to a durable table of the same name.
+            let temporary = stages.iter().filter(|stage| stage.is_temporary());
+            let durable =
+                |stage: &TableName| TableName { name: stage.name.clone(), ..self.beside.clone() };
+            stages.extend(temporary.map(durable).collect::<Vec<_>>());
+        }
+        self.execute_all(stages.into_iter().map(Step::DropTable)).is_ok()
+    }
+}

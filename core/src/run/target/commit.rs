@@ -1,0 +1,199 @@
+//! Committing rows together with their checkpoint, so that both are stored or neither is.
+
+use alluvia_abi::{Affected, ErrorKind as Cause, Request, Step, TableName, Transactions};
+
+use super::Target;
+use crate::context::Context;
+use crate::ledger::{Entry, Head, Journal};
+use crate::plan::Change;
+use crate::plan::batch::Batch;
+use crate::project::ModelTest;
+use crate::run::contract::BadRow;
+use crate::run::failpoint;
+use crate::sync::locked;
+use crate::{Error, Result, RowCounts};
+
+/// A checked batch, and the statements that would put it into its table.
+pub(crate) struct Write {
+    pub batch: Batch,
+    /// How many rows the query gave.
+    pub read: u64,
+    pub ddl: Vec<Step>,
+    pub changes: Vec<Change>,
+    /// Whether the batch's stage is to take the table's place, so that there are no `changes`.
+    pub becomes_table: bool,
+    /// The rows that were quarantined.
+    pub rejects: Vec<BadRow>,
+}
+
+impl Write {
+    pub(crate) fn new(batch: Batch, read: u64) -> Self {
+        let (ddl, changes, rejects) = Default::default();
+        Self { batch, read, ddl, changes, becomes_table: false, rejects }
+    }
+}
+
+/// What is committed with a write, so that the next run goes on from there.
+pub(crate) struct Checkpoint<'c> {
+    /// The next head. If its state is stale, the state is taken from the written table.
+    pub head: Head,
+    /// Makes the ledger's entry for the write from its counts, just before the commit.
+    pub entry: &'c mut dyn FnMut(&Target<'_>, RowCounts) -> Result<Entry>,
+    /// Changes to other tables. With no transactions they are made first, so they must do no harm
+    /// if they are made twice.
+    pub beside: Vec<Step>,
+    /// The `sql` tests that the written table must pass, and what their templates see.
+    pub tests: Vec<&'c ModelTest>,
+    pub context: Context<'c>,
+}
+
+impl Target<'_> {
+    /// Makes a write's changes and commits them with `checkpoint`.
+    pub(crate) fn commit(
+        &mut self,
+        write: Write,
+        mut checkpoint: Checkpoint<'_>,
+    ) -> Result<RowCounts> {
+        let Write { batch, read, ddl, changes, .. } = write;
+        let (ddl, beside) = (self.replace_by_copy(ddl)?, std::mem::take(&mut checkpoint.beside));
+        if self.transactions()? == Transactions::None && !changes.is_empty() {
+            self.staging.execute_all(ddl.into_iter().chain(beside))?;
+            return self.commit_by_intent(batch.target, read, changes, checkpoint);
+        }
+        let mut counts = RowCounts::default();
+        self.transaction(ddl, |target| {
+            target.staging.execute_all(beside)?;
+            counts = target.staging.apply(read, changes)?;
+            target.note_rows(&batch.target, &mut checkpoint.head, counts);
+            target.run_tests(&checkpoint.tests, checkpoint.context)?;
+            target.refresh_state(&mut checkpoint)?;
+            Ok((checkpoint.head, vec![(checkpoint.entry)(target, counts)?]))
+        })?;
+        Ok(counts)
+    }
+
+    /// Makes a write whose table is only a stage, so that nothing is committed with it.
+    pub(crate) fn write_to_stage(&mut self, write: Write) -> Result<RowCounts> {
+        self.staging.execute_all(write.ddl)?;
+        let changes = self.atomic(write.changes)?;
+        self.staging.apply(write.read, changes)
+    }
+
+    /// Commits a new head and nothing else, unless it is the old one.
+    pub(crate) fn commit_head(&mut self, head: Head) -> Result<()> {
+        if head == *self.head() {
+            return Ok(());
+        }
+        self.transaction(Vec::new(), |_| Ok((head, Vec::new())))
+    }
+
+    /// Runs `ddl` and then `write`, and commits them with the head and the entries that `write`
+    /// gives. What a transaction cannot hold takes effect at once: `ddl` on some warehouses, and
+    /// on those with no transactions `write` too.
+    pub(crate) fn transaction(
+        &mut self,
+        mut ddl: Vec<Step>,
+        write: impl FnOnce(&mut Self) -> Result<(Head, Vec<Entry>)>,
+    ) -> Result<()> {
+        failpoint::pass("before_write")?;
+        let transactions = self.transactions()?;
+        if transactions != Transactions::Full {
+            self.staging.execute_all(ddl.drain(..))?;
+        }
+        let write = |target: &mut Self| {
+            target.staging.execute_all(ddl)?;
+            let (head, entries) = write(target)?;
+            failpoint::pass("after_write")?;
+            Ok(Journal { sequence: target.sequence() + 1, head, entries })
+        };
+        // A renewal of the lease from another connection would conflict with the commit's own.
+        let turn = self.lock.turn();
+        let _turn = turn.as_deref().map(locked);
+        if transactions == Transactions::None {
+            let journal = write(self)?;
+            self.commit_by_journal(journal)?;
+        } else {
+            self.output()?.request::<()>(&Request::Begin)?;
+            if let Err(error) = self.commit_by_transaction(write) {
+                // If the rollback fails the connection is dead, and so is its transaction.
+                let _ = self.output()?.shielded(|output| output.request::<()>(&Request::Rollback));
+                return Err(error);
+            }
+        }
+        failpoint::pass("after_commit")
+    }
+
+    fn commit_by_transaction(
+        &mut self,
+        write: impl FnOnce(&mut Self) -> Result<Journal>,
+    ) -> Result<()> {
+        if let Some(renewal) = self.lock.lease().map(|lease| lease.renew()) {
+            self.output()?.request::<Affected>(&renewal).map_err(fenced)?;
+        }
+        let journal = write(self)?;
+        self.write_ledger(&journal)?;
+        self.send_commit::<()>(&Request::Commit)?;
+        self.record = journal.into();
+        Ok(())
+    }
+
+    pub(super) fn transactions(&mut self) -> Result<Transactions> {
+        Ok(self.output()?.can.transactions)
+    }
+
+    /// Writes the entries before the head, so that a stored head never lacks its entries.
+    pub(super) fn write_ledger(&mut self, journal: &Journal) -> Result<()> {
+        let (ledger, key, locks) =
+            (&self.address.ledger, &self.address.key, self.staging.output()?.can.locks);
+        let head = ledger.write_head(locks, key, journal.sequence - 1, &journal.head)?;
+        self.staging.execute_all(journal.entries.iter().map(|entry| ledger.write_entry(entry)))?;
+        self.output()?.request::<Affected>(&head).map(drop).map_err(fenced)
+    }
+
+    /// Sends the request that commits, which is never cancelled halfway.
+    pub(super) fn send_commit<T: serde::de::DeserializeOwned>(
+        &mut self,
+        request: &Request,
+    ) -> Result<()> {
+        failpoint::pass("before_commit")?;
+        self.task.watch.check()?;
+        let outcome = self.output()?.shielded(|output| output.request::<T>(request));
+        self.progress.commit_in_doubt |=
+            outcome.as_ref().is_err_and(|error| error.cause() == Some(Cause::OutcomeUnknown));
+        outcome.map(drop)
+    }
+
+    /// Updates a head's count of the model's rows, if `table` is the model's own.
+    pub(super) fn note_rows(&self, table: &TableName, head: &mut Head, counts: RowCounts) {
+        if let Some(built) = head.built.as_mut().filter(|_| *table == self.address.table) {
+            built.rows =
+                built.rows.map(|rows| (rows + counts.inserted).saturating_sub(counts.deleted));
+        }
+    }
+
+    pub(crate) fn run_tests(&mut self, tests: &[&ModelTest], context: Context<'_>) -> Result<()> {
+        self.task.run_sql_tests(self.staging.output()?, tests, context)
+    }
+
+    pub(super) fn refresh_state(&mut self, checkpoint: &mut Checkpoint<'_>) -> Result<()> {
+        match checkpoint.head.built.as_mut().filter(|built| built.state_is_stale) {
+            Some(built) => {
+                self.task.update_state(&mut self.staging.links, built, checkpoint.context)
+            }
+            None => Ok(()),
+        }
+    }
+}
+
+/// Explains the conflict that a commit meets when its run has lost the lock.
+pub(super) fn fenced(error: Error) -> Error {
+    match error.cause() {
+        Some(Cause::Conflict) => error.context("another run was in the way of this commit"),
+        _ => error,
+    }
+}
+
+/// Whether the warehouse refused a statement, which therefore certainly had no effect.
+pub(super) fn was_refused(error: &Error) -> bool {
+    matches!(error.cause(), Some(Cause::Sql | Cause::Config | Cause::Auth | Cause::Unsupported))
+}

@@ -1,0 +1,65 @@
+//! What the ledger will say of a table once it is rebuilt, or as it goes on.
+
+use super::Target;
+use crate::ledger::Built;
+use crate::plan::decide::DEFAULT_TARGET;
+use crate::run::Task;
+
+/// A head holds its SQL up to three times, and some warehouses keep 65,535 bytes in a column.
+const LONGEST_STORED_SQL: usize = 12_000;
+
+impl Target<'_> {
+    /// The ledger's entry for the table once it is built from scratch.
+    pub(crate) fn rebuilt(&self) -> Built {
+        let (Task { project, options, model, upstream, .. }, old) = (self.task, &self.head().built);
+        let target = match old {
+            // A run that forgot its `--target` must not hand the table over to the default one.
+            Some(old) if project.target() == DEFAULT_TARGET && !options.adopt => &old.target,
+            _ => project.target(),
+        };
+        let mut built = Built::new(model, target, upstream.clone());
+        built.project.clone_from(&project.files.declared_name);
+        built.has_no_file = project.index_of(&model.name).is_err();
+        let sql = Some(model.sql.text()).filter(|sql| sql.len() <= LONGEST_STORED_SQL);
+        built.sql = sql.map(|sql| project.secrets.mask(sql));
+        if let Some(old) = old {
+            // A parent whose ledger is new, or out of reach just now, has not changed its logic.
+            built.upstream = old.upstream.clone().into_iter().chain(built.upstream).collect();
+            if !self.has_other_logic(old) {
+                built.epoch.clone_from(&old.epoch);
+            }
+        }
+        built
+    }
+
+    /// The ledger's entry for the table as it goes on, under the model's present definition.
+    pub(crate) fn continued(&self) -> Built {
+        let (model, fresh) = (self.task.model, self.rebuilt());
+        let Some(old) = self.head().built.clone() else {
+            return Built { unpadded: false, ..fresh };
+        };
+        let (state_query, cursor) = (model.state_query(), model.cursor());
+        let state_changed = old.changes(model).iter().any(|part| part == "state");
+        let keeps_state =
+            state_query.is_some_and(|query| !state_changed || query.connector != model.output);
+        Built {
+            patched: self.has_other_logic(&old),
+            epoch: old.epoch,
+            state: old.state.filter(|_| keeps_state),
+            cursor: old.cursor.filter(|(name, _)| cursor.is_some_and(|c| c.column.matches(name))),
+            state_is_stale: old.state_is_stale && keeps_state,
+            generation: old.generation,
+            witness: old.witness,
+            rows: old.rows.filter(|_| self.task.counts_rows()),
+            unpadded: old.unpadded,
+            ..fresh
+        }
+    }
+
+    /// Whether a rebuild would make the table by other logic than its epoch began with.
+    fn has_other_logic(&self, old: &Built) -> bool {
+        old.patched
+            || !old.changes(self.task.model).is_empty()
+            || old.moved(&self.task.upstream).is_some()
+    }
+}

@@ -1,0 +1,169 @@
+//! A model's target: its table and its head in the ledger, held under its lock. Only this module
+//! changes either, and it changes both together or not at all.
+//!
+//! | What the warehouse's transactions hold | Rows | A replacement of the table |
+//! |---|---|---|
+//! | rows and DDL | [`commit`] | [`commit`] |
+//! | rows only | [`commit`], after any DDL | [`replace`], by an intent |
+//! | nothing | [`without_transactions`] | [`replace`], by an intent |
+
+mod commit;
+mod entries;
+mod lock;
+mod progress;
+mod replace;
+mod without_transactions;
+
+use alluvia_abi::{Request, Step, TableName};
+
+pub(super) use self::commit::{Checkpoint, Write};
+use self::lock::Lock;
+pub(super) use self::progress::Progress;
+pub(super) use self::replace::Successor;
+use super::{Staging, Task, failpoint};
+use crate::Result;
+use crate::connect::{Link, Place};
+use crate::ledger::{Generation, Head, PartitionEntries, Record};
+
+pub(crate) struct Target<'a> {
+    pub task: &'a Task<'a>,
+    pub address: Place,
+    pub staging: Staging<'a>,
+    pub progress: &'a mut Progress,
+    lock: Lock,
+    /// The head as it was last read or committed.
+    record: Record,
+}
+
+/// What a command may do with a target.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// It takes the target for new, and does not connect to it.
+    Offline,
+    Read,
+    /// It makes stages, under the lock, so that no run drops them or changes the table meanwhile.
+    Stage,
+    Write,
+}
+
+impl<'a> Target<'a> {
+    /// Takes the target's lock, reads its head, does `work`, and cleans up.
+    pub(super) fn with<T>(
+        task: &'a Task<'a>,
+        access: Access,
+        progress: &'a mut Progress,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let address = task.project.place(task.model)?;
+        let (staging, record) = (Staging::new(task, &address), Record::default());
+        let mut target = Self { task, address, staging, progress, lock: Lock::Unheld, record };
+        if access == Access::Offline {
+            return work(&mut target).inspect(|_| target.staging.links.give_back());
+        }
+        let output = target.staging.output()?;
+        if access == Access::Write {
+            task.invocation.ensure_ledger(task.model, &target.address, output)?;
+        }
+        let has_ledger = access == Access::Write || target.address.ledger.exists(output)?;
+        let mut waited = false;
+        if has_ledger && access != Access::Read {
+            (target.lock, waited) = Lock::take(task, &target.address, output)?;
+        }
+        let read = if has_ledger { target.read_head(access, waited) } else { Ok(()) };
+        let outcome = read.and_then(|()| work(&mut target));
+        target.close(outcome.is_ok());
+        outcome
+    }
+
+    /// As [`with`](Self::with), for a command that makes only one attempt.
+    pub(super) fn once<T>(
+        task: &Task<'_>,
+        access: Access,
+        work: impl FnOnce(&mut Target<'_>) -> Result<T>,
+    ) -> Result<T> {
+        Target::with(task, access, &mut Progress::new(task.model), work)
+    }
+
+    pub(super) fn head(&self) -> &Head {
+        &self.record.head
+    }
+
+    /// The number of the head's commit.
+    pub(super) fn sequence(&self) -> i64 {
+        self.record.sequence
+    }
+
+    pub(super) fn output(&mut self) -> Result<&mut Link> {
+        self.staging.output()
+    }
+
+    /// The ledger's entries for the partitions of a generation, if there is one.
+    pub(super) fn entries(&mut self, generation: Option<Generation>) -> Result<PartitionEntries> {
+        let Some(generation) = generation else { return Ok(PartitionEntries::default()) };
+        self.address.ledger.read_partitions(
+            self.staging.output()?,
+            &self.address.key,
+            &generation.id,
+        )
+    }
+
+    pub(super) fn ensure_schema(&mut self) -> Result<()> {
+        let Some(schema) = &self.address.table.schema else { return Ok(()) };
+        self.task.invocation.ensure_schema(self.task.model, schema, self.staging.output()?)
+    }
+
+    /// The command that rebuilds the table as it now stands, for hints.
+    pub(super) fn full_refresh_command(&self) -> String {
+        let commands = self.task.commands();
+        match self.head().built {
+            _ if self.task.model.is_snapshot() => commands.run(&["--reset-history"]),
+            Some(_) => commands.refresh(&["--full"]),
+            None => commands.adopting().run(&["--full-refresh"]),
+        }
+    }
+
+    fn read_head(&mut self, access: Access, waited: bool) -> Result<()> {
+        failpoint::pass("after_lock")?;
+        self.record = self.address.read_head(self.staging.output()?)?;
+        if access == Access::Write { self.recover(waited) } else { Ok(()) }
+    }
+
+    /// Finishes or discards whatever an earlier run or attempt left half done. This is the only
+    /// recovery, whatever the model's source is: afterwards the head tells the truth about the table.
+    fn recover(&mut self, waited: bool) -> Result<()> {
+        self.finish_journal()?;
+        self.finish_pending()?;
+        self.finish_copy()?;
+        self.drop_leftovers(waited || self.progress.is_retry || self.head().intent.is_some())?;
+        self.finish_intent()
+    }
+
+    /// Drops the stages that earlier runs of this target left, unless the head refers to them.
+    fn drop_leftovers(&mut self, list_again: bool) -> Result<()> {
+        let Some(schema) = self.address.table.schema.clone() else { return Ok(()) };
+        let Task { invocation, model, .. } = self.task;
+        for name in invocation.stages(model, &schema, list_again, self.output()?)? {
+            let is_needed = self.head().stages().any(|stage| stage.name.matches(&name));
+            if !is_needed && self.staging.is_own(name.as_str()) {
+                self.output()?.execute(Step::DropTable(TableName::new(&schema, name)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Drops the stages and releases the lock. The connections are reused only if all went well.
+    fn close(self, succeeded: bool) {
+        let Self { mut staging, lock, address, record, .. } = self;
+        let compacts = lock.lease().is_some() && record.sequence % 32 == 31;
+        let compact = compacts.then(|| address.ledger.compact_heads(&address.key, record.sequence));
+        let Ok(output) = staging.output() else { return };
+        output.unwatch();
+        let mut clean = succeeded || output.request::<()>(&Request::Rollback).is_ok();
+        clean &= compact.is_none_or(|step| output.execute(step).is_ok());
+        clean &= staging.drop_since(0);
+        clean &= staging.output().and_then(|output| lock.release(output)).is_ok();
+        if succeeded && clean {
+            staging.links.give_back();
+        }
+    }
+}

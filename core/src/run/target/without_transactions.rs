@@ -1,0 +1,104 @@
+//! Committing on a warehouse where only a single statement is atomic.
+//!
+//! A commit is one update of the lease's row, which is then copied to the ledger's tables. A write
+//! is one statement between two commits: the first records the intent, and the second the outcome.
+
+use alluvia_abi::{Affected, Request, Step, TableName, Transactions};
+
+use super::commit::{fenced, was_refused};
+use super::{Checkpoint, Target};
+use crate::ledger::{Head, Intent, Journal};
+use crate::plan::Change;
+use crate::plan::fuse::fuse;
+use crate::run::failpoint;
+use crate::{Error, ErrorKind, Result, RowCounts};
+
+impl Target<'_> {
+    /// The changes in a form that this warehouse makes all or none of.
+    pub(crate) fn atomic(&mut self, changes: Vec<Change>) -> Result<Vec<Change>> {
+        Ok(match self.transactions()? {
+            Transactions::None => Vec::from_iter(fuse(changes)?),
+            _ => changes,
+        })
+    }
+
+    pub(super) fn commit_by_journal(&mut self, journal: Journal) -> Result<()> {
+        let no_lease =
+            || Error::new(ErrorKind::Adapter, "a warehouse without transactions must use leases");
+        let update = self.lock.lease().ok_or_else(no_lease)?.commit(&journal)?;
+        self.send_commit::<Affected>(&update).map_err(fenced)?;
+        self.progress.commit_in_doubt = true;
+        failpoint::pass("after_journal")?;
+        self.write_ledger(&journal)?;
+        (self.record, self.progress.commit_in_doubt) = (journal.into(), false);
+        Ok(())
+    }
+
+    /// Copies a commit that an earlier run made in the lease's row, but not in the ledger's tables.
+    pub(super) fn finish_journal(&mut self) -> Result<()> {
+        let (Transactions::None, Some(lease)) = (self.transactions()?, self.lock.lease()) else {
+            return Ok(());
+        };
+        let journal =
+            lease.journal(self.staging.output()?, &self.address.ledger, &self.address.key)?;
+        if let Some(journal) = journal.filter(|journal| journal.sequence > self.sequence()) {
+            self.write_ledger(&journal)?;
+            self.record = journal.into();
+        }
+        Ok(())
+    }
+
+    pub(super) fn commit_by_intent(
+        &mut self,
+        table: TableName,
+        read: u64,
+        changes: Vec<Change>,
+        mut checkpoint: Checkpoint<'_>,
+    ) -> Result<RowCounts> {
+        let (change, before) = (self.atomic(changes)?, self.head().clone());
+        let mark = self.output()?.request(&Request::Mark(table.clone()))?;
+        // If the write's reply is lost, its counts are known only if it was an append.
+        let appends = change.iter().all(|change| matches!(change.step, Step::Insert { .. }));
+        let expected =
+            RowCounts { read, inserted: if appends { read } else { 0 }, ..RowCounts::default() };
+        let mut head = checkpoint.head.clone();
+        if let Some(built) = head.built.as_mut().filter(|_| table == self.address.table) {
+            built.rows = built.rows.filter(|_| appends).map(|rows| rows + read);
+        }
+        let entry = (checkpoint.entry)(self, expected)?;
+        let intent = Intent { table: table.clone(), mark, head, entry };
+        self.commit_head(Head { intent: Some(Box::new(intent)), ..before.clone() })?;
+        failpoint::pass("after_intent")?;
+
+        let counts = self.staging.apply(read, change).inspect_err(|error| {
+            let withdrawn = was_refused(error) && self.commit_head(before).is_ok();
+            self.progress.commit_in_doubt |= !withdrawn;
+        })?;
+        self.progress.commit_in_doubt = true;
+        failpoint::pass("after_apply")?;
+        self.note_rows(&table, &mut checkpoint.head, counts);
+        // The rows are in place, so the ledger must say so even if the state or a test fails.
+        let checked = self
+            .refresh_state(&mut checkpoint)
+            .and_then(|()| self.run_tests(&checkpoint.tests, checkpoint.context));
+        self.transaction(Vec::new(), |target| {
+            Ok((checkpoint.head, vec![(checkpoint.entry)(target, counts)?]))
+        })?;
+        checked.map(|()| counts).map_err(|error| {
+            error.context("the rows were written, which this warehouse cannot undo").settled()
+        })
+    }
+
+    /// Commits or discards the intent of an earlier run or attempt. Its stages must be gone by now,
+    /// so that a statement which has yet to start finds nothing to write.
+    pub(super) fn finish_intent(&mut self) -> Result<()> {
+        let mut before = self.head().clone();
+        let Some(intent) = before.intent.take() else { return Ok(()) };
+        let (Intent { table, mark, head, entry }, output) = (*intent, self.output()?);
+        if output.table(&table)?.is_some() && output.request(&Request::Landed { table, mark })? {
+            self.transaction(Vec::new(), |_| Ok((head, vec![entry])))
+        } else {
+            self.commit_head(before)
+        }
+    }
+}

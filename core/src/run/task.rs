@@ -1,0 +1,97 @@
+//! One model within one command: everything that stays the same while it is worked on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use alluvia_abi::Render;
+
+use super::Invocation;
+use crate::connect::Watch;
+use crate::context::Context;
+use crate::plan::commands::Commands;
+use crate::project::Model;
+use crate::template::reads_table;
+use crate::{Error, ErrorKind, Project, Result, RunOptions, clock};
+
+pub(crate) struct Task<'a> {
+    pub invocation: &'a Invocation<'a>,
+    pub project: &'a Project,
+    pub options: &'a RunOptions,
+    pub model: &'a Model,
+    pub watch: Watch,
+    /// The present epochs of the models that this one reads.
+    pub upstream: BTreeMap<String, String>,
+    pub started: i128,
+    pub clock: Instant,
+    /// For each `partition_by` value, the partition that brought it. It outlasts a retry.
+    pub claims: Mutex<HashMap<String, String>>,
+}
+
+impl<'a> Task<'a> {
+    pub(super) fn new(
+        invocation: &'a Invocation<'a>,
+        model: &'a Model,
+        parents: &[usize],
+        watch: Watch,
+    ) -> Self {
+        let Invocation { project, options, .. } = *invocation;
+        let (started, clock, claims) = (clock::now(), Instant::now(), Mutex::default());
+        let upstream = invocation.epochs(parents, &watch);
+        Self { invocation, project, options, model, watch, upstream, started, clock, claims }
+    }
+
+    /// Refuses a model whose connectors cannot work, before anything is made for it.
+    pub(super) fn check_connectors(&self) -> Result<()> {
+        if self.project.connector(&self.model.output)?.is_read_only() {
+            let message = format!("the connector \"{}\" is read-only", self.model.output);
+            let hint = "give the model another output";
+            return Err(Error::new(ErrorKind::Refused, message).with_hint(hint));
+        }
+        self.project.connector(&self.model.input).map(drop)
+    }
+
+    /// What the model's templates see in a full build.
+    pub(super) fn context(&self) -> Context<'a> {
+        Context::new(self.project, Some(self.model))
+    }
+
+    pub(super) fn commands(&self) -> Commands<'a> {
+        let (model, target) = (&self.model.name, self.project.target());
+        Commands { model, target, adopt: self.options.adopt }
+    }
+
+    /// Gives an error its true cause and its place, and hides its secrets.
+    pub(super) fn finished(&self, error: Error) -> Error {
+        self.project.secrets.hide_in(self.watch.explain(error)).at(self.model.location.clone())
+    }
+
+    /// Renders the model's query. A build from scratch must not read the table that it replaces.
+    pub(super) fn sql(&self, context: Context<'_>) -> Result<String> {
+        let model = self.model;
+        let sql = context.query(&model.sql, &model.input)?;
+        if !context.incremental && model.input == model.output && self.reads_target(&sql)? {
+            let table = self.project.place(model)?.table;
+            let message = format!("the first load of {table} would read {table} itself");
+            return Err(Error::new(ErrorKind::Project, message).with_hint(
+                "read `this` only in an incremental run, or, if a source has the model's name, \
+                 name its schema or give the model another table",
+            ));
+        }
+        Ok(sql)
+    }
+
+    /// Whether SQL that runs on the output names the model's table.
+    pub(super) fn reads_target(&self, sql: &str) -> Result<bool> {
+        let connector = self.project.connector(&self.model.output)?;
+        let table = connector.place(self.model)?.table;
+        let bare_is_own =
+            table.schema.as_ref().is_some_and(|own| own.matches(&connector.profile.schema));
+        // Parsing is slow, and most queries do not even hold the table's name.
+        let mentions = !table.name.as_str().is_ascii()
+            || table.name.as_str().contains(['"', '`'])
+            || sql.to_ascii_lowercase().contains(&table.name.as_str().to_ascii_lowercase());
+        let spelt = || connector.render(Render::Table(table.clone()));
+        Ok(mentions && reads_table(sql, &table, &spelt()?, bare_is_own))
+    }
+}
