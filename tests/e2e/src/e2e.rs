@@ -11,6 +11,7 @@ mod faults;
 mod files;
 mod hints;
 mod kelpmesh;
+mod layers;
 mod ledger;
 mod manual;
 mod page;
