@@ -32,6 +32,9 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="TPC-H's scale")
     parser.add_argument("--keep", type=Path, help="keep the data in this folder")
     parser.add_argument("--alone", action="store_true", help="run no peer")
+    parser.add_argument(
+        "--against", type=Path, help="also run this other build's binary in w1 and w5"
+    )
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
@@ -41,7 +44,8 @@ def main() -> None:
         folder.mkdir(parents=True, exist_ok=True)
         # Postgres runs as another user under root.
         folder.parent.chmod(0o755)
-        rig = Rig(folder, options.scale, options.rounds, options.alone, stack)
+        against = options.against and options.against.resolve()
+        rig = Rig(folder, options.scale, options.rounds, options.alone, against, stack)
         for part in options.parts or PARTS:
             PARTS[part](rig)
 

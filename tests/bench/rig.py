@@ -74,9 +74,10 @@ def fresh(folder: Path, files: dict[str, str]) -> Path:
 @dataclass
 class Project:
     folder: Path
+    binary: Path = TARGET / "release/alluvia"
 
     def alluvia(self, *arguments: str) -> Measured:
-        return run([TARGET / "release/alluvia", *arguments], self.folder)
+        return run([self.binary, *arguments], self.folder)
 
     def run(self) -> Measured:
         return self.alluvia("run")
@@ -95,6 +96,8 @@ class Rig:
     scale: float
     rounds: int
     alone: bool
+    # The binary of another build, which takes turns with this one in W1 and W5.
+    against: Path | None
     stack: ExitStack
 
     def project(

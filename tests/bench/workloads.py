@@ -51,6 +51,11 @@ def full_load(rig: Rig) -> None:
     project = rig.project("w1", {"lineitem": model}, pg=rig.postgres)
     entrants = [ours(project, "lineitem")]
     entrants[0].prepare = project.forget
+    if rig.against:
+        other = rig.project("w1-other", {"lineitem": model}, pg=rig.postgres)
+        other.binary = rig.against
+        digest = ours(other, "lineitem").digest
+        entrants.append(Entrant("the other build", other.run, digest, other.forget))
     file, dlt = project.folder / "extension.duckdb", project.folder / "dlt"
     if not rig.alone:
         entrants += [
@@ -222,6 +227,11 @@ def load_postgres(rig: Rig) -> None:
         )
 
     entrants = [entrant("Alluvia", "ours", project.run)]
+    if rig.against:
+        models: dict[str, object] = {"other": copying(source, "duckdb", "pg")}
+        other = rig.project("w5-other", models, pg=rig.postgres)
+        other.binary = rig.against
+        entrants.append(entrant("the other build", "other", other.run))
     if not rig.alone:
         sql = f"CREATE TABLE pg.theirs AS {source}"
         name = "DuckDB's postgres extension"
@@ -232,7 +242,7 @@ def load_postgres(rig: Rig) -> None:
         rig.rounds,
         lambda: rig.lineitem_digest,
     )
-    rig.psql("DROP TABLE IF EXISTS ours, theirs")
+    rig.psql("DROP TABLE IF EXISTS ours, other, theirs")
 
 
 def read_bigquery(rig: Rig) -> None:
@@ -254,6 +264,11 @@ def read_bigquery(rig: Rig) -> None:
         )
         entrants, file = [ours(project, "events", columns)], project.folder / "g.duckdb"
         entrants[0].prepare = project.forget
+    if rig.against:
+        other = rig.project("w1-other", {"lineitem": model}, pg=rig.postgres)
+        other.binary = rig.against
+        digest = ours(other, "lineitem").digest
+        entrants.append(Entrant("the other build", other.run, digest, other.forget))
         if not rig.alone:
             entrants.append(
                 Entrant(
