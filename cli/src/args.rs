@@ -7,6 +7,7 @@ use alluvia_core::Selection;
 use clap::{Args, Parser};
 
 use crate::commands::Command;
+use crate::log::Level;
 
 /// Keeps warehouse tables up to date by processing only what changed
 #[derive(Parser)]
@@ -31,6 +32,9 @@ pub(crate) struct Global {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub json: bool,
+    /// Log to standard error: `debug` shows each statement with its time, `trace` also its start
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "off")]
+    pub log_level: Level,
 }
 
 // These flags are not global, because clap would drop a `--var` before the command's name if another came after it.

@@ -8,6 +8,7 @@ mod console;
 mod context;
 mod failure;
 mod install;
+mod log;
 #[cfg(test)]
 mod reference;
 mod signals;
@@ -31,6 +32,7 @@ fn main() -> ExitCode {
 
     let exit = match Cli::try_parse() {
         Ok(cli) => {
+            log::start(cli.global.log_level, cli.global.json);
             let context = Context::new(cli.global);
             let ended = cli.command.execute(&context);
             context.finish(ended)

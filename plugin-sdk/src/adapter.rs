@@ -143,7 +143,7 @@ pub trait Connection: Send + 'static {
     /// Runs statements in order, and gives the count of the last.
     fn execute_all(&mut self, statements: &[String]) -> Result<Affected> {
         statements.iter().try_fold(Affected::default(), |_, sql| {
-            self.execute(sql).map_err(|error| error.with_statement(sql))
+            crate::logged(sql, || self.execute(sql)).map_err(|error| error.with_statement(sql))
         })
     }
 

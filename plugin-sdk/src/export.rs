@@ -14,9 +14,9 @@ use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::session::{Answer, Session};
+use crate::session::{Answer, Session, reply};
 use crate::storage::{Storage, StorageSession};
-use crate::{Adapter, Description, Error, ErrorKind, Host, Keys, Result};
+use crate::{Adapter, Description, Error, ErrorKind, Host, Keys, Result, log};
 
 /// Makes an [`Adapter`] this library's plugin. Call it once, in a `cdylib` crate named
 /// `alluvia-adapter-NAME`. [`Adapter`] has an example.
@@ -134,7 +134,7 @@ fn parse<T: DeserializeOwned>(message: RStr<'_>) -> Result<T> {
 }
 
 extern "C" fn describe<S: Served>() -> RString {
-    json(&guarded(|| Ok(S::describe())))
+    json(&guarded(|| Ok(S::describe().with_feature(Description::LOG))))
 }
 
 unsafe extern "C" fn open<S: Served>(
@@ -165,7 +165,14 @@ unsafe extern "C" fn call<S: Served>(
         let mut session = opened.session.lock().map_err(|_| {
             Error::new(ErrorKind::Internal, "the adapter panicked earlier on this connection")
         })?;
-        let (reply, outgoing) = session.answer(parse(request)?, incoming)?;
+        let (reply, outgoing) = match parse(request)? {
+            Request::Log => reply(log::start())?,
+            // Credentials pass through these, in forms that the host may not know how to hide.
+            request @ (Request::Connect | Request::Grant(_) | Request::Access) => {
+                session.answer(request, incoming)?
+            }
+            request => log::to(&opened.host, || session.answer(request, incoming))?,
+        };
         if let Some(stream) = outgoing.filter(|_| !arrow_out.0.is_null()) {
             // SAFETY: the host passes room for a stream that holds nothing to release.
             unsafe { arrow_out.0.cast::<FFI_ArrowArrayStream>().write(stream) };

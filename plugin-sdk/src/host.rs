@@ -77,7 +77,7 @@ impl Host {
         self.interrupt();
     }
 
-    fn emit(&self, event: &Event) {
+    pub(crate) fn emit(&self, event: &Event) {
         if let Some(emit) = &*self.0.emit.read().unwrap_or_else(PoisonError::into_inner) {
             emit(event);
         }

@@ -22,6 +22,7 @@ mod host;
 #[cfg(feature = "http")]
 pub mod http;
 mod keys;
+mod log;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 mod rows;
@@ -45,10 +46,11 @@ pub use alluvia_abi::{
 pub use dialect::Dialect;
 pub use host::Host;
 pub use keys::Keys;
+pub use log::logged;
 pub use rows::{BATCH_BYTES, BATCH_ROWS, Incoming, Inserts, RowSink, RowWriter, array_of};
 pub use tokens::{Token, TokenKind, tokenize};
 pub use transfers::Transfers;
-pub use {arrow_array, arrow_buffer, arrow_schema, serde_json};
+pub use {arrow_array, arrow_buffer, arrow_schema, serde_json, tracing};
 
 #[doc(hidden)]
 pub mod __private {

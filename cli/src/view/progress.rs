@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use alluvia_core::{Error, Event, ModelReport, Outcome};
-use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use unicode_width::UnicodeWidthStr;
 
 use super::report::{kind_name, model_line};
@@ -58,7 +58,12 @@ pub(crate) fn aside(console: &Console, event: &Event) {
 
 impl<'a> Progress<'a> {
     pub(crate) fn new(console: &'a Console) -> Self {
-        Self { console, bars: MultiProgress::new(), running: HashMap::new(), name_width: 0 }
+        let bars = MultiProgress::new();
+        // Live lines would overwrite the log.
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            bars.set_draw_target(ProgressDrawTarget::hidden());
+        }
+        Self { console, bars, running: HashMap::new(), name_width: 0 }
     }
 
     pub(crate) fn show(&mut self, event: &Event) {

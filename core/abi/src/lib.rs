@@ -60,8 +60,8 @@ mod value;
 
 pub use error::{Error, ErrorKind, Result};
 pub use message::{
-    Affected, Capabilities, ConfigKey, Description, Driver, Event, LockReply, Locks, MergeStyle,
-    Profile, Render, Request, Settings, TableInfo, TableKind, Transactions,
+    Affected, Capabilities, ConfigKey, Description, Driver, Event, LockReply, Locks, LogEntry,
+    MergeStyle, Profile, Render, Request, Settings, TableInfo, TableKind, Transactions,
 };
 pub use name::{Identifier, TableName};
 pub use query::{

@@ -40,6 +40,8 @@ impl Description {
     pub const ALTER_COLUMNS: &str = "alter_columns";
     /// The feature of a plugin that renders [`Expr::Convert`](crate::Expr::Convert).
     pub const CONVERT: &str = "convert";
+    /// The feature of a plugin that answers [`Request::Log`].
+    pub const LOG: &str = "log";
 
     /// A plugin that speaks this crate's revision.
     pub fn new(name: &str, version: &str, keys: Vec<ConfigKey>) -> Self {
@@ -218,6 +220,8 @@ pub enum Request {
         /// The changes.
         columns: Vec<ColumnChange>,
     },
+    /// Asks the plugin to send [`Event::Log`] from now on. It needs no server. Replies with null.
+    Log,
 }
 
 /// What can be rendered without a server.
@@ -409,4 +413,19 @@ pub enum Event {
     Warning(String),
     /// A cost, such as `bytes_billed`. The host sums each by name in the model's report.
     Usage(String, u64),
+    /// A line for the debug log, sent only after [`Request::Log`]. The host hides secrets in it.
+    Log(LogEntry),
+}
+
+/// A line for the host's debug log.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct LogEntry {
+    /// What happened.
+    pub message: String,
+    /// The statement that was sent, if the line is about one.
+    pub sql: Option<String>,
+    /// How many microseconds it took.
+    pub micros: Option<u64>,
 }

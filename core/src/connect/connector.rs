@@ -4,8 +4,8 @@ use std::sync::Mutex;
 
 use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableName};
 
-use super::{Connectors, Link};
-use crate::host::{self, Connection, LoadedDriver};
+use super::{Connectors, Link, Secrets};
+use crate::host::{self, Connection, LoadedDriver, Log};
 use crate::ledger::{Ledger, Record};
 use crate::project::Model;
 use crate::spelling::near_miss;
@@ -22,6 +22,7 @@ pub(crate) struct Connector {
     pub warnings: Vec<Warning>,
     adapter: LoadedDriver,
     settings: Settings,
+    secrets: Secrets,
     /// This connection never reaches the server. It only renders SQL.
     offline: Mutex<Connection>,
 }
@@ -82,7 +83,7 @@ impl Connector {
             base_dir: options.connector_dir.as_ref().unwrap_or(&files.root).clone(),
             read_only: config.read_only,
         };
-        let mut offline = Connection::open(plugin, &settings).map_err(placed)?;
+        let mut offline = Connection::open(plugin, &settings, None).map_err(placed)?;
         Ok(Self {
             name: name.to_owned(),
             profile: offline.request(&Request::Profile).map_err(placed)?,
@@ -90,6 +91,7 @@ impl Connector {
             warnings,
             adapter,
             settings,
+            secrets: secrets.clone(),
             offline: Mutex::new(offline),
         })
     }
@@ -99,7 +101,7 @@ impl Connector {
     }
 
     pub(crate) fn has_feature(&self, feature: &str) -> bool {
-        self.adapter.plugin.description.features.iter().any(|own| own == feature)
+        self.adapter.plugin.has_feature(feature)
     }
 
     /// The schemes of the URIs that it lists. A warehouse has none.
@@ -109,7 +111,11 @@ impl Connector {
 
     /// A new connection, which has yet to reach its server.
     pub(crate) fn open(&self) -> Result<Connection> {
-        Connection::open(self.adapter.plugin, &self.settings)
+        let log = tracing::enabled!(tracing::Level::DEBUG).then(|| {
+            let (connector, secrets) = (self.name.clone(), self.secrets.clone());
+            Log { connector, mask: Box::new(move |text| secrets.mask(text)), sql: None.into() }
+        });
+        Connection::open(self.adapter.plugin, &self.settings, log)
     }
 
     pub(crate) fn render(&self, item: Render) -> Result<String> {

@@ -7,14 +7,15 @@ use std::sync::{Arc, Mutex, Weak};
 
 use abi_stable::std_types::RStr;
 use alluvia_abi::{
-    AdapterTableRef, Affected, Event, EventCallback, Handle, Identifier, Render, Request, Settings,
-    Step, StreamPointer, TableInfo, TableName,
+    AdapterTableRef, Affected, Description, Event, EventCallback, Handle, Identifier, Render,
+    Request, Settings, Step, StreamPointer, TableInfo, TableName,
 };
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use serde::de::DeserializeOwned;
 
 use super::activity::awaited;
-use super::{Activity, Plugin};
+use super::log::Sent;
+use super::{Activity, Log, Plugin};
 use crate::sync::locked;
 use crate::{Error, ErrorKind, Result};
 
@@ -22,13 +23,23 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// A connection of an adapter.
-pub struct Connection(Arc<Opened>);
+pub struct Connection {
+    opened: Arc<Opened>,
+    /// The running query, which is logged when it is finished.
+    query: Option<Sent>,
+}
+
+/// Where a plugin's events go.
+struct Receivers {
+    listener: Mutex<Option<Listener>>,
+    log: Option<Arc<Log>>,
+}
 
 struct Opened {
     table: AdapterTableRef,
     handle: Handle,
     /// This is boxed, because the plugin holds its address until `close` returns.
-    listener: Box<Mutex<Option<Listener>>>,
+    receivers: Box<Receivers>,
     activity: Arc<Activity>,
 }
 
@@ -58,12 +69,15 @@ impl Canceller {
 }
 
 unsafe extern "C" fn on_event(context: *const (), event: RStr<'_>) {
-    // SAFETY: the context is the listener's box, which outlives the plugin's right to call this.
-    let listener = unsafe { &*context.cast::<Mutex<Option<Listener>>>() };
+    // SAFETY: the context is the box of receivers, which outlives the plugin's right to call this.
+    let Receivers { listener, log } = unsafe { &*context.cast::<Receivers>() };
     let listener = locked(listener).clone();
-    if let (Some(listener), Ok(event)) = (listener, serde_json::from_str(event.as_str())) {
-        let _ = catch_unwind(AssertUnwindSafe(|| listener(event)));
-    }
+    let deliver = || match (serde_json::from_str(event.as_str()), listener, log) {
+        (Ok(Event::Log(entry)), _, Some(log)) => log.forward(&entry),
+        (Ok(event), Some(listener), _) => listener(event),
+        _ => {}
+    };
+    let _ = catch_unwind(AssertUnwindSafe(deliver));
 }
 
 pub(super) fn parse_reply<T: DeserializeOwned>(reply: &str) -> Result<T> {
@@ -76,37 +90,39 @@ fn unreadable(error: serde_json::Error) -> Error {
 
 impl Connection {
     /// Checks the settings. The server is reached only by [`Request::Connect`].
-    pub(crate) fn open(plugin: &Plugin, settings: &Settings) -> Result<Self> {
+    pub(crate) fn open(plugin: &Plugin, settings: &Settings, log: Option<Log>) -> Result<Self> {
         let settings = serde_json::to_string(settings).map_err(unreadable)?;
-        let listener = Box::new(Mutex::new(None));
-        let events = EventCallback { context: (&raw const *listener).cast(), emit: on_event };
-        // SAFETY: the listener is kept until after `close`.
-        match unsafe { plugin.table.open()(settings.as_str().into(), events) }.into_result() {
-            Ok(handle) => {
-                let (table, activity) = (plugin.table, Arc::default());
-                Ok(Self(Arc::new(Opened { table, handle, listener, activity })))
-            }
-            Err(error) => {
-                Err(serde_json::from_str::<alluvia_abi::Error>(&error).map_err(unreadable)?.into())
-            }
+        let plugin_logs = log.is_some() && plugin.has_feature(Description::LOG);
+        let receivers = Box::new(Receivers { listener: None.into(), log: log.map(Arc::new) });
+        let events = EventCallback { context: (&raw const *receivers).cast(), emit: on_event };
+        // SAFETY: the receivers are kept until after `close`.
+        let opened = unsafe { plugin.table.open()(settings.as_str().into(), events) }.into_result();
+        let handle = opened.map_err(|error| {
+            serde_json::from_str::<alluvia_abi::Error>(&error).map_or_else(unreadable, Into::into)
+        })?;
+        let opened = Opened { table: plugin.table, handle, receivers, activity: Arc::default() };
+        let mut connection = Self { opened: Arc::new(opened), query: None };
+        if plugin_logs {
+            connection.request::<()>(&Request::Log)?;
         }
+        Ok(connection)
     }
 
     pub(crate) fn canceller(&self) -> Canceller {
-        Canceller(Arc::downgrade(&self.0))
+        Canceller(Arc::downgrade(&self.opened))
     }
 
     pub(crate) fn activity(&self) -> Arc<Activity> {
-        self.0.activity.clone()
+        self.opened.activity.clone()
     }
 
     pub(crate) fn set_listener(&mut self, listener: Option<Listener>) {
-        *locked(&self.0.listener) = listener;
+        *locked(&self.opened.receivers.listener) = listener;
     }
 
     /// Sends a warning to the connection's listener, as its adapter could.
     pub(crate) fn warn(&self, message: String) {
-        let listener = locked(&self.0.listener).clone();
+        let listener = locked(&self.opened.receivers.listener).clone();
         listener.inspect(|listener| listener(Event::Warning(message)));
     }
 
@@ -120,12 +136,18 @@ impl Connection {
             stream.map_or(StreamPointer::NONE, |s| StreamPointer(std::ptr::from_mut(s).cast()))
         };
         let json = serde_json::to_string(request).map_err(unreadable)?;
-        let (call, handle) = (self.0.table.call(), self.0.handle);
-        let reply = self.0.activity.during(awaited(request), || {
+        let running = self.query.take().filter(|_| *request == Request::Finish);
+        let mut sent = running.or_else(|| self.opened.receivers.log.clone()?.begin(request, self));
+        let starts_query = arrow_out.is_some();
+        let (call, handle) = (self.opened.table.call(), self.opened.handle);
+        let reply = self.opened.activity.during(awaited(request), || {
             // SAFETY: the handle is open, this is its only call, and both streams outlive it.
             unsafe { call(handle, json.as_str().into(), pointer(arrow_in), pointer(arrow_out)) }
         });
-        parse_reply(&reply)
+        let reply = parse_reply(&reply);
+        sent.iter_mut().for_each(|sent| sent.failed = reply.is_err());
+        self.query = sent.filter(|_| starts_query && reply.is_ok());
+        reply
     }
 
     /// Sends a request that involves no stream.

@@ -45,6 +45,10 @@ impl Plugin {
         Ok(plugin)
     }
 
+    pub(crate) fn has_feature(&self, feature: &str) -> bool {
+        self.description.features.iter().any(|own| own == feature)
+    }
+
     /// The error is a reason and a hint.
     fn open(path: &Path) -> Result<Self, (String, &'static str)> {
         const REINSTALL: &str = "build or install the adapter again";

@@ -53,6 +53,8 @@ fn a_plugin_of_the_first_release_still_loads_and_runs() {
     assert_eq!(project.table("ids"), ["1", "2", "9007199254740993"]);
     assert_eq!(run.model("ids")["usage"]["bytes_billed"], 24);
     assert_eq!(run.model("other")["error"]["code"], "42P01");
+    // It lacks the feature `log`, so it is never sent that request.
+    project.alluvia("run ids --log-level debug").ok().says("frozen: query (");
 }
 
 #[test]

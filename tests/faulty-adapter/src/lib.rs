@@ -59,7 +59,9 @@ impl Connection for Faulty {
         Capabilities::new("faulty", Transactions::Full)
     }
 
-    fn execute(&mut self, _: &str) -> Result<Affected> {
+    fn execute(&mut self, sql: &str) -> Result<Affected> {
+        alluvia_plugin_sdk::tracing::debug!(text = sql, "ignored");
+        alluvia_plugin_sdk::logged("PING", || ());
         Ok(Affected::default())
     }
 
