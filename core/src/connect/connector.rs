@@ -10,7 +10,7 @@ use crate::ledger::{Ledger, Record};
 use crate::project::Model;
 use crate::spelling::near_miss;
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Location, Result, Warning};
+use crate::{Error, ErrorKind, Result, Warning};
 
 /// The one key of a connector that the core reads itself.
 const STATE_SCHEMA: &str = "state_schema";
@@ -71,9 +71,11 @@ impl Connector {
                 return Err(placed(Error::new(ErrorKind::Project, message)));
             }
         };
-        let unknown = config.keys.keys().map(|key| check_key(key, name, driver, &location));
-        let warnings =
-            unknown.filter_map(Result::transpose).collect::<Result<_>>().map_err(placed)?;
+        let mut warnings = Vec::new();
+        for key in config.keys.keys() {
+            let Some(why) = check_key(key, driver).map_err(placed)? else { continue };
+            warnings.push(Warning::new(format!("connector \"{name}\": {why}"), location.clone()));
+        }
 
         if !plugin.description.drivers.is_empty() {
             config.keys.insert("driver".to_owned(), driver.name.as_str().into());
@@ -126,27 +128,18 @@ impl Connector {
     pub(crate) fn place(&self, model: &Model) -> Result<Place> {
         let schema = model.schema.as_ref().unwrap_or(&self.profile.schema);
         let longest = self.profile.longest_name.unwrap_or(usize::MAX);
-        if let Some(name) =
-            [schema, &model.table].into_iter().find(|name| name.as_str().len() > longest)
-        {
-            let message = format!(
-                "the name \"{name}\" is over the {longest} bytes that {} allows",
-                self.name
-            );
+        if let Some(name) = [schema, &model.table].iter().find(|it| it.as_str().len() > longest) {
+            let own = &self.name;
+            let message =
+                format!("the name \"{name}\" is over the {longest} bytes that {own} allows");
             return Err(Error::new(ErrorKind::Project, message)
                 .with_hint("shorten it, with `alias` or `output.table` if need be"));
         }
         let part = |name: &Identifier| {
-            let name = if self.profile.names_ignore_case {
-                name.as_str().to_lowercase()
-            } else {
-                name.to_string()
-            };
-            if name.contains(['.', '"']) {
-                format!("\"{}\"", name.replace('"', "\"\""))
-            } else {
-                name
-            }
+            let (name, ignores_case) = (name.as_str(), self.profile.names_ignore_case);
+            let name = if ignores_case { name.to_lowercase() } else { name.to_owned() };
+            let needs_quotes = name.contains(['.', '"']);
+            if needs_quotes { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
         };
         let key = format!("{}.{}", part(schema), part(&model.table));
         Ok(Place { table: TableName::new(schema, &model.table), key, ledger: self.ledger.clone() })
@@ -155,28 +148,15 @@ impl Connector {
 
 /// A likely typo is an error, since the intended key would keep its default and the rows might go
 /// elsewhere. Any other unknown key is only a warning, since it may belong to another tool.
-fn check_key(
-    key: &str,
-    connector: &str,
-    adapter: &Driver,
-    location: &Option<Location>,
-) -> Result<Option<Warning>> {
-    let known = || adapter.keys.iter().map(|known| known.name.as_str());
-    if known().any(|known| known == key) {
+fn check_key(key: &str, driver: &Driver) -> Result<Option<String>> {
+    let known: Vec<_> = driver.keys.iter().map(|known| known.name.as_str()).collect();
+    if known.contains(&key) {
         return Ok(None);
     }
-    let unknown = format!("the {} driver has no key `{key}`", adapter.name);
-    match near_miss(key, known().chain([STATE_SCHEMA, "read_only"])) {
-        Some(near) => {
-            Err(Error::new(ErrorKind::Project, unknown)
-                .with_hint(format!("did you mean `{near}`?")))
-        }
-        None => {
-            let keys = known().collect::<Vec<_>>().join(", ");
-            let message = format!(
-                "connector \"{connector}\": {unknown}, so it is ignored; its keys are {keys}"
-            );
-            Ok(Some(Warning::new(message, location.clone())))
-        }
+    let unknown = format!("the {} driver has no key `{key}`", driver.name);
+    if let Some(near) = near_miss(key, known.iter().copied().chain([STATE_SCHEMA, "read_only"])) {
+        let hint = format!("did you mean `{near}`?");
+        return Err(Error::new(ErrorKind::Project, unknown).with_hint(hint));
     }
+    Ok(Some(format!("{unknown}, so it is ignored; its keys are {}", known.join(", "))))
 }

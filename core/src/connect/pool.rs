@@ -7,7 +7,7 @@ use std::thread::{self, ThreadId};
 
 use alluvia_abi::{Capabilities, ErrorKind as Cause, Grant, Request};
 
-use super::server_limit::Refusal;
+use super::server_limit::{Refusal, is_refusal};
 use super::watch::Watched;
 use super::{Connectors, Watch};
 use crate::host::{Connection, Idle, InUse};
@@ -199,8 +199,11 @@ impl<'a> Links<'a> {
         watch: &'a Watch,
         names: &BTreeSet<&str>,
     ) -> Result<Option<Self>> {
-        let open = pool.spare(&Vec::from_iter(names.iter().copied()), watch)?;
-        Ok(open.map(|open| Self { pool, watch, open }))
+        match pool.take_all(&Vec::from_iter(names.iter().copied()), watch) {
+            Ok(open) => Ok(Some(Self { pool, watch, open })),
+            Err((_, error)) if is_refusal(&error) => Ok(None),
+            Err((_, error)) => Err(error),
+        }
     }
 
     pub(crate) fn get(&mut self, name: &str) -> Result<&mut Link> {

@@ -39,8 +39,8 @@ pub(super) struct Refusal {
 /// Connections that are set aside for this thread, until it asks for them or drops this.
 pub(crate) struct Reservation<'a>(&'a Pool<'a>);
 
-/// The connector that gave no connection, and why.
-type Failure<'n> = (&'n str, Error);
+/// A connection to each connector, or else the connector that gave none and its error.
+type Taken<'n> = Result<Vec<Link>, (&'n str, Error)>;
 
 impl<'p> Pool<'p> {
     /// Sets aside a connection to each of those `connectors` that may share a limit. A failure
@@ -62,21 +62,8 @@ impl<'p> Pool<'p> {
         Reservation(self)
     }
 
-    /// A connection to each connector, or none if a server has none to spare just now.
-    pub(super) fn spare(&self, names: &[&str], watch: &Watch) -> Result<Option<Vec<Link>>> {
-        match self.take_all(names, watch) {
-            Ok(links) => Ok(Some(links)),
-            Err((_, error)) if is_refusal(&error) => Ok(None),
-            Err((_, error)) => Err(error),
-        }
-    }
-
     /// A connection to each connector, as soon as their servers have them to spare.
-    pub(super) fn wait_for_all<'n>(
-        &self,
-        names: &[&'n str],
-        watch: &Watch,
-    ) -> Result<Vec<Link>, Failure<'n>> {
+    pub(super) fn wait_for_all<'n>(&self, names: &[&'n str], watch: &Watch) -> Taken<'n> {
         match self.take_all(names, watch) {
             Err((name, error)) if is_refusal(&error) => {
                 watch.queued(|| self.queue(names, name, watch))
@@ -86,12 +73,7 @@ impl<'p> Pool<'p> {
     }
 
     /// Retries after the connector `refused` had no connection to spare.
-    fn queue<'n>(
-        &self,
-        names: &[&'n str],
-        refused: &'n str,
-        watch: &Watch,
-    ) -> Result<Vec<Link>, Failure<'n>> {
+    fn queue<'n>(&self, names: &[&'n str], refused: &'n str, watch: &Watch) -> Taken<'n> {
         let (open, activity) = (&self.connectors.options.census, Arc::<Activity>::default());
         activity.begin("have a connection to spare");
         let (_waiting, _reported) = (open.wait(), watch.add(refused, activity, None));
@@ -115,7 +97,7 @@ impl<'p> Pool<'p> {
         }
     }
 
-    fn take_all<'n>(&self, names: &[&'n str], watch: &Watch) -> Result<Vec<Link>, Failure<'n>> {
+    pub(super) fn take_all<'n>(&self, names: &[&'n str], watch: &Watch) -> Taken<'n> {
         let mut links = Vec::new();
         for name in names {
             match self.take(name, watch) {
@@ -164,10 +146,8 @@ impl Drop for Reservation<'_> {
 
 fn hint(needed: usize) -> String {
     let cure = "raise the limit of the role, the database or the server, or end other sessions";
-    match needed {
-        ..=1 => format!("no connection of this run is in the way; {cure}"),
-        _ => {
-            format!("the model needs {needed} connections at once, one for each connector; {cure}")
-        }
+    if needed <= 1 {
+        return format!("no connection of this run is in the way; {cure}");
     }
+    format!("the model needs {needed} connections at once, one for each connector; {cure}")
 }

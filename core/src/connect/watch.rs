@@ -30,7 +30,8 @@ pub(crate) struct Watch {
     _alive: Sender<()>,
 }
 
-struct State {
+/// The part of a [`Watch`] that its thread and its connections share.
+pub(crate) struct State {
     interrupt: Interrupt,
     /// The start and the length of the timeout. It is `None` during a wait for a connection.
     timeout: Mutex<Option<(Instant, Duration)>>,
@@ -86,13 +87,8 @@ impl Watch {
     /// A watch for a command that has no observer. It reports only waits.
     pub(crate) fn quiet(stop: Interrupt, secrets: Secrets, waits: Option<Sender<Event>>) -> Self {
         let watch = Self::start(stop, secrets, None, waits);
-        watch.state.only_waits.store(true, Ordering::Relaxed);
+        watch.only_waits.store(true, Ordering::Relaxed);
         watch
-    }
-
-    /// Fails once the work must stop.
-    pub(crate) fn check(&self) -> Result<()> {
-        self.state.check()
     }
 
     /// Gives the timeout or the interrupt as the cause, if the error came from a cancel.
@@ -118,9 +114,9 @@ impl Watch {
 
     /// Waits for other work of this run. As in the wait for a thread, the timeout is paused.
     pub(super) fn queued<T>(&self, wait: impl FnOnce() -> T) -> T {
-        let (timeout, began) = (locked(&self.state.timeout).take(), Instant::now());
+        let (timeout, began) = (locked(&self.timeout).take(), Instant::now());
         let outcome = wait();
-        *locked(&self.state.timeout) = timeout.map(|(start, all)| (start + began.elapsed(), all));
+        *locked(&self.timeout) = timeout.map(|(start, all)| (start + began.elapsed(), all));
         outcome
     }
 
@@ -136,7 +132,7 @@ impl Watch {
             let asked = Instant::now();
             let message = match attempt()? {
                 Ok(won) => return Ok((won, waited)),
-                Err(message) => self.state.secrets.hide_known(&message),
+                Err(message) => self.secrets.hide_known(&message),
             };
             let Some(left) = patience.checked_sub(start.elapsed()) else {
                 return Err(Error::new(ErrorKind::Locked, message).with_hint(format!(
@@ -144,29 +140,20 @@ impl Watch {
                 )));
             };
             if !std::mem::replace(&mut waited, true) {
-                self.tell(Event::Waiting { model: self.state.model.clone(), message });
+                self.tell(Event::Waiting { model: self.model.clone(), message });
             }
             // A warehouse that is slow to answer is also costly to ask.
             self.sleep(asked.elapsed().saturating_mul(2).max(TICK / 2).min(left))?;
         }
     }
 
-    pub(crate) fn tell(&self, event: Event) {
-        self.state.tell(event);
-    }
-
-    /// Reports a warning, unless the same one was reported before.
-    pub(crate) fn warn(&self, message: impl AsRef<str>) {
-        self.state.warn(message.as_ref());
-    }
-
     /// The count of rows read, which is reported as progress.
     pub(crate) fn rows(&self) -> Arc<AtomicU64> {
-        self.state.rows.clone()
+        self.rows.clone()
     }
 
     pub(crate) fn take_heard(&self) -> Collected {
-        std::mem::take(&mut locked(&self.state.collected))
+        std::mem::take(&mut locked(&self.collected))
     }
 
     pub(super) fn add(
@@ -177,7 +164,7 @@ impl Watch {
     ) -> Arc<Watched> {
         let (connector, canceller) = (connector.to_owned(), Mutex::new(canceller));
         let watched = Arc::new(Watched { connector, activity, canceller });
-        let mut connections = locked(&self.state.connections);
+        let mut connections = locked(&self.connections);
         connections.retain(|it| it.strong_count() > 0);
         connections.push(Arc::downgrade(&watched));
         watched
@@ -197,8 +184,17 @@ impl Watch {
     }
 }
 
+impl std::ops::Deref for Watch {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        &self.state
+    }
+}
+
 impl State {
-    fn check(&self) -> Result<()> {
+    /// Fails once the work must stop.
+    pub(crate) fn check(&self) -> Result<()> {
         match *locked(&self.timeout) {
             _ if self.interrupt.is_raised() => {
                 Err(Error::new(ErrorKind::Interrupted, "interrupted"))
@@ -247,7 +243,7 @@ impl State {
         locked(&self.connections).iter().filter_map(Weak::upgrade).collect()
     }
 
-    fn tell(&self, mut event: Event) {
+    pub(crate) fn tell(&self, mut event: Event) {
         if let Event::PartitionFinished { values, .. } = &mut event {
             self.secrets.hide_in_row(values);
         }
@@ -258,8 +254,9 @@ impl State {
         }
     }
 
-    fn warn(&self, message: &str) {
-        let warning = Warning::new(self.secrets.hide_known(message), None);
+    /// Reports a warning, unless the same one was reported before.
+    pub(crate) fn warn(&self, message: impl AsRef<str>) {
+        let warning = Warning::new(self.secrets.hide_known(message.as_ref()), None);
         let mut collected = locked(&self.collected);
         if !collected.warnings.contains(&warning) {
             collected.warnings.push(warning.clone());

@@ -81,24 +81,20 @@ pub(crate) fn find(driver: &str, extra: &[PathBuf]) -> Result<LoadedDriver> {
                 .with_hint(format!("its drivers are {}", names.join(", ")))
         });
     }
-    search(&folders, &format!("the driver \"{driver}\""), is_it).map_err(|error| {
-        error.with_hint(format!(
-            "run `alluvia adapter install {driver}`, or check the driver's name against \
-             `alluvia adapter list`"
-        ))
-    })
+    let hint = format!(
+        "run `alluvia adapter install {driver}`, or check the driver's name against \
+         `alluvia adapter list`"
+    );
+    search(&folders, &format!("the driver \"{driver}\""), is_it).map_err(|it| it.with_hint(hint))
 }
 
 /// The name of the driver that lists URIs with this scheme.
 pub(crate) fn driver_of_scheme(scheme: &str, extra: &[PathBuf]) -> Result<&'static str> {
     let lists = |driver: &Driver| driver.schemes.iter().any(|own| own == scheme);
-    let found = search(&folders(extra), &format!("{scheme}:// URIs"), lists).map_err(|error| {
-        error.with_hint(
-            "check the URI and `alluvia adapter list`, or list the partitions with \
-             `partitions.sql`",
-        )
-    })?;
-    Ok(&found.driver.name)
+    let found = search(&folders(extra), &format!("{scheme}:// URIs"), lists);
+    let hint =
+        "check the URI and `alluvia adapter list`, or list the partitions with `partitions.sql`";
+    Ok(&found.map_err(|error| error.with_hint(hint))?.driver.name)
 }
 
 fn driver_in(plugin: &'static Plugin, wanted: impl Fn(&Driver) -> bool) -> Option<LoadedDriver> {

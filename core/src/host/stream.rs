@@ -41,11 +41,8 @@ impl Connection {
         let mut rows = Rows { columns: reading.columns.clone(), values: Vec::new() };
         reading.for_each(|row| {
             rows.values.push(row);
-            if rows.values.len() > most {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
+            let is_enough = rows.values.len() > most;
+            if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
         Ok((rows.values.len() <= most).then_some(rows))
     }
@@ -104,13 +101,11 @@ impl Reading<'_> {
             }
             Ok(Some(seen))
         };
-        match read().transpose() {
-            Some(taken) => confirm(source, taken, source_failed).map(drop),
-            None => {
-                let _ = source.request::<u64>(&Request::Finish);
-                Ok(())
-            }
-        }
+        let Some(taken) = read().transpose() else {
+            let _ = source.request::<u64>(&Request::Finish);
+            return Ok(());
+        };
+        confirm(source, taken, source_failed).map(drop)
     }
 
     /// Loads the rows into a new, empty table, adding to `progress` as they pass.

@@ -104,8 +104,7 @@ pub(crate) struct Renderer {
 impl Renderer {
     /// The SQL that `template` gives in `scope`.
     pub(crate) fn render(&self, template: &Template, scope: &Scope<'_>) -> Result<String> {
-        let name = scope.model.map(|model| model.name);
-        self.finish(template, scope, name)
+        self.finish(template, scope, scope.model.map(|model| model.name))
     }
 
     /// The value of a setting, which is decided before there is any table or state.
@@ -129,7 +128,9 @@ impl Renderer {
         match template.body() {
             Body::Plain => Ok((template.text().to_owned(), Marks::default())),
             Body::Go(tree) => go::evaluate(self, template, tree, scope, name),
-            Body::Jinja => jinja::evaluate(self, template, scope),
+            Body::Jinja => {
+                jinja::evaluate(self, template, scope).map(|(text, it)| (text, it.marks))
+            }
         }
     }
 
@@ -148,22 +149,24 @@ impl Renderer {
 /// The names of a setting, which can refer to no table.
 struct NoTables;
 
-impl NoTables {
-    fn refuse(what: &str) -> Result<String> {
-        Err(Error::new(ErrorKind::Project, format!("`{what}` works in SQL, but not in a setting")))
-    }
+fn not_in_a_setting(what: &str) -> Result<String> {
+    Err(invalid(format!("`{what}` works in SQL, but not in a setting")))
+}
+
+fn invalid(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Project, message)
 }
 
 impl Names for NoTables {
     fn this(&self) -> Result<String> {
-        Self::refuse("this")
+        not_in_a_setting("this")
     }
 
     fn model(&self, _: &str) -> Result<String> {
-        Self::refuse("ref")
+        not_in_a_setting("ref")
     }
 
     fn identifier(&self, _: &Identifier) -> Result<String> {
-        Self::refuse("source")
+        not_in_a_setting("source")
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use gotmpl::parse::ListNode;
 
 use super::tags::{Language, ScanError, Tag};
-use super::{data, go, jinja};
-use crate::{Error, ErrorKind, Location, Result};
+use super::{data, go, invalid, jinja};
+use crate::{Error, Location, Result};
 
 /// A text in one of the two template languages, and where it was written.
 #[derive(Clone, Debug)]
@@ -93,5 +93,5 @@ pub(super) fn line_of(text: &str, offset: usize) -> usize {
 }
 
 pub(super) fn error_at(text: &str, first: &Location, (offset, why): ScanError) -> Error {
-    Error::new(ErrorKind::Project, why).at(line_in(first, line_of(text, offset)))
+    invalid(why).at(line_in(first, line_of(text, offset)))
 }

@@ -41,7 +41,7 @@ impl Secrets {
         self.0.write().unwrap_or_else(PoisonError::into_inner).add(value);
     }
 
-    pub(crate) fn add_json(&self, value: &serde_json::Value) {
+    pub(super) fn add_json(&self, value: &serde_json::Value) {
         match value {
             serde_json::Value::String(text) => self.add(text),
             serde_json::Value::Null => {}

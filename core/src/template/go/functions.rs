@@ -7,7 +7,7 @@ use std::cmp::Ordering;
 use alluvia_abi::{SqlType, Value};
 
 use super::values::Term;
-use super::{Evaluator, fail, time};
+use super::{Evaluator, invalid, time};
 use crate::Result;
 use crate::spelling::nearest;
 use crate::template::data::is_number;
@@ -29,7 +29,7 @@ impl Evaluator<'_> {
             ("literal", [term]) => {
                 let key = term.value()?.1.as_deref().unwrap_or("literal");
                 let value = self.plain(term)?;
-                Term::own(self.marks.literal(key, &value).map_err(fail)?)
+                Term::own(self.marks.literal(key, &value).map_err(invalid)?)
             }
             ("default", [fallback, Term::Missing { .. }]) => fallback.clone(),
             ("default", [fallback, term]) => {
@@ -45,7 +45,7 @@ impl Evaluator<'_> {
             ("lt" | "le" | "gt" | "ge", [left, right]) => {
                 let order = compare(&self.plain(left)?, &self.plain(right)?);
                 let order =
-                    order.ok_or_else(|| fail(format!("`{name}` cannot order these values")))?;
+                    order.ok_or_else(|| invalid(format!("`{name}` cannot order these values")))?;
                 Term::flag(match order {
                     Ordering::Less => name.starts_with('l'),
                     Ordering::Equal => name.ends_with('e'),
@@ -88,7 +88,7 @@ impl Evaluator<'_> {
                 let (text, key) = self.text(term)?;
                 let bound = |at, unset| bounds.get(at).map_or(Ok(unset), position);
                 let part = text.get(bound(0, 0)?..bound(1, text.len())?);
-                Term::Value(part.ok_or_else(|| fail("`slice` is out of range"))?.into(), key)
+                Term::Value(part.ok_or_else(|| invalid("`slice` is out of range"))?.into(), key)
             }
             ("quote", [term]) => {
                 let text = self.print(term)?.replace('\\', "\\\\").replace('"', "\\\"");
@@ -108,14 +108,17 @@ impl Evaluator<'_> {
             }
             ("printf", [format, terms @ ..]) => self.printf(format, terms)?,
             _ if FUNCTIONS.split(", ").any(|known| known == name) => {
-                return Err(fail(format!("`{name}` does not take {} arguments", arguments.len())));
+                return Err(invalid(format!(
+                    "`{name}` does not take {} arguments",
+                    arguments.len()
+                )));
             }
             _ => {
                 let hint = match nearest(name, FUNCTIONS.split(", ")) {
                     Some(near) => format!("did you mean `{near}`?"),
                     None => format!("the functions are: {FUNCTIONS}"),
                 };
-                return Err(fail(format!("unknown function `{name}`")).with_hint(hint));
+                return Err(invalid(format!("unknown function `{name}`")).with_hint(hint));
             }
         })
     }
@@ -135,7 +138,7 @@ impl Evaluator<'_> {
         match term {
             Term::Value(Value::List(items), origin) => {
                 let item =
-                    items.get(position(key)?).ok_or_else(|| fail("`index` is out of range"))?;
+                    items.get(position(key)?).ok_or_else(|| invalid("`index` is out of range"))?;
                 Ok(Term::Value(item.clone(), origin.clone()))
             }
             _ => self.field(term, &self.text(key)?.0),
@@ -150,19 +153,19 @@ impl Evaluator<'_> {
             text.push_str(before);
             let flags = after.find(|c: char| c.is_ascii_alphabetic() || c == '%');
             let verb;
-            (verb, rest) = after.split_at(flags.ok_or_else(|| fail("a `%` has no verb"))? + 1);
+            (verb, rest) = after.split_at(flags.ok_or_else(|| invalid("a `%` has no verb"))? + 1);
             if verb == "%" {
                 text.push('%');
                 continue;
             }
-            let term = terms.next().ok_or_else(|| fail("`printf` has too few arguments"))?;
+            let term = terms.next().ok_or_else(|| invalid("`printf` has too few arguments"))?;
             let term = match verb {
                 "s" | "v" => term.clone(),
                 _ => Term::Value(go_format(verb, &self.plain(term)?)?.into(), self.text(term)?.1),
             };
             text.push_str(&self.print(&term)?);
             if text.len() > MAX_OUTPUT {
-                return Err(fail(RUNAWAY));
+                return Err(invalid(RUNAWAY));
             }
         }
         text.push_str(rest);
@@ -179,18 +182,18 @@ fn go_format(verb: &str, value: &Value) -> Result<String> {
         (Some('d' | 'x' | 'X' | 'o' | 'b'), Ok(whole), _) => gotmpl::Value::Int(whole),
         (Some('f' | 'e' | 'g'), _, Ok(number)) => gotmpl::Value::Float(number),
         (Some('s' | 'v' | 'q' | 't'), ..) => gotmpl::Value::String(text.into()),
-        _ => return Err(fail(format!("`printf` cannot print this value with %{verb}"))),
+        _ => return Err(invalid(format!("`printf` cannot print this value with %{verb}"))),
     };
     let plain =
         verb.len() < 8 && verb.chars().all(|c| c.is_ascii_alphanumeric() || "+-. #".contains(c));
     let action = format!("{{{{printf \"%{}\" .}}}}", verb.replace('t', "s"));
     let formatted = plain.then(|| gotmpl::execute(&action, &argument).ok()).flatten();
-    formatted.ok_or_else(|| fail(format!("`printf` does not know %{verb}")))
+    formatted.ok_or_else(|| invalid(format!("`printf` does not know %{verb}")))
 }
 
 fn position(term: &Term) -> Result<usize> {
     let whole = term.value()?.0.as_integer().and_then(|whole| usize::try_from(whole).ok());
-    whole.ok_or_else(|| fail("a position must be a whole number, from 0"))
+    whole.ok_or_else(|| invalid("a position must be a whole number, from 0"))
 }
 
 /// Variables are often text, so a text is read as the number or the time that it is compared to.

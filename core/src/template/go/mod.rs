@@ -13,8 +13,8 @@ use gotmpl::parse::{BranchNode, Expr, ListNode, Node, Number, Parser, PipeNode};
 use self::values::{Section, Term};
 use super::data::Marks;
 use super::text::line_in;
-use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, Template};
-use crate::{Error, ErrorKind, Location, Result};
+use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, Template, invalid};
+use crate::{Location, Result};
 use alluvia_abi::Value;
 
 /// How many steps an evaluation may take. A step is an action, a loop turn or 64 bytes of text.
@@ -25,8 +25,11 @@ pub(super) fn parse(text: &str, location: &Location) -> Result<ListNode> {
         Ok((tree, _)) => Ok(tree),
         Err(
             TemplateError::Parse { line, message, .. } | TemplateError::Lex { line, message, .. },
-        ) => Err(fail(format!("the template is not valid: {message}")).at(line_in(location, line))),
-        Err(error) => Err(fail(error.to_string()).at(location.clone())),
+        ) => {
+            Err(invalid(format!("the template is not valid: {message}"))
+                .at(line_in(location, line)))
+        }
+        Err(error) => Err(invalid(error.to_string()).at(location.clone())),
     }
 }
 
@@ -54,10 +57,6 @@ pub(super) fn evaluate(
     }
 }
 
-fn fail(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Project, message)
-}
-
 struct Evaluator<'a> {
     renderer: &'a Renderer,
     scope: &'a Scope<'a>,
@@ -81,7 +80,7 @@ impl Evaluator<'_> {
     fn spend(&mut self, bytes: usize) -> Result<()> {
         let left = self.fuel.checked_sub(1 + bytes / 64);
         self.fuel =
-            left.filter(|_| self.output.len() <= MAX_OUTPUT).ok_or_else(|| fail(RUNAWAY))?;
+            left.filter(|_| self.output.len() <= MAX_OUTPUT).ok_or_else(|| invalid(RUNAWAY))?;
         Ok(())
     }
 
@@ -127,7 +126,9 @@ impl Evaluator<'_> {
             Node::List(list) => return self.list(list, dot),
             Node::Break(_) => return Ok(Flow::Break),
             Node::Continue(_) => return Ok(Flow::Continue),
-            Node::Template(_) | Node::Define(_) => return Err(fail("`template` is not supported")),
+            Node::Template(_) | Node::Define(_) => {
+                return Err(invalid("`template` is not supported"));
+            }
         }
         Ok(Flow::Next)
     }
@@ -168,7 +169,7 @@ impl Evaluator<'_> {
     fn variable(&mut self, name: &str) -> Result<&mut Term> {
         self.spend(self.variables.len())?;
         let found = self.variables.iter_mut().rev().find(|(own, _)| own == name);
-        found.map(|(_, term)| term).ok_or_else(|| fail(format!("`{name}` is not declared")))
+        found.map(|(_, term)| term).ok_or_else(|| invalid(format!("`{name}` is not declared")))
     }
 
     fn pipeline(&mut self, pipe: &PipeNode, dot: &Term) -> Result<Term> {
@@ -180,12 +181,12 @@ impl Evaluator<'_> {
                     self.call(name, arguments, piped, dot)?
                 }
                 [only] if piped.is_none() => self.expression(only, dot)?,
-                _ => return Err(fail("only a function can be given arguments")),
+                _ => return Err(invalid("only a function can be given arguments")),
             };
             self.spend(term.size())?;
             piped = Some(term);
         }
-        piped.ok_or_else(|| fail("this tag is empty"))
+        piped.ok_or_else(|| invalid("this tag is empty"))
     }
 
     fn call(

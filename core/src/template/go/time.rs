@@ -3,7 +3,7 @@
 use alluvia_abi::{SqlType, TimeUnit, Value};
 use jiff::Timestamp;
 
-use super::fail;
+use super::invalid;
 use crate::Result;
 use crate::clock::DAY;
 use crate::duration::parse_duration;
@@ -52,7 +52,7 @@ fn instant(value: &Value) -> Result<(Value, Timestamp)> {
         _ => Some(value.clone()),
     };
     time.and_then(|time| Some((time.clone(), Timestamp::from_nanosecond(time.as_instant()?).ok()?)))
-        .ok_or_else(|| fail(format!("{value} is not a date or a timestamp")))
+        .ok_or_else(|| invalid(format!("{value} is not a date or a timestamp")))
 }
 
 pub(super) fn format(layout: &str, value: &Value) -> Result<String> {
@@ -91,10 +91,10 @@ fn fraction(layout: &str, time: Timestamp) -> Option<(String, usize)> {
 pub(super) fn modify(change: &str, value: &Value) -> Result<Value> {
     let nanos = parse_duration(change.strip_prefix(['-', '+']).unwrap_or(change))
         .and_then(|duration| i128::try_from(duration.as_nanos()).ok())
-        .ok_or_else(|| fail(format!("{change:?} is not a duration such as -24h")))?;
+        .ok_or_else(|| invalid(format!("{change:?} is not a duration such as -24h")))?;
     let (time, start) = instant(value)?;
     let moved = start.as_nanosecond() + if change.starts_with('-') { -nanos } else { nanos };
-    Timestamp::from_nanosecond(moved).map_err(|_| fail("`dateModify` leaves the calendar"))?;
+    Timestamp::from_nanosecond(moved).map_err(|_| invalid("`dateModify` leaves the calendar"))?;
     Ok(match (time, i32::try_from(moved / DAY)) {
         (Value::Date(_), Ok(days)) if moved % DAY == 0 => Value::Date(days),
         (Value::TimestampTz(_), _) => Value::TimestampTz(moved),

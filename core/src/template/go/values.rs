@@ -2,7 +2,7 @@
 
 use alluvia_abi::Value;
 
-use super::{Evaluator, FUEL, fail};
+use super::{Evaluator, FUEL, invalid};
 use crate::Result;
 use crate::template::data::{Found, RowKind, is_number, printed};
 use crate::template::{NO_FILE, RUNAWAY};
@@ -53,8 +53,8 @@ impl Term {
     pub(super) fn value(&self) -> Result<(&Value, &Option<String>)> {
         match self {
             Self::Value(value, key) => Ok((value, key)),
-            Self::Missing { why, .. } => Err(fail(why)),
-            Self::Section(_) => Err(fail("this is a group of values; name one of its keys")),
+            Self::Missing { why, .. } => Err(invalid(why)),
+            Self::Section(_) => Err(invalid("this is a group of values; name one of its keys")),
         }
     }
 }
@@ -81,7 +81,7 @@ impl Evaluator<'_> {
                     None => Term::missing(format!("this value has no key `{name}`")),
                 }
             }
-            Term::Value(..) => return Err(fail(format!("this value has no key `{name}`"))),
+            Term::Value(..) => return Err(invalid(format!("this value has no key `{name}`"))),
             Term::Missing { .. } => term.clone(),
         })
     }
@@ -94,11 +94,11 @@ impl Evaluator<'_> {
             ("self", _) => Term::Section(Section::Model),
             ("environment", _) => Term::own(self.renderer.target.as_str()),
             ("table", Some(table)) => Term::own(table),
-            ("table", None) => return Err(fail("only `transform_sql` has a `.table`")),
-            ("file", _) => Term::own(self.scope.file.ok_or_else(|| fail(NO_FILE))?),
+            ("table", None) => return Err(invalid("only `transform_sql` has a `.table`")),
+            ("file", _) => Term::own(self.scope.file.ok_or_else(|| invalid(NO_FILE))?),
             _ => {
                 let known = "a template has .state, .partition, .env, .environment and .self.name";
-                return Err(fail(format!("there is no `.{name}`")).with_hint(known));
+                return Err(invalid(format!("there is no `.{name}`")).with_hint(known));
             }
         })
     }
@@ -145,9 +145,9 @@ impl Evaluator<'_> {
                 };
                 fields.iter().map(entry).collect()
             }
-            Value::Integer(count) if *count > FUEL as i64 / 10 => return Err(fail(RUNAWAY)),
+            Value::Integer(count) if *count > FUEL as i64 / 10 => return Err(invalid(RUNAWAY)),
             Value::Integer(count) => (0..*count).map(|at| [Term::own(at), Term::own(at)]).collect(),
-            _ => return Err(fail("`range` takes a list, a map or a whole number")),
+            _ => return Err(invalid("`range` takes a list, a map or a whole number")),
         };
         self.spend(entries.len() * 64)?;
         Ok(entries)
@@ -160,19 +160,19 @@ impl Evaluator<'_> {
             Term::Missing { why, testable: true } => (Err(why.clone()), ""),
             _ => match term.value()? {
                 (value, Some(key)) => (printed(key, value), key.as_str()),
-                (value, None) => return printed("this value", value).map_err(fail),
+                (value, None) => return printed("this value", value).map_err(invalid),
             },
         };
-        Ok(self.marks.mark(key, text).map_err(fail)?.to_string())
+        Ok(self.marks.mark(key, text).map_err(invalid)?.to_string())
     }
 
     /// The text that a function works on, with a key if any of it is data.
     pub(super) fn text(&self, term: &Term) -> Result<(String, Option<String>)> {
         match term.value()? {
-            (value, Some(key)) => Ok((printed(key, value).map_err(fail)?, Some(key.clone()))),
-            (value, None) => {
-                printed("this value", value).and_then(|text| self.marks.reveal(&text)).map_err(fail)
-            }
+            (value, Some(key)) => Ok((printed(key, value).map_err(invalid)?, Some(key.clone()))),
+            (value, None) => printed("this value", value)
+                .and_then(|text| self.marks.reveal(&text))
+                .map_err(invalid),
         }
     }
 

@@ -25,7 +25,7 @@ pub(super) struct Context<'a> {
 
 /// What an evaluation leaves behind, besides its text.
 #[derive(Default)]
-pub(super) struct Effects {
+pub(in crate::template) struct Effects {
     pub marks: Marks,
     /// Why the last key that was looked up in a row was not there.
     pub missing_key: Option<String>,

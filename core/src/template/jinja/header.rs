@@ -4,11 +4,11 @@ use minijinja::Value;
 use minijinja::value::ValueKind;
 use serde_json::Value as Json;
 
-use super::run;
+use super::evaluate;
 use crate::template::tags::{Language, Tag, TagKind};
 use crate::template::text::{Template, error_at, line_in, line_of};
-use crate::template::{MAX_NESTING, NoTables, Renderer, Scope};
-use crate::{Error, ErrorKind, Location, Result};
+use crate::template::{MAX_NESTING, NoTables, Renderer, Scope, invalid};
+use crate::{Location, Result};
 
 /// A SQL file, split into its settings and its query.
 pub(crate) struct Header {
@@ -53,7 +53,7 @@ impl Renderer {
         let location = line_in(file, line_of(text, tag.range.start));
         let source = assignments(text, earlier, tag) + &call;
         let template = Template::scan(&source, location.clone(), Language::Jinja)?;
-        let (_, effects) = run(self, &template, &Scope::bare(&NoTables)).map_err(|error| {
+        let (_, effects) = evaluate(self, &template, &Scope::bare(&NoTables)).map_err(|error| {
             let hint = "in a hook, write tags inside the string: post_hook=\"ANALYZE {{ this }}\"";
             let names_table = error.message().contains("not in a setting");
             if names_table { error.with_hint(hint) } else { error }.at(location.clone())
@@ -62,7 +62,7 @@ impl Renderer {
         for map in effects.config {
             let Some(Json::Object(map)) = map else {
                 let why = "`config` takes defined values by name, such as materialized=\"table\"";
-                return Err(Error::new(ErrorKind::Project, why).at(location));
+                return Err(invalid(why).at(location));
             };
             for (key, value) in map {
                 let named = tag.tokens.iter().find(|range| text[(*range).clone()] == key);

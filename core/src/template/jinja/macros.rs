@@ -11,10 +11,10 @@ use minijinja::value::{Object, ObjectRepr};
 use minijinja::{Environment, State, Value};
 
 use super::{context, environment, fail, rewrite};
-use crate::template::RUNAWAY;
 use crate::template::tags::{Language, TagKind};
 use crate::template::text::{Body, Template, error_at, line_in};
-use crate::{Error, ErrorKind, Location, Result};
+use crate::template::{RUNAWAY, invalid};
+use crate::{Location, Result};
 
 /// Goes before each template, on its first line. `_define` includes a macro's template, and `_save`
 /// puts a variable where [`Macro::call`] finds it.
@@ -57,7 +57,7 @@ impl Macros {
         let location = template.location().clone();
         self.definitions.insert(name.to_owned(), template).map_or(Ok(()), |first| {
             let why = format!("the macro `{name}` is also defined at {}", first.location());
-            Err(Error::new(ErrorKind::Project, why).at(location))
+            Err(invalid(why).at(location))
         })
     }
 

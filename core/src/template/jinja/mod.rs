@@ -11,10 +11,9 @@ use minijinja::{Environment, ErrorKind as Cause, Value};
 
 use self::context::{Effects, Globals};
 pub(crate) use self::macros::Macros;
-use super::data::Marks;
 use super::text::line_in;
-use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, Template};
-use crate::{Error, ErrorKind, Result};
+use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, Template, invalid};
+use crate::{Error, Result};
 
 /// Reports a template's syntax errors.
 pub(super) fn check(template: &Template) -> Result<()> {
@@ -27,13 +26,7 @@ pub(super) fn evaluate(
     renderer: &Renderer,
     template: &Template,
     scope: &Scope<'_>,
-) -> Result<(String, Marks)> {
-    let (text, effects) = run(renderer, template, scope)?;
-    data::check_signs(&text, template, scope)?;
-    Ok((text, effects.marks))
-}
-
-fn run(renderer: &Renderer, template: &Template, scope: &Scope<'_>) -> Result<(String, Effects)> {
+) -> Result<(String, Effects)> {
     let has_data = renderer.mentions(template, &["state", "partition"]);
     let source = macros::PROLOGUE.to_owned() + &rewrite::with_hooks(template, has_data);
     let environment = renderer.macros.environment(has_data);
@@ -42,8 +35,8 @@ fn run(renderer: &Renderer, template: &Template, scope: &Scope<'_>) -> Result<(S
     });
     match (effects.failure.take(), outcome) {
         (Some(error), _) => Err(error),
-        (_, Ok(text)) if text.len() > MAX_OUTPUT => Err(Error::new(ErrorKind::Project, RUNAWAY)),
-        (_, Ok(text)) => Ok((text, effects)),
+        (_, Ok(text)) if text.len() > MAX_OUTPUT => Err(invalid(RUNAWAY)),
+        (_, Ok(text)) => data::check_signs(&text, template, scope).map(|()| (text, effects)),
         (_, Err(error)) => {
             let in_macro = error.name().and_then(|name| renderer.macros.compiled_as(name));
             Err(explain(&error, effects.missing_key, in_macro.unwrap_or(template)))
@@ -61,8 +54,7 @@ fn explain(error: &minijinja::Error, missing_key: Option<String>, template: &Tem
         (kind, Some(detail)) => format!("{kind}: {detail}"),
         (kind, None) => kind.to_string(),
     };
-    Error::new(ErrorKind::Project, message)
-        .at(line_in(template.location(), error.line().unwrap_or(1)))
+    invalid(message).at(line_in(template.location(), error.line().unwrap_or(1)))
 }
 
 fn fail(why: impl Into<String>) -> minijinja::Error {

@@ -46,30 +46,14 @@ fn macros_call_each_other_and_see_the_run() {
 
 #[test]
 fn a_template_is_evaluated_once() {
-    #[derive(Default)]
-    struct Asked(std::cell::RefCell<Vec<String>>);
-    impl Names for Asked {
-        fn this(&self) -> Result<String> {
-            self.model("this")
-        }
-
-        fn model(&self, name: &str) -> Result<String> {
-            self.0.borrow_mut().push(name.to_owned());
-            Ok(format!("{name}+"))
-        }
-
-        fn identifier(&self, name: &Identifier) -> Result<String> {
-            self.model(name.as_str())
-        }
-    }
     // Each `ref` needs the answer to the one before it, and the last needs `this`.
     let text = "{% set n = namespace(v='a') %}{% for _ in range(20) %}{% set n.v = next(n.v) %}\
-                {% endfor %}{{ ref('b' if this ~ '' == 'this+' else 'wrong') }} {{ ref('b') }}";
+                {% endfor %}{{ ref('b' if this ~ '' == 'main.own' else 'wrong') }} {{ ref('b') }}";
     let given = first_run().with_macros("{% macro next(name) %}{{ ref(name) }}{% endmacro %}");
-    let (template, asked) = (parse(text, Language::Jinja).unwrap(), Asked::default());
-    assert_eq!(given.renderer.render(&template, &Scope::bare(&asked)).unwrap(), "b+ b+");
-    let chain = (0..20).map(|length| format!("a{}", "+".repeat(length)));
-    assert_eq!(asked.0.take(), Vec::from_iter(chain.chain(["this", "b", "b"].map(String::from))));
+    let (template, asked) = (parse(text, Language::Jinja).unwrap(), Tables::default());
+    assert_eq!(given.renderer.render(&template, &Scope::bare(&asked)).unwrap(), "main.b main.b");
+    let chain = (0..20).map(|length| "main.".repeat(length) + "a");
+    assert_eq!(asked.0.take(), Vec::from_iter(chain.chain(["own", "b", "b"].map(String::from))));
 }
 
 #[test]

@@ -11,14 +11,17 @@ use serde_json::json;
 use super::*;
 use crate::Location;
 
-struct Tables;
+/// Notes each name that it is asked for.
+#[derive(Default)]
+struct Tables(std::cell::RefCell<Vec<String>>);
 
 impl Names for Tables {
     fn this(&self) -> Result<String> {
-        Ok("main.own".to_owned())
+        self.model("own")
     }
 
     fn model(&self, name: &str) -> Result<String> {
+        self.0.borrow_mut().push(name.to_owned());
         match name {
             "elsewhere" => Err(Error::new(ErrorKind::Project, "it is on another connector")),
             _ => Ok(format!("main.{name}")),
@@ -72,12 +75,13 @@ impl Given {
     }
 
     fn render(&self, text: &str, language: Language) -> Result<String> {
+        let tables = Tables::default();
         let scope = Scope {
             incremental: self.state.is_some(),
             state: self.state.as_ref(),
             partition: self.partition.as_ref(),
             syntax: self.syntax,
-            ..Scope::bare(&Tables)
+            ..Scope::bare(&tables)
         };
         self.renderer.render(&parse(text, language)?, &scope)
     }
