@@ -13,6 +13,10 @@ has_postgres() {
     return 1
 }
 
+has_pgbouncer() {
+    command -v pgbouncer >/dev/null || [ -x /usr/sbin/pgbouncer ]
+}
+
 has_chromium() {
     command -v chromedriver >/dev/null
 }
@@ -41,5 +45,6 @@ need() {
 
 need has_openssl "OpenSSL's headers, for the Fabric adapter" 'libssl-dev pkg-config' openssl
 need has_postgres "Postgres, of which the tests start a server of their own" postgresql postgresql@17
+need has_pgbouncer "PgBouncer, for the tests behind a connection pooler" pgbouncer pgbouncer
 need has_chromium "Chromium and its driver, for the tests of the web page" 'chromium chromium-driver' 'google-chrome chromedriver'
 need has_time_zones "the time zone database" tzdata tzdb

@@ -1,17 +1,17 @@
-//! Changing a table in place, while its readers go on for as long as they can.
+//! Alters or drops a table, and holds up its readers for as short a time as possible.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{ColumnChange, Dialect, Result, TableName, dialect};
+use alluvia_postgres_client::Client;
 
 use crate::catalog::{exists, relation_oid};
 use crate::dialect::{PostgresSql, quote};
-use crate::exclusive::changing;
 use crate::replace::{Dependants, Relation};
 use crate::session::attempt;
+use crate::table_lock::changing;
 
 /// How Postgres refuses to change the type of a column that a view reads.
 const READ_BY_A_VIEW: &str = "0A000";
-/// How it refuses to lock a foreign table, or one that is missing or whose schema is.
+/// How Postgres refuses to lock a foreign table, or one that is missing or whose schema is.
 const NOT_LOCKABLE: [&str; 3] = ["42809", "42P01", "3F000"];
 
 pub(crate) fn is_possible(
@@ -36,12 +36,12 @@ pub(crate) fn table(
     sql: &str,
     seconds: u16,
 ) -> Result<()> {
-    changing(client, verb, table, seconds, |client, patience| {
+    changing(client, verb, table, seconds, |client, wait| {
         // Autovacuum gives way only to a request that waits, and this one holds up no reader.
         let lock =
             format!("LOCK TABLE {} IN SHARE UPDATE EXCLUSIVE MODE", PostgresSql.table(table));
         attempt(client, &lock, &NOT_LOCKABLE)?;
-        patience.in_short_tries(client, |client| {
+        wait.in_short_tries(client, |client| {
             let Some(refusal) = attempt(client, sql, &[READ_BY_A_VIEW])? else { return Ok(()) };
             let relation = Relation::find(client, table)?.ok_or(refusal)?;
             Dependants::of(client, &relation)?.without_views(client, |client| {

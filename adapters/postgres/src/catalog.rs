@@ -1,12 +1,12 @@
-//! What exists. These queries never fail for a missing table or schema.
+//! Reads what exists from the catalog. These queries never fail for a missing table or schema.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{
     Column, Error, ErrorKind, Identifier, Result, SqlType, TableInfo, TableKind, TableName,
 };
+use alluvia_postgres_client::Client;
 
 use crate::dialect::quote;
-use crate::tokens::check_name;
+use crate::syntax::check_name;
 use crate::types::Binary;
 
 /// The rows of a query of `N` columns, as text.

@@ -1,20 +1,20 @@
-//! The indexes that Alluvia makes: on a model's key, and those of its `layout`.
+//! Creates the index on a model's key, and those of its `layout`.
 
-use alluvia_pgwire::Client;
-use alluvia_plugin_sdk::dialect::names;
+use alluvia_plugin_sdk::dialect::{LayoutOptions, names};
 use alluvia_plugin_sdk::serde_json::Value as Json;
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Identifier, Layout, Result, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::catalog::{exists, relation_oid, rows};
 use crate::dialect::{PostgresSql, quote};
 use crate::lock::hash;
-use crate::session::{atomically, attempt};
-use crate::tokens::{LONGEST_NAME, check_name};
+use crate::session::attempt;
+use crate::syntax::{LONGEST_NAME, check_name};
 
-/// The comment that tells our indexes, which each build makes anew, from those that must survive it.
+/// The comment on our own indexes. Each full build makes those anew, and must keep all others.
 pub(crate) const MARK: &str = "Made by Alluvia";
 
-/// No privilege, a type with no order, a value too large, too many columns, or not a table.
+/// The SQLSTATEs for no privilege, a type with no order, a value too large, too many columns, or not a table.
 const CANNOT_INDEX: [&str; 5] = ["42501", "42704", "54000", "54011", "42809"];
 
 #[derive(PartialEq)]
@@ -38,9 +38,7 @@ impl Index {
     }
 
     pub(crate) fn of_layout(layout: &Layout) -> Result<Vec<Self>> {
-        if let Some(key) = layout.keys().find(|key| *key != "indexes") {
-            return Err(bad_layout(&format!("Postgres has no layout option `{key}`")));
-        }
+        LayoutOptions::new(layout, "Postgres", &["indexes"])?;
         let entries = layout.get("indexes").map_or(&[][..], one_or_many);
         let parse = |entry| {
             let index = Self::parse(entry)
@@ -189,7 +187,7 @@ fn make(
     if present(client)? {
         return Ok(());
     }
-    atomically(client, |client| {
+    client.atomically(|client| {
         // Several processes may want the same index at once.
         let turn = hash(&format!("index {}", PostgresSql.table(table)));
         client.execute(&format!("SELECT pg_advisory_xact_lock({turn})"))?;

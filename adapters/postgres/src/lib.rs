@@ -1,22 +1,23 @@
-//! Alluvia's adapter for Postgres: binary `COPY` both ways, and transactions that hold DDL.
+//! Alluvia's adapter for Postgres: rows move in binary form, and transactions hold DDL.
 
 mod alter;
 mod catalog;
 mod config;
 mod dialect;
-mod exclusive;
 mod index;
 mod load;
 mod lock;
 mod numeric;
+mod pooler;
 mod publication;
 mod read;
 mod replace;
 mod session;
 mod steps;
+mod syntax;
+mod table_lock;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod types;
 
 use alluvia_plugin_sdk::{Adapter, Description, Dialect, Host, Keys, Profile, Result};
@@ -36,12 +37,12 @@ impl Adapter for Postgres {
     }
 
     fn open(keys: &Keys) -> Result<Self> {
-        Config::from_keys(keys).map(Self)
+        Config::from_keys(keys, &|name| std::env::var(name).ok()).map(Self)
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(&self.0.schema, tokens::syntax());
-        profile.longest_name = Some(tokens::LONGEST_NAME);
+        let mut profile = Profile::new(&self.0.schema, syntax::syntax());
+        profile.longest_name = Some(syntax::LONGEST_NAME);
         profile
     }
 

@@ -1,4 +1,5 @@
-//! The binary form of `numeric`: digits in base 10,000, the weight of the first, a sign and a scale.
+//! Reads and writes the binary form of `numeric`. It has digits in base 10,000, the weight of the
+//! first digit, a sign and a scale.
 
 use std::fmt::Write;
 

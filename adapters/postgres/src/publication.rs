@@ -1,8 +1,8 @@
-//! Replica identities, without which Postgres neither updates nor deletes the rows of a table that
-//! is published. A publication `FOR ALL TABLES` takes in the ledger and the stages too.
+//! Gives tables a replica identity, without which Postgres neither updates nor deletes published
+//! rows. A publication `FOR ALL TABLES` takes in the ledger and the stages too.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Dialect, Error, Result, Step, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::alter;
 use crate::catalog::{exists, relation_oid};
@@ -39,8 +39,8 @@ pub(crate) fn ensure_identity(client: &mut Client, table: &TableName, seconds: u
     }
 }
 
-/// Adds the cure to the refusal of a step. A model's table that exists is not given an identity
-/// unasked, since the choice bears on the size of the log and on the subscribers' speed.
+/// Adds a hint to a step that failed for lack of an identity. An existing model's table is not
+/// given one, because the choice affects the size of the log and on the subscribers' speed.
 pub(crate) fn explained(error: Error, step: &Step) -> Error {
     let table = match step {
         Step::Update { table, .. } | Step::Delete { table, .. } | Step::Replace { table, .. } => {

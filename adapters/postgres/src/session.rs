@@ -1,31 +1,36 @@
-//! One connection: how it is set up, and where each request goes.
+//! Sets up a connection, and passes each of the host's requests to the module that serves it.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{
     Affected, Capabilities, ColumnChange, Connection, Dialect, Error, ErrorKind, Host, Identifier,
     Incoming, LockReply, Locks, Result, RowSink, Step, TableInfo, TableName, Transactions,
 };
+use alluvia_postgres_client::Client;
 
 use crate::config::Config;
 use crate::dialect::{PostgresSql, quote};
 use crate::lock::HeldLocks;
-use crate::{alter, catalog, load, read, steps};
+use crate::{alter, catalog, load, pooler, read, steps};
 
 const OLDEST_VERSION: u32 = 12;
 
-/// The keepalives free the locks of a client whose machine has vanished. Text of no known encoding
-/// is checked as it is decoded, since the server would not say in which column a bad byte is.
+/// The names and values of a session's settings. The keepalives free the locks of a client whose
+/// machine has vanished. Text of no known encoding is checked as it is decoded, because the server
+/// would not say in which column a bad byte is.
 const SETTINGS: &str = "
-    SET standard_conforming_strings = on;
-    SET IntervalStyle = postgres;
-    SET extra_float_digits = 3;
-    SET default_transaction_isolation = 'read committed';
-    SET tcp_keepalives_idle = 30;
-    SET tcp_keepalives_interval = 10;
-    SELECT set_config('synchronous_commit', 'local', false)
-    WHERE current_setting('synchronous_commit') = 'off';
-    SELECT set_config('client_encoding', 'SQL_ASCII', false)
-    WHERE current_setting('server_encoding') = 'SQL_ASCII';";
+    ('TimeZone', 'UTC'),
+    ('DateStyle', 'ISO, MDY'),
+    ('IntervalStyle', 'postgres'),
+    ('standard_conforming_strings', 'on'),
+    ('extra_float_digits', '3'),
+    ('default_transaction_isolation', 'read committed'),
+    ('tcp_keepalives_idle', '30'),
+    ('tcp_keepalives_interval', '10'),
+    ('synchronous_commit', CASE current_setting('synchronous_commit') WHEN 'off' THEN 'local' END),
+    ('client_encoding', CASE current_setting('server_encoding') WHEN 'SQL_ASCII' THEN 'SQL_ASCII' END)";
+
+/// Without this setting, the statement and the locks of a killed client last until the statement
+/// ends. Servers before version 14 and those on Windows refuse it.
+const CHECK_CLIENT: &str = "('client_connection_check_interval', '1000')";
 
 pub(crate) struct Session {
     pub(crate) client: Client,
@@ -35,11 +40,16 @@ pub(crate) struct Session {
 
 impl Session {
     pub(crate) fn open(config: &Config, host: &Host) -> Result<Self> {
-        let client = set_up(Client::connect(&config.server, host)?, config)?;
-        Ok(Self { client, config: config.clone(), locks: HeldLocks::default() })
+        let mut client = Client::connect(&config.server, crate::syntax::syntax(), host)?;
+        let mut config = config.clone();
+        if config.pooled.map_or_else(|| pooler::is_in_between(&mut client), Ok)? {
+            // A further stream could wait for the very connection that the first one holds.
+            (config.pooled, config.read_streams, config.load_streams) = (Some(true), 1, 1);
+        }
+        Ok(Self { client: set_up(client, &config)?, config, locks: HeldLocks::default() })
     }
 
-    /// A way to open further connections like this one, to share a scan or a load.
+    /// A way to open further connections like this one, for a scan, a load or a lock.
     pub(crate) fn siblings(&self) -> impl Fn() -> Result<Client> + Sync + use<> {
         let (connect, config) = (self.client.siblings(), self.config.clone());
         move || set_up(connect()?, &config)
@@ -62,34 +72,31 @@ fn set_up(mut client: Client, config: &Config) -> Result<Client> {
     let schema = quote(&PostgresSql.identifier(&config.schema));
     let mut path = ["nullif(current_setting('search_path'), '')", &schema];
     path.rotate_left(config.schema_first.into());
-    let read_only = if config.read_only { "SET default_transaction_read_only = on;" } else { "" };
-    client.execute(&format!(
-        "{SETTINGS} {read_only} SELECT set_config('search_path', concat_ws(', ', {}), false)",
-        path.join(", ")
-    ))?;
-    // Without it, the statement and the locks of a killed client last until the statement ends.
-    // Servers before 14 and those on Windows refuse it.
-    match client.execute("SET client_connection_check_interval = 1000") {
-        Err(error) if error.kind != ErrorKind::Sql => Err(error),
-        _ => Ok(client),
+    let mut settings = format!("{SETTINGS}, ('search_path', concat_ws(', ', {}))", path.join(", "));
+    let pooled = config.pooled == Some(true);
+    let set = |settings: &str| {
+        format!(
+            "SELECT set_config(name, value, {pooled}) FROM (VALUES {settings}) AS s (name, value)
+             WHERE value IS NOT NULL"
+        )
+    };
+    match client.execute(&set(CHECK_CLIENT)) {
+        Ok(_) => settings += &format!(", {CHECK_CLIENT}"),
+        Err(error) if error.kind == ErrorKind::Sql => {}
+        Err(error) => return Err(error),
     }
-}
-
-/// Runs `work` in the open transaction, or else in one of its own.
-pub(crate) fn atomically<T>(
-    client: &mut Client,
-    work: impl FnOnce(&mut Client) -> Result<T>,
-) -> Result<T> {
-    if client.in_transaction() {
-        return work(client);
+    if pooled {
+        let access = if config.read_only { " READ ONLY" } else { "" };
+        client.set_pooled(format!(
+            "BEGIN ISOLATION LEVEL READ COMMITTED{access}; {}",
+            set(&settings)
+        ));
+    } else {
+        let access =
+            if config.read_only { ", ('default_transaction_read_only', 'on')" } else { "" };
+        client.execute(&set(&(settings + access)))?;
     }
-    client.execute("BEGIN")?;
-    let outcome = work(client).and_then(|done| client.execute("END").map(|_| done));
-    if client.in_transaction() {
-        // The first failure is the one to report.
-        let _ = client.undo("ROLLBACK");
-    }
-    outcome
+    Ok(client)
 }
 
 /// Runs statements that may fail with one of `codes` without failing an open transaction.
@@ -121,20 +128,23 @@ impl Connection for Session {
         let server = format!("PostgreSQL {}", self.client.version());
         let mut capabilities = Capabilities::new(server, Transactions::Full);
         capabilities.locks = Locks::Native;
-        capabilities.temporary_tables = !self.config.read_only;
+        capabilities.temporary_tables = !self.config.read_only && !self.client.is_pooled();
         capabilities
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
-        self.client.write(sql).map(affected)
+        pooler::guarded(&mut self.client, sql, |client| client.write(sql)).map(affected)
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        read::query(self, sql, out)
+        let (connect, streams) = (self.siblings(), self.config.read_streams);
+        pooler::guarded(&mut self.client, sql, |client| {
+            read::query(client, &connect, streams, sql, out)
+        })
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        read::statement(&mut self.client, sql, out)
+        pooler::guarded(&mut self.client, sql, |client| read::statement(client, sql, out))
     }
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
@@ -158,20 +168,21 @@ impl Connection for Session {
     }
 
     fn begin(&mut self) -> Result<()> {
-        self.client.execute("BEGIN").map(drop)
+        self.client.begin()
     }
 
     fn commit(&mut self) -> Result<()> {
+        self.locks.check()?;
         self.client.commit()
     }
 
     fn rollback(&mut self) -> Result<()> {
-        let client = &mut self.client;
-        if client.in_transaction() || client.is_broken() { client.undo("ROLLBACK") } else { Ok(()) }
+        self.client.rollback()
     }
 
     fn lock(&mut self, key: &str, holder: &str) -> Result<LockReply> {
-        self.locks.lock(&mut self.client, key, holder)
+        let connect = self.siblings();
+        self.locks.lock(&mut self.client, connect, key, holder)
     }
 
     fn unlock(&mut self, key: &str) -> Result<()> {

@@ -1,13 +1,13 @@
-//! Running steps, some of which must look at the catalog first.
+//! Runs the host's steps. Some must read the catalog first.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Affected, Connection, Dialect, Layout, Result, Step, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::catalog::{exists, relation_oid, schema_oid};
 use crate::dialect::PostgresSql;
-use crate::exclusive::changing;
 use crate::index::{self, Index};
-use crate::session::{Session, affected, atomically, attempt};
+use crate::session::{Session, affected, attempt};
+use crate::table_lock::changing;
 use crate::{alter, catalog, publication, replace};
 
 /// How `IF NOT EXISTS` fails when another session makes the same thing at the same time.
@@ -48,12 +48,12 @@ fn change(session: &mut Session, step: &Step) -> Result<Affected> {
         }
         Step::CreateTable { table, layout, .. } | Step::CreateAs { table, layout, .. } => {
             let rows = create(client, table, layout, &sql)?;
-            // A model's table that is made in place is first updated in the same transaction, so no
-            // hint could be followed in time.
+            // A model's table that is created in place is updated in the same transaction, so the
+            // user would have no chance to give it a replica identity.
             if !table.is_temporary() && (is_stage(table) || publication::has(client, table)?) {
                 run(client, &publication::identity(table, "FULL"))?;
             }
-            return Ok(rows);
+            return Ok(if matches!(step, Step::CreateAs { .. }) { counted(rows) } else { rows });
         }
         Step::CreateView { view, .. } => replace::view(client, view, &sql, seconds)?,
         Step::Replace { table, stage, .. } => replace::table(client, table, stage, seconds)?,
@@ -64,14 +64,20 @@ fn change(session: &mut Session, step: &Step) -> Result<Affected> {
         Step::DropTable(table) if !is_stage(table) => {
             alter::table(client, "drop", table, &sql, seconds)?;
         }
-        Step::DropView(view) => changing(client, "drop", view, seconds, |client, patience| {
-            patience.in_short_tries(client, |client| run(client, &sql).map(drop))
+        Step::DropView(view) => changing(client, "drop", view, seconds, |client, wait| {
+            wait.in_short_tries(client, |client| run(client, &sql).map(drop))
         })?,
         // Doing these twice is harmless, so a lost reply is only a lost connection.
         Step::DropTable(_) | Step::Analyze(_) => return run(client, &sql),
+        Step::Merge(_) => return session.execute_all(&statements).map(counted),
         _ => return session.execute_all(&statements),
     }
     Ok(Affected::default())
+}
+
+/// For a statement that always has a count, where the client gives none in place of 0.
+fn counted(affected: Affected) -> Affected {
+    Affected::rows(affected.rows.unwrap_or(0))
 }
 
 /// Whether the table is one that only its run reads.
@@ -83,7 +89,7 @@ fn run(client: &mut Client, sql: &str) -> Result<Affected> {
     client.execute(sql).map(affected).map_err(|error| error.with_statement(sql))
 }
 
-/// Looks first, because `IF NOT EXISTS` wants the privilege to create even what exists.
+/// Creates an object if it is missing. `IF NOT EXISTS` alone needs the privilege to create even what exists.
 fn create_missing(client: &mut Client, oid: &str, sql: &str) -> Result<()> {
     if !exists(client, oid)?
         && let Some(error) = attempt(client, sql, &ALREADY_MADE)?
@@ -94,13 +100,14 @@ fn create_missing(client: &mut Client, oid: &str, sql: &str) -> Result<()> {
     Ok(())
 }
 
-/// A second try fails or follows a drop, so here too a lost reply is only a lost connection.
+/// Creates a table with its indexes. A lost reply leaves no doubt that matters, because a second
+/// try either fails or follows a drop.
 fn create(client: &mut Client, table: &TableName, layout: &Layout, sql: &str) -> Result<Affected> {
     let indexes = Index::of_layout(layout)?;
     if indexes.is_empty() {
         return run(client, sql);
     }
-    atomically(client, |client| {
+    client.atomically(|client| {
         let rows = run(client, sql)?;
         indexes.iter().try_for_each(|wanted| index::ensure(client, table, wanted))?;
         Ok(rows)

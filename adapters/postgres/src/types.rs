@@ -1,10 +1,10 @@
-//! Postgres's types and the common ones, each in terms of the other.
+//! Maps Postgres's types to the common ones, and back.
 
 use std::collections::HashMap;
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::TimeUnit::Micro;
 use alluvia_plugin_sdk::{Error, ErrorKind, Identifier, Result, SqlType};
+use alluvia_postgres_client::Client;
 
 /// Postgres counts days and microseconds from 2000, and Arrow from 1970.
 pub(crate) const EPOCH_DAYS: i32 = 10_957;
@@ -33,7 +33,7 @@ static BUILT_IN: [(u32, u32, &str, SqlType); 22] = [
     (1184, 1185, "timestamptz", SqlType::TimestampTz(Micro)),
     (1186, 1187, "interval", SqlType::Interval),
     (2950, 2951, "uuid", SqlType::Uuid),
-    // Not jsonb, which reorders keys, drops repeated ones and refuses \u0000.
+    // JSON is not stored as jsonb, which reorders keys, drops repeated ones and refuses \u0000.
     (114, 199, "json", SqlType::Json),
     (JSONB, 3807, "jsonb", SqlType::Json),
     (1043, 1015, "varchar", SqlType::Text),

@@ -1,17 +1,16 @@
-//! The staging bucket: a folder for each transfer, and the statements that name it.
+//! Moves files through the staging bucket, in a folder of its own for each transfer.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use alluvia_pgwire::Client;
-use alluvia_plugin_sdk::runtime::{block_on, handle};
+use alluvia_plugin_sdk::runtime::block_on;
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
+use alluvia_postgres_client::Client;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::path::Path;
 use object_store::{ClientOptions, ObjectStore, ObjectStoreExt, RetryConfig};
-use tokio::task::JoinHandle;
 
 use crate::config::Staging;
 use crate::dialect::quote;
@@ -61,6 +60,10 @@ impl Bucket {
         Folder { bucket: self, path }
     }
 
+    fn wait<T>(&self, request: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+        block_on(&self.host, request)?.map_err(|cause| self.failure(&cause))
+    }
+
     fn failure(&self, cause: &object_store::Error) -> Error {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         let whole = format!("the staging bucket {}: {cause}", self.staging.bucket);
@@ -85,37 +88,24 @@ pub(crate) struct Folder {
     path: Path,
 }
 
-/// A request that runs in the background, until it is dropped.
-pub(crate) struct Transfer<T>(JoinHandle<object_store::Result<T>>);
-
-impl<T> Drop for Transfer<T> {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
-}
-
 impl Folder {
     pub(crate) fn url(&self, file: &str) -> String {
         format!("s3://{}/{}/{file}", self.bucket.staging.bucket, self.path)
     }
 
-    pub(crate) fn put(&self, file: &str, bytes: Vec<u8>) -> Result<Transfer<()>> {
-        let (store, path) = (self.bucket.store.clone(), self.path.clone().join(file));
-        Ok(Transfer(handle()?.spawn(async move { store.put(&path, bytes.into()).await.map(drop) })))
+    /// A job that uploads a file.
+    pub(crate) fn put(&self, file: &str, bytes: Vec<u8>) -> impl FnOnce() -> Result<()> + use<> {
+        let (bucket, path) = (self.bucket.clone(), self.path.clone().join(file));
+        move || bucket.wait(bucket.store.put(&path, bytes.into())).map(drop)
     }
 
-    pub(crate) fn get(&self, file: &str) -> Result<Transfer<Bytes>> {
-        let (store, path) = (self.bucket.store.clone(), self.path.clone().join(file));
-        Ok(Transfer(handle()?.spawn(async move { store.get(&path).await?.bytes().await })))
+    /// A job that downloads a file.
+    pub(crate) fn get(&self, file: &str) -> impl FnOnce() -> Result<Bytes> + use<> {
+        let (bucket, path) = (self.bucket.clone(), self.path.clone().join(file));
+        move || bucket.wait(async { bucket.store.get(&path).await?.bytes().await })
     }
 
-    pub(crate) fn wait<T>(&self, mut transfer: Transfer<T>) -> Result<T> {
-        let ended = block_on(&self.bucket.host, &mut transfer.0)?;
-        let ended = ended.map_err(|why| Error::new(ErrorKind::Internal, why.to_string()))?;
-        ended.map_err(|cause| self.bucket.failure(&cause))
-    }
-
-    /// Runs the statement that `write` makes around the cluster's credentials, which no error shows.
+    /// Runs the statement that `write` builds from a credentials clause. No error shows the secrets.
     pub(crate) fn run(&self, client: &mut Client, write: impl Fn(&str) -> String) -> Result<()> {
         let bucket = &self.bucket;
         let mut secrets = Vec::new();
@@ -123,8 +113,7 @@ impl Folder {
             Some("default") => "IAM_ROLE default".to_owned(),
             Some(role) => format!("IAM_ROLE {}", quote(role)),
             None => {
-                let key = block_on(&bucket.host, bucket.store.credentials().get_credential())?;
-                let key = key.map_err(|cause| bucket.failure(&cause))?;
+                let key = bucket.wait(bucket.store.credentials().get_credential())?;
                 secrets.extend([key.key_id.clone(), key.secret_key.clone()]);
                 secrets.extend(key.token.clone());
                 let words = ["ACCESS_KEY_ID", "SECRET_ACCESS_KEY", "SESSION_TOKEN"].iter();
@@ -149,7 +138,7 @@ impl Drop for Folder {
             let deleted = store.delete_stream(files).try_for_each(async |_| Ok(()));
             tokio::time::timeout(Duration::from_secs(30), deleted).await
         };
-        // Also after a cancel.
+        // The files are deleted even after a cancel.
         let why = match block_on(&Host::default(), delete) {
             Ok(Ok(Ok(()))) => return,
             Ok(Ok(Err(cause))) => self.bucket.failure(&cause).message,

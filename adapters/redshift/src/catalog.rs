@@ -1,4 +1,4 @@
-//! What exists, from the leader's catalog. Nothing here fails for a missing table or schema.
+//! Reads what exists from the leader's catalog. Nothing here fails for a missing table or schema.
 
 use alluvia_plugin_sdk::{Column, Identifier, Result, TableInfo, TableKind, TableName};
 

@@ -1,11 +1,11 @@
-//! A connector's keys.
+//! Reads and checks a connector's keys.
 
 use alluvia_plugin_sdk::{ConfigKey, Error, ErrorKind, Identifier, Keys, Result};
 use object_store::path::Path;
 
 #[derive(Clone)]
 pub(crate) struct Config {
-    pub(crate) server: alluvia_pgwire::Config,
+    pub(crate) server: alluvia_postgres_client::Config,
     pub(crate) schema: Identifier,
     /// Whether the connector names its schema, which then comes before the user's `search_path`.
     pub(crate) schema_first: bool,
@@ -24,7 +24,7 @@ pub(crate) struct Staging {
     pub(crate) prefix: Path,
     pub(crate) region: String,
     pub(crate) endpoint: Option<String>,
-    /// Absent only if the user asked for the machine's own.
+    /// It is `None` if the user asked for the machine's own credentials.
     pub(crate) access: Option<Access>,
     /// How the cluster reaches the bucket, if not with our credentials.
     pub(crate) iam_role: Option<String>,
@@ -39,7 +39,7 @@ pub(crate) struct Access {
 
 impl Config {
     pub(crate) fn keys() -> Vec<ConfigKey> {
-        let mut keys = alluvia_pgwire::Config::keys();
+        let mut keys = alluvia_postgres_client::Config::keys();
         keys.extend([
             ConfigKey::new("schema", "the schema of the models' tables (public)"),
             ConfigKey::new("staging", "s3://bucket/prefix, for COPY and UNLOAD"),
@@ -58,8 +58,10 @@ impl Config {
 
     pub(crate) fn from_keys(keys: &Keys) -> Result<Self> {
         let schema = keys.text("schema")?;
+        // The `PG*` variables describe a Postgres server, whose port and password are not ours.
+        let environment = |name: &str| std::env::var(name).ok().filter(|_| !name.starts_with("PG"));
         Ok(Self {
-            server: alluvia_pgwire::Config::from_keys(keys, 5439)?,
+            server: alluvia_postgres_client::Config::from_keys(keys, 5439, &environment)?,
             schema: schema.as_deref().unwrap_or("public").to_ascii_lowercase().into(),
             schema_first: schema.is_some(),
             read_only: keys.read_only(),
@@ -95,7 +97,7 @@ fn staging(keys: &Keys, uri: &str) -> Result<Staging> {
 }
 
 fn access(keys: &Keys) -> Result<Option<Access>> {
-    // These go into headers, where a stray line break cannot.
+    // These go into HTTP headers, which cannot hold a line break.
     let token = |name| match keys.text(name)? {
         Some(text) if !text.bytes().all(|byte| byte.is_ascii_graphic()) => {
             Err(Keys::invalid(name, "free of spaces and line breaks"))

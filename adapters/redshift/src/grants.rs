@@ -1,4 +1,4 @@
-//! Who owns a table or view and who may use it, as statements that make it so again.
+//! Reads the owner and the grants of a table or view, as statements that restore them.
 
 use alluvia_plugin_sdk::{Dialect, Result, TableName};
 

@@ -10,9 +10,9 @@ mod read;
 mod replace;
 mod session;
 mod steps;
+mod syntax;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod types;
 
 use alluvia_plugin_sdk::{Adapter, Description, Dialect, Host, Keys, Profile, Result};
@@ -36,9 +36,9 @@ impl Adapter for Redshift {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(&self.config.schema, tokens::syntax());
+        let mut profile = Profile::new(&self.config.schema, syntax::syntax());
         profile.names_ignore_case = true;
-        profile.longest_name = Some(tokens::LONGEST_NAME);
+        profile.longest_name = Some(syntax::LONGEST_NAME);
         profile
     }
 

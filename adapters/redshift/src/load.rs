@@ -1,12 +1,11 @@
-//! Filling a table: by `COPY` of Parquet files from S3, or by large `INSERT`s.
-
-use std::collections::VecDeque;
+//! Fills a table by `COPY` of Parquet files from S3, or by large `INSERT`s.
 
 use alluvia_plugin_sdk::arrow_array::RecordBatch;
 use alluvia_plugin_sdk::parquet::Files;
 use alluvia_plugin_sdk::serde_json::json;
 use alluvia_plugin_sdk::{
-    Column, Dialect, Error, ErrorKind, Incoming, Result, SqlType, Step, TableName, dialect,
+    Column, Dialect, Error, ErrorKind, Incoming, Inserts, Result, SqlType, Step, TableName,
+    Transfers, dialect,
 };
 
 use crate::bucket::{FILE_MEGABYTES, Folder, IN_FLIGHT};
@@ -40,7 +39,7 @@ pub(crate) fn load(session: &mut Session, table: &TableName, mut rows: Incoming)
     let rows = Incoming::new(columns, batches, &SQL)?;
     match if is_large { session.bucket()? } else { None } {
         Some(bucket) => copy(session, table, rows, &bucket.folder()),
-        // Commits queue for the whole cluster, so there is only one.
+        // Commits queue for the whole cluster, so all the inserts share one.
         None => session.atomically(|session| insert(session, table, rows)).map_err(|mut error| {
             // The host drops the table after any failure.
             if error.kind == ErrorKind::OutcomeUnknown {
@@ -51,23 +50,9 @@ pub(crate) fn load(session: &mut Session, table: &TableName, mut rows: Incoming)
     }
 }
 
-fn insert(session: &mut Session, table: &TableName, mut rows: Incoming) -> Result<u64> {
-    let head = format!("INSERT INTO {} VALUES ", SQL.table(table));
-    let mut send = |values: &mut String| {
-        let sql = format!("{head}{}", std::mem::take(values).trim_end_matches(','));
-        let rows = session.client.execute(&sql).map_err(|e| e.with_statement(format!("{head}…")));
-        rows.map(Option::unwrap_or_default)
-    };
-    let (mut values, mut loaded) = (String::new(), 0);
-    while let Some(batch) = rows.next_values()? {
-        for row in batch {
-            values += &format!("({}),", dialect::list(&row, ",", |value| SQL.literal(value))?);
-            if values.len() >= INSERT_BYTES {
-                loaded += send(&mut values)?;
-            }
-        }
-    }
-    Ok(loaded + if values.is_empty() { 0 } else { send(&mut values)? })
+fn insert(session: &mut Session, table: &TableName, rows: Incoming) -> Result<u64> {
+    let execute = |sql: &str| session.client.execute(sql).map(crate::steps::counted);
+    Inserts::new(&SQL, INSERT_BYTES).load(table, rows, execute)
 }
 
 /// The types of the staged files. `COPY` cannot read a time of day from Parquet.
@@ -99,44 +84,41 @@ fn copy(
     if columns == wanted {
         return copy_into(session, table, folder);
     }
-    let landing = TableName::temporary(format!("_alv_copy_{:08x}", fastrand::u32(..)));
-    let (from, definitions) = (SQL.table(&landing), dialect::column_definitions(&SQL, &columns)?);
+    let scratch = TableName::temporary(format!("_alv_copy_{:08x}", fastrand::u32(..)));
+    let (from, definitions) = (SQL.table(&scratch), dialect::column_definitions(&SQL, &columns)?);
     let cast = |column: &Column| {
         Ok(format!("CAST({} AS {})", SQL.identifier(&column.name), SQL.column_type(&column.ty)?))
     };
     let casts = dialect::list(&wanted, ", ", cast)?;
     session
         .write_repeatable(&format!("CREATE TEMPORARY TABLE {from} ({})", definitions.join(", ")))?;
-    let loaded = copy_into(session, &landing, folder).and_then(|_| {
+    let loaded = copy_into(session, &scratch, folder).and_then(|_| {
         session.write_repeatable(&format!(
             "INSERT INTO {} SELECT {casts} FROM {from}",
             SQL.table(table)
         ))
     });
     // If this fails, the table ends with the session.
-    let _ = session.client.undo(&SQL.step(&Step::DropTable(landing))?.concat());
+    let _ = session.client.undo(&SQL.step(&Step::DropTable(scratch))?.concat());
     Ok(loaded?.unwrap_or(0))
 }
 
 /// Writes the files and then their manifest, and says whether there were any.
 fn upload(rows: Incoming, folder: &Folder) -> Result<bool> {
     let mut files = Files::new(rows, FILE_MEGABYTES << 20);
-    let (mut entries, mut uploads) = (Vec::new(), VecDeque::new());
-    while let Some(file) = files.next_file()? {
-        let name = format!("{:06}.parquet", entries.len());
+    let mut entries = Vec::new();
+    let jobs = std::iter::from_fn(|| files.next_file().transpose()).map(|file| {
+        let (file, name) = (file?, format!("{:06}.parquet", entries.len()));
         let meta = json!({"content_length": file.bytes.len()});
         entries.push(json!({"url": folder.url(&name), "mandatory": true, "meta": meta}));
-        uploads.push_back(folder.put(&name, file.bytes)?);
-        if uploads.len() >= IN_FLIGHT {
-            uploads.pop_front().map_or(Ok(()), |oldest| folder.wait(oldest))?;
-        }
-    }
-    uploads.into_iter().try_for_each(|upload| folder.wait(upload))?;
+        Ok(folder.put(&name, file.bytes))
+    });
+    Transfers::new(IN_FLIGHT, jobs).collect::<Result<()>>()?;
     if entries.is_empty() {
         return Ok(false);
     }
     let manifest = json!({"entries": entries}).to_string();
-    folder.wait(folder.put("manifest", manifest.into_bytes())?).map(|()| true)
+    folder.put("manifest", manifest.into_bytes())().map(|()| true)
 }
 
 fn copy_into(session: &mut Session, table: &TableName, folder: &Folder) -> Result<u64> {

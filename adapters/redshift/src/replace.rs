@@ -1,4 +1,4 @@
-//! Replacing a table or view in a transaction, so that the views above it and its grants survive.
+//! Replaces a table or view in a transaction, and keeps its grants and the views that read it.
 
 use alluvia_plugin_sdk::{Dialect, Result, TableName};
 
@@ -6,7 +6,7 @@ use crate::dialect::{SQL, quote};
 use crate::session::Session;
 use crate::{catalog, grants};
 
-/// `swap` drops the table and renames the stage.
+/// Replaces a table with its stage. The statements in `swap` drop the one and rename the other.
 pub(crate) fn table(
     session: &mut Session,
     table: &TableName,
@@ -24,7 +24,7 @@ pub(crate) fn table(
     remake(session, table, &above, swap)
 }
 
-/// `statements` drop the view and make it.
+/// Replaces a view. The `statements` drop it and create it again.
 pub(crate) fn view(session: &mut Session, view: &TableName, statements: &[String]) -> Result<()> {
     let above = views_above(session, view)?;
     remake(session, view, &above, statements)
@@ -85,7 +85,7 @@ fn views_above(session: &mut Session, base: &TableName) -> Result<Vec<View>> {
             let definition = sql.trim().trim_end_matches(';').to_owned();
             found.push((oid, View { name: TableName::new(schema, name), definition }));
         }
-        // A level higher than there are views can only be part of a cycle.
+        // A level greater than the number of views can only come from a cycle.
         if oids.is_empty() || height > found.len() {
             break;
         }

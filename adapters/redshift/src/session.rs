@@ -1,12 +1,12 @@
-//! One connection: its settings, its transactions, and Redshift's own errors.
+//! Sets up a connection, runs its transactions, and classifies Redshift's own errors.
 
 use std::time::Duration;
 
-use alluvia_pgwire::{Client, Row};
 use alluvia_plugin_sdk::{
     Affected, Capabilities, Connection, Dialect, Error, ErrorKind, Host, Identifier, Incoming,
     MergeStyle, Result, RowSink, Step, TableInfo, TableName, Transactions,
 };
+use alluvia_postgres_client::{Client, Row};
 
 use crate::bucket::Bucket;
 use crate::config::Config;
@@ -14,23 +14,30 @@ use crate::dialect::{name, quote};
 use crate::{catalog, load, read, steps};
 
 /// Two is the most extra digits that Redshift allows, and enough for a double.
-const SETTINGS: &str = "SET extra_float_digits TO 2; SET enable_case_sensitive_identifier TO FALSE";
+const SETTINGS: &str = "SET extra_float_digits TO 2; SET enable_case_sensitive_identifier TO FALSE; \
+    SET timezone TO 'UTC'; SET datestyle TO 'ISO, MDY'";
 const CONFLICT_RETRIES: u32 = 4;
 
 pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) config: Config,
     server: String,
-    /// Redshift refuses a `search_path` with a schema that has yet to be made.
+    /// Whether the schema is on the `search_path` yet. Redshift refuses one that does not exist.
     schema_on_path: bool,
     bucket: Option<Bucket>,
 }
 
 impl Session {
     pub(crate) fn open(config: Config, host: &Host) -> Result<Self> {
-        let mut client = Client::connect(&config.server, host)?;
+        let mut client = Client::connect(&config.server, crate::syntax::syntax(), host)?;
         client.execute(SETTINGS)?;
-        // As in "PostgreSQL 8.0.2 on …, Redshift 1.0.77467".
+        // The driver's first look-up of a type of Redshift's own starts with a query that Redshift
+        // refuses. It happens now, where that cannot fail a transaction.
+        match client.describe("SELECT CAST(NULL AS SUPER)", None) {
+            Err(error) if error.kind != ErrorKind::Sql => return Err(error),
+            _ => {}
+        }
+        // The text is like "PostgreSQL 8.0.2 on …, Redshift 1.0.77467".
         let version = client.value("SELECT version()")?.unwrap_or_default();
         let number = version.split_once("Redshift ").map_or("", |(_, number)| number);
         let server = format!("Redshift {}", number.trim_end_matches('\0'));
@@ -101,7 +108,8 @@ impl Session {
         work(self).and_then(|done| end(self).map(|()| done)).inspect_err(|_| drop(self.rollback()))
     }
 
-    /// Runs what may hold a user's SQL. Only a transaction can be made read-only.
+    /// Runs work that may hold a user's SQL. On a read-only connector it runs in a transaction,
+    /// because Redshift has no read-only sessions.
     pub(crate) fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         self.find_schema()?;
         if self.config.read_only { self.reading(work) } else { work(self) }.map_err(classified)
@@ -121,7 +129,7 @@ impl Session {
             path.join(" || ', ' || "),
             quote(schema)
         ))?;
-        // A rollback would undo it.
+        // Inside a transaction the setting may still be rolled back.
         self.schema_on_path = !found.is_empty() && !self.client.in_transaction();
         Ok(())
     }
@@ -143,9 +151,10 @@ fn classified(mut error: Error) -> Error {
 
 impl Connection for Session {
     fn capabilities(&self) -> Capabilities {
-        let mut can = Capabilities::new(self.server.trim(), Transactions::Full);
-        (can.merge, can.temporary_tables) = (MergeStyle::Statement, !self.config.read_only);
-        can
+        let mut capabilities = Capabilities::new(self.server.trim(), Transactions::Full);
+        (capabilities.merge, capabilities.temporary_tables) =
+            (MergeStyle::Statement, !self.config.read_only);
+        capabilities
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
@@ -186,9 +195,6 @@ impl Connection for Session {
     }
 
     fn rollback(&mut self) -> Result<()> {
-        match self.client.in_transaction() {
-            true => self.client.undo("ROLLBACK"),
-            false => Ok(()),
-        }
+        self.client.rollback()
     }
 }

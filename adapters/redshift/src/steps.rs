@@ -1,4 +1,4 @@
-//! Running steps, some of which must look at the catalog or count for themselves.
+//! Runs the host's steps. Some must read the catalog first, or count their own rows.
 
 use alluvia_plugin_sdk::{
     Affected, Dialect, ErrorKind, Merge, Query, Result, Select, Step, TableName, dialect,
@@ -48,7 +48,8 @@ pub(crate) fn apply(session: &mut Session, step: &Step) -> Result<Affected> {
     Ok(Affected::default())
 }
 
-/// `IF NOT EXISTS` wants the right to create even what exists, and can lose a race.
+/// Creates an object if it is missing. `IF NOT EXISTS` alone needs the right to create even what
+/// exists, and can lose a race.
 fn create_missing(
     session: &mut Session,
     sql: &str,
@@ -63,11 +64,11 @@ fn create_missing(
     }
 }
 
-/// The statement of a step that hashes columns as text, which each type becomes in its own way.
+/// Writes a step that hashes columns. It needs their types, because each has its own cast to text.
 fn typed(session: &mut Session, select: &Select, step: &Step) -> Result<String> {
     let sql = SQL.select(&Select { from: select.from.clone(), ..Select::default() });
     let known = match select.from {
-        Some(_) => read::columns(&session.client.describe(&sql?, None)?.0),
+        Some(_) => read::columns(&session.client.describe(&sql?, None)?.0.fields),
         None => Vec::new(),
     };
     Ok(RedshiftSql { known: &known }.step(step)?.concat())
@@ -75,7 +76,7 @@ fn typed(session: &mut Session, select: &Select, step: &Step) -> Result<String> 
 
 /// `CREATE TABLE AS` makes `'new'` a `VARCHAR(3)`, which a later run's `'shipped'` would not fit.
 fn widen(session: &mut Session, table: &TableName) -> Result<()> {
-    // No transaction can hold a change of type.
+    // Redshift cannot change a column's type inside a transaction.
     if table.is_temporary() || session.client.in_transaction() {
         return Ok(());
     }

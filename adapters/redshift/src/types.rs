@@ -1,19 +1,19 @@
-//! Redshift's types, and the values that they hold.
+//! Maps Redshift's types to the common ones, and checks that values fit them.
 
 use std::ops::RangeInclusive;
 
-use alluvia_pgwire::Field;
 use alluvia_plugin_sdk::TimeUnit::Micro;
 use alluvia_plugin_sdk::arrow_array::ArrayRef;
 use alluvia_plugin_sdk::arrow_array::cast::AsArray;
 use alluvia_plugin_sdk::arrow_array::types::{Date32Type, TimestampMicrosecondType};
 use alluvia_plugin_sdk::{Column, Error, Result, SqlType, dialect, value_at};
+use alluvia_postgres_client::Field;
 
 /// `TEXT` would mean `VARCHAR(256)`.
 pub(crate) const WIDEST_TEXT: &str = "VARCHAR(65535)";
 const TEXT_BYTES: usize = 65_535;
 const BINARY_BYTES: usize = 1_024_000;
-/// The years 1 to 9999, since 1970.
+/// The years 1 to 9999, in days since 1970.
 const DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 const MICROS_A_DAY: i64 = 86_400_000_000;
 
@@ -92,7 +92,7 @@ pub(crate) fn of_field(field: &Field) -> Option<SqlType> {
     Some(if ty == SqlType::Numeric && field.modifier > 4 { decimal(precision, scale) } else { ty })
 }
 
-/// The type that the catalog names so, as in `numeric(12,6)`.
+/// The common type for a name in the catalog, such as `numeric(12,6)`.
 pub(crate) fn of_name(native: &str) -> SqlType {
     let (base, size) =
         native.strip_suffix(')').and_then(|n| n.split_once('(')).unwrap_or((native, ""));
@@ -109,7 +109,7 @@ fn decimal(precision: u8, scale: u8) -> SqlType {
     if fits { SqlType::Decimal { precision, scale } } else { SqlType::Numeric }
 }
 
-/// Refuses a value that `COPY` would cut or change without a word.
+/// Refuses a value that `COPY` would cut or change silently.
 pub(crate) fn check(column: &Column, array: &ArrayRef) -> Result<()> {
     let too_long = |bytes: usize, most| {
         let message = format!("a value has {bytes} bytes, and Redshift holds {most}");

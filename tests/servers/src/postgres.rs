@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 
-use crate::{Proxy, free_port};
+use crate::{PgBouncer, Proxy, free_port};
 
 const HOST: &str = "127.0.0.1";
 const USER: &str = "alluvia";
@@ -197,6 +197,22 @@ impl Database {
     pub fn dsn(&self) -> String {
         let Database { host, port, user, password, name, .. } = self;
         format!("postgres://{user}:{password}@{host}:{port}/{name}?sslmode=disable")
+    }
+
+    /// The same URL with libpq's other options set to nothing. A plugin that is loaded into the
+    /// test's own process then takes nothing from this machine's `PG*` variables.
+    pub fn isolated_dsn(&self) -> String {
+        let options = "service hostaddr options sslcert sslkey channel_binding connect_timeout \
+            target_session_attrs application_name";
+        options.split(' ').fold(self.dsn(), |dsn, option| format!("{dsn}&{option}="))
+    }
+
+    /// A new PgBouncer in front of the server, with further lines of its `[pgbouncer]` section,
+    /// and this database as reached through it.
+    pub fn behind_pgbouncer(&self, settings: &str) -> (PgBouncer, Database) {
+        let pooler = PgBouncer::start(self, settings);
+        let database = Database { port: pooler.port(), ..self.clone() };
+        (pooler, database)
     }
 
     /// A new proxy in front of the server, and this database as reached through it.

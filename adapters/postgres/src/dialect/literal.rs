@@ -1,4 +1,4 @@
-//! Constants that the standard's forms do not cover.
+//! Writes the constants that the standard's forms do not cover.
 
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Result, Value, dialect};
 

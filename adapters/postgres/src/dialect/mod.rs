@@ -1,4 +1,4 @@
-//! Postgres's SQL, where it differs from the standard's.
+//! Writes Postgres's SQL, where it differs from the standard's.
 
 mod literal;
 
@@ -8,7 +8,7 @@ use alluvia_plugin_sdk::{
 };
 
 use crate::index::Index;
-use crate::tokens::{check_names, tokens};
+use crate::syntax::{check_names, tokens};
 use crate::types;
 
 pub(crate) struct PostgresSql;
@@ -160,7 +160,7 @@ fn in_microseconds(left: &Expr, comparison: Comparison, right: &Expr) -> Conditi
         _ => return Condition::Compare(left.clone(), comparison, right.clone()),
     };
     match comparison {
-        // False, but still unknown of NULL.
+        // This is false for every value, but still unknown for NULL.
         Equal => Condition::Compare(value.clone(), Less, value),
         _ if value_is_less => Condition::Compare(value, LessOrEqual, floor),
         _ => Condition::Compare(value, Greater, floor),

@@ -1,4 +1,4 @@
-//! Arrow's values in Postgres's binary forms.
+//! Encodes Arrow's values in Postgres's binary forms.
 
 use std::ops::Range;
 

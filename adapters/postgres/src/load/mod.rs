@@ -1,13 +1,13 @@
-//! Filling a table by binary `COPY`, over several connections once the load proves large.
+//! Fills a table by binary `COPY`, over several connections once the load proves large.
 
 mod encode;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::arrow_array::RecordBatch;
 use alluvia_plugin_sdk::{Column, Dialect, Error, ErrorKind, Incoming, Result, TableName, dialect};
+use alluvia_postgres_client::Client;
 
 use crate::dialect::PostgresSql;
 use crate::session::Session;
@@ -15,7 +15,7 @@ use encode::Encoder;
 
 /// Encoded rows are sent in pieces of this size, which stay in the processor's cache.
 const SEND_BYTES: usize = 128 << 10;
-/// The server's refusal of a row is read only at the end of a `COPY`, so none is much longer.
+/// Each `COPY` ends at about this size, because only then do we hear of a row that was refused.
 const COPY_BYTES: usize = 64 << 20;
 /// The size from which further connections save more than they cost.
 const LARGE_BYTES: usize = 8 << 20;
@@ -33,12 +33,11 @@ pub(crate) fn load(session: &mut Session, table: &TableName, rows: Incoming) -> 
     // A stream that cannot start leaves the rows to the others.
     let help = || {
         if let Ok(mut client) = connect()
-            && client.start_copy(&load.target).is_ok()
+            && client.copy_in(&load.target, |_| Ok(())).is_ok()
         {
             load.work(&mut client, || {});
         }
     };
-    session.client.start_copy(&load.target)?;
     std::thread::scope(|scope| {
         load.work(&mut session.client, || others.by_ref().for_each(|_| drop(scope.spawn(help))));
     });
@@ -55,30 +54,33 @@ struct Load {
 }
 
 impl Load {
-    /// Feeds the client's open `COPY`, and further ones, until the rows end or any stream fails.
+    /// Runs one `COPY` after another, until the rows end or any stream fails.
     fn work(&self, client: &mut Client, mut on_large: impl FnMut()) {
-        let mut copy_all = || loop {
-            let more = self.feed(client, &mut on_large).inspect_err(|_| client.abort_copy())?;
-            self.loaded.fetch_add(client.end_copy().map_err(refused)?, Ordering::Relaxed);
-            if !more {
-                return Ok(());
-            }
-            client.start_copy(&self.target)?;
-        };
-        if let Err(error) = copy_all() {
-            self.failure.get_or_init(|| error);
+        let mut more = true;
+        while more {
+            let copied = client.copy_in(&self.target, |send| {
+                self.feed(send, &mut on_large).map(|is_cut_short| more = is_cut_short)
+            });
+            match copied {
+                Ok(rows) => self.loaded.fetch_add(rows, Ordering::Relaxed),
+                Err(error) => return drop(self.failure.set(refused(error))),
+            };
         }
     }
 
     /// Sends the rows of one `COPY`, and says whether there may be more.
-    fn feed(&self, client: &mut Client, on_large: &mut impl FnMut()) -> Result<bool> {
-        let (mut sent, mut encoded) = (0, Vec::new());
+    fn feed(
+        &self,
+        send: &mut dyn FnMut(Vec<u8>) -> Result<()>,
+        on_large: &mut impl FnMut(),
+    ) -> Result<bool> {
+        let mut sent = 0;
         while sent < COPY_BYTES {
             let Some(batch) = self.next_batch()? else { return Ok(false) };
             if sent >= LARGE_BYTES {
                 on_large();
             }
-            sent += self.send(&batch, &mut encoded, client)?;
+            sent += self.send(&batch, send)?;
         }
         Ok(true)
     }
@@ -94,23 +96,23 @@ impl Load {
     fn send(
         &self,
         batch: &RecordBatch,
-        encoded: &mut Vec<u8>,
-        client: &mut Client,
+        send: &mut dyn FnMut(Vec<u8>) -> Result<()>,
     ) -> Result<usize> {
         let columns = self.columns.iter().zip(batch.columns());
         let encoders: Vec<_> = columns
             .map(|(column, array)| Encoder::new(&column.ty.sql, array))
             .collect::<Result<_>>()?;
         let (width, mut sent) = ((encoders.len() as u16).to_be_bytes(), 0);
+        let new_piece = || Vec::with_capacity(SEND_BYTES + SEND_BYTES / 8);
+        let encoded = &mut new_piece();
         for row in 0..batch.num_rows() {
             encoded.extend_from_slice(&width);
             for (encoder, column) in encoders.iter().zip(&self.columns) {
                 encoder.write(row, encoded).map_err(|why| misfit(column, &why))?;
             }
             if encoded.len() >= SEND_BYTES || row + 1 == batch.num_rows() {
-                client.copy(encoded)?;
                 sent += encoded.len();
-                encoded.clear();
+                send(std::mem::replace(encoded, new_piece()))?;
             }
         }
         Ok(sent)
@@ -127,9 +129,11 @@ fn misfit(column: &Column, why: &str) -> Error {
     error.with_hint(format!("select `replace(CAST({name} AS text), chr(0), '')` in its place"))
 }
 
-/// The server's words for a value that it cannot take name the column.
+/// Marks the server's refusal of a value as an error in the data. Its message names the column.
 fn refused(mut error: Error) -> Error {
-    if error.code.as_deref().is_some_and(|code| code.starts_with("22")) {
+    if error.kind == ErrorKind::Sql
+        && error.code.as_deref().is_some_and(|code| code.starts_with("22"))
+    {
         error.kind = ErrorKind::Data;
     }
     error

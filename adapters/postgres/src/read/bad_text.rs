@@ -1,9 +1,9 @@
-//! Saying where a text is not UTF-8, as it may be in a database whose encoding is `SQL_ASCII`.
+//! Says which row has a text that is not UTF-8, as can happen in a database whose encoding is `SQL_ASCII`.
 
 use std::fmt;
 
-use alluvia_pgwire::{Client, Field};
 use alluvia_plugin_sdk::{Error, Result, Value};
+use alluvia_postgres_client::{Client, Field};
 
 use crate::catalog::rows;
 use crate::dialect::PostgresSql;
@@ -60,7 +60,7 @@ impl BadText {
 pub(super) struct BadRow {
     pub(super) column: usize,
     pub(super) text: BadText,
-    /// Absent where a column could not be read.
+    /// A value is `None` if its column could not be read.
     pub(super) values: Vec<Option<Value>>,
 }
 

@@ -1,4 +1,4 @@
-//! Values as Postgres sends them, appended to Arrow's buffers.
+//! Decodes the values that Postgres sends into Arrow's buffers.
 
 use std::sync::Arc;
 
@@ -132,15 +132,23 @@ impl Decoder {
         Self { form, ..Self::new(binary) }
     }
 
-    /// Appends the value, with its length before it, at the front of `input`.
+    /// Appends a value, or a NULL.
     #[inline(always)]
-    pub(crate) fn take(&mut self, input: &mut &[u8]) -> Result<(), Fault> {
-        match usize::try_from(take_i32(input)?) {
-            Ok(length) => self.push(input.split_off(..length).ok_or_else(malformed)?)?,
-            Err(_) => self.push_null(),
+    pub(crate) fn append(&mut self, value: Option<&[u8]>) -> Result<(), Fault> {
+        match value {
+            Some(value) => self.push(value)?,
+            None => self.push_null(),
         }
         self.len += 1;
         Ok(())
+    }
+
+    /// Appends the value at the front of `input`, where its length comes first.
+    pub(crate) fn take(&mut self, input: &mut &[u8]) -> Result<(), Fault> {
+        let length = usize::try_from(take_i32(input)?).ok();
+        self.append(
+            length.map(|length| input.split_off(..length).ok_or_else(malformed)).transpose()?,
+        )
     }
 
     fn push_null(&mut self) {
@@ -243,7 +251,7 @@ impl Decoder {
         })
     }
 
-    /// The values so far. It starts afresh, with room for a few more than those.
+    /// Gives the values so far as an array, and starts the next batch with room for a few more.
     pub(crate) fn finish(&mut self) -> Result<ArrayRef, Fault> {
         let len = std::mem::take(&mut self.len);
         let room = MutableBuffer::new(self.data.len() + self.data.len() / 16);

@@ -1,4 +1,7 @@
-//! A query's rows, from the socket into Arrow batches.
+//! Reads a query's rows into Arrow batches.
+//!
+//! Rows come as the result of a prepared statement, not by `COPY`. The driver hides the count of a
+//! `COPY`, and a `COPY` has one format for all its columns.
 
 mod bad_text;
 pub(crate) mod decode;
@@ -8,13 +11,13 @@ mod split;
 
 use std::sync::{Arc, OnceLock};
 
-use alluvia_pgwire::{Client, Field, Route};
 use alluvia_plugin_sdk::{
-    BATCH_BYTES, BATCH_ROWS, Column, Error, ErrorKind, Result, RowSink, SqlType, value_at,
+    BATCH_BYTES, BATCH_ROWS, Column, Error, Result, RowSink, SqlType, value_at,
 };
+use alluvia_postgres_client::{Cells, Client, Field, Statement};
 
-use crate::session::{Session, major_version};
-use crate::tokens::{check_names, tokens};
+use crate::session::major_version;
+use crate::syntax::{check_names, tokens};
 use crate::types::Binary;
 use bad_text::{BadRow, BadText};
 use decode::{Decoder, Fault};
@@ -23,45 +26,65 @@ use scan::Scan;
 /// The first version that can read a range of pages without reading the rest.
 const SPLITS_FROM: u32 = 14;
 
-pub(crate) fn query(session: &mut Session, sql: &str, out: &RowSink) -> Result<Option<u64>> {
+/// Reads a query. A large scan is shared among `streams` connections, which `connect` opens.
+pub(crate) fn query(
+    client: &mut Client,
+    connect: &(dyn Fn() -> Result<Client> + Sync),
+    streams: usize,
+    sql: &str,
+    out: &RowSink,
+) -> Result<Option<u64>> {
     let tokens = tokens(sql);
     check_names(&tokens)?;
-    let client = &mut session.client;
-    let may_split = session.config.read_streams > 1
-        && !client.in_transaction()
-        && major_version(client) >= SPLITS_FROM;
+    let may_split = streams > 1 && !client.in_transaction() && major_version(client) >= SPLITS_FROM;
     let scan = may_split.then(|| Scan::parse(sql, &tokens)).flatten();
-    let (fields, large) = client.describe(sql, scan.as_ref().map(split::large_table).as_deref())?;
-    let copies = tokens.first().is_some_and(|first| first.is_any("SELECT WITH VALUES TABLE ("))
-        && !tokens.iter().any(|token| token.is(";"));
-    let shape = Shape::announce(client, fields, copies, out)?;
-    let split = match scan.filter(|_| !large.is_empty()) {
-        Some(scan) => split::read(session, &scan, &shape.for_large_scan(), out),
-        None => Ok(None),
-    };
-    let client = &mut session.client;
-    let rows = if split == Ok(None) { read_all(client, sql, &shape, out) } else { split };
-    rows.map_err(|error| shape.with_key(client, error))
+    read(client, sql, scan.as_ref(), out, |client, scan, shape| {
+        split::read(client, connect, streams, scan, &shape.for_large_scan(), out)
+    })
 }
 
 pub(crate) fn statement(client: &mut Client, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-    let (fields, _) = client.describe(sql, None)?;
-    let shape = Shape::announce(client, fields, false, out)?;
-    let reads = tokens(sql).first().is_some_and(|first| first.is_any("SELECT VALUES TABLE SHOW"));
-    let read = |client: &mut Client| read_all(client, sql, &shape, out);
-    let rows =
-        if reads || client.in_transaction() { read(client) } else { client.committing(read) };
-    rows.map_err(|error| shape.with_key(client, error))
+    let reads =
+        tokens(sql).first().is_some_and(|it| it.is_any(&["SELECT", "VALUES", "TABLE", "SHOW"]));
+    let run = |client: &mut Client| read(client, sql, None, out, |_, _, _| Ok(None));
+    if reads { run(client) } else { client.committing(run) }
 }
 
-fn read_all(client: &mut Client, sql: &str, shape: &Shape, out: &RowSink) -> Result<Option<u64>> {
+/// Describes a statement and reads it, unless it is a large `scan` that `split` reads instead.
+fn read(
+    client: &mut Client,
+    sql: &str,
+    scan: Option<&Scan<'_>>,
+    out: &RowSink,
+    split: impl FnOnce(&mut Client, &Scan<'_>, &Shape) -> Result<Option<u64>>,
+) -> Result<Option<u64>> {
+    let mut announced = None;
+    let rows = client.pinned(|client| {
+        let (statement, large) = client.describe(sql, scan.map(split::large_table).as_deref())?;
+        let shape = announced.insert(Shape::announce(client, statement.fields.clone(), out)?);
+        match scan
+            .filter(|_| !large.is_empty())
+            .map_or(Ok(None), |scan| split(client, scan, shape))?
+        {
+            None => read_all(client, &statement, shape, out),
+            rows => Ok(rows),
+        }
+    });
+    rows.map_err(|error| announced.and_then(|shape| shape.bad_text(client)).unwrap_or(error))
+}
+
+fn read_all(
+    client: &mut Client,
+    statement: &Statement,
+    shape: &Shape,
+    out: &RowSink,
+) -> Result<Option<u64>> {
     if shape.fields.is_empty() {
-        return client.stream(sql, &[], Route::Portal(&[]), |_| Ok(())).map(|_| None);
+        return client.stream(statement, &[], |_| Ok(())).map(|_| None);
     }
     let mut batch = Batch::new(shape, out);
-    let rows = client.stream(sql, &shape.fields, shape.route(), |row| batch.push(row))?;
-    batch.send()?;
-    Ok(rows)
+    let rows = client.stream(statement, &shape.binary, |row| batch.push(row))?;
+    batch.send().map(|()| rows)
 }
 
 /// A result's columns, and how they travel.
@@ -71,19 +94,13 @@ struct Shape {
     /// A type whose binary form is unknown comes as its text.
     forms: Vec<Binary>,
     binary: Vec<bool>,
-    copies: bool,
     /// The first row that any stream could not read for its text.
     bad_row: Arc<OnceLock<BadRow>>,
 }
 
 impl Shape {
     /// Finds the types of `fields`, and tells `out` of them.
-    fn announce(
-        client: &mut Client,
-        fields: Vec<Field>,
-        copies: bool,
-        out: &RowSink,
-    ) -> Result<Self> {
+    fn announce(client: &mut Client, fields: Vec<Field>, out: &RowSink) -> Result<Self> {
         let types: Vec<_> = fields.iter().map(|field| (field.oid, field.modifier)).collect();
         let forms = Binary::of_all(client, &types)?;
         let binary = forms.iter().map(Option::is_some).collect();
@@ -95,14 +112,14 @@ impl Shape {
             _ => Column::new(&*field.name, form.sql()),
         };
         out.start(fields.iter().zip(&forms).map(column).collect())?;
-        Ok(Self { fields, forms, binary, copies, bad_row: Arc::default() })
+        Ok(Self { fields, forms, binary, bad_row: Arc::default() })
     }
 
-    /// The failure of the query, with the key of its row if that has a bad text.
-    fn with_key(&self, client: &mut Client, error: Error) -> Error {
-        let Some(bad) = self.bad_row.get() else { return error };
+    /// The error for a row with a bad text, which names the row by its key.
+    fn bad_text(&self, client: &mut Client) -> Option<Error> {
+        let bad = self.bad_row.get()?;
         // In a transaction that the failure has aborted, the key cannot be looked up.
-        bad.error(&self.fields, &bad.key(client, &self.fields).unwrap_or_default())
+        Some(bad.error(&self.fields, &bad.key(client, &self.fields).unwrap_or_default()))
     }
 
     /// The same columns, in the forms that cost the server least.
@@ -111,12 +128,6 @@ impl Shape {
         let binary =
             columns.map(|((field, form), binary)| *binary && !printed::suits(field.oid, form));
         Self { binary: binary.collect(), ..self.clone() }
-    }
-
-    /// `COPY` has one format for all columns.
-    fn route(&self) -> Route<'_> {
-        let copies = self.copies && !self.binary.contains(&false);
-        if copies { Route::Copy } else { Route::Portal(&self.binary) }
     }
 }
 
@@ -139,25 +150,12 @@ impl<'a> Batch<'a> {
         Self { fields: &shape.fields, shape, out, decoders, rows: 0, bytes: 0 }
     }
 
-    fn push(&mut self, row: &[u8]) -> Result<()> {
-        let mut values = match row.split_first_chunk() {
-            Some((width, values))
-                if self.fields.len() == usize::from(u16::from_be_bytes(*width)) =>
-            {
-                values
-            }
-            _ => {
-                return Err(Error::new(
-                    ErrorKind::Internal,
-                    "a row has other columns than its query",
-                ));
-            }
-        };
-        for (decoder, field) in self.decoders.iter_mut().zip(self.fields) {
-            decoder.take(&mut values).map_err(|fault| refused(field, &fault))?;
+    fn push(&mut self, row: &Cells) -> Result<()> {
+        for ((decoder, field), value) in self.decoders.iter_mut().zip(self.fields).zip(row.iter()) {
+            decoder.append(value).map_err(|fault| refused(field, &fault))?;
         }
         self.rows += 1;
-        self.bytes += row.len();
+        self.bytes += row.size();
         if self.rows >= BATCH_ROWS || self.bytes >= BATCH_BYTES { self.send() } else { Ok(()) }
     }
 

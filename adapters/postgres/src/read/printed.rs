@@ -1,4 +1,4 @@
-//! Numbers as the server prints them.
+//! Parses numbers as the server prints them.
 //!
 //! The server takes a buffer of a kilobyte for each value that it sends in binary, which is a
 //! quarter of its work in a scan. Integers, decimals and text print exactly, whatever the session's
@@ -48,7 +48,7 @@ pub(super) fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
         .or_else(|| any_decimal(text, precision, scale))
 }
 
-/// For a number with more or fewer places than its column has.
+/// Parses a number with more or fewer places than its column has.
 #[cold]
 fn any_decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
     let mut binary = Vec::new();

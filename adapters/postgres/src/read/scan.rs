@@ -1,15 +1,16 @@
-//! Recognising a query that gives the same rows when its table is read in parts, by several
+//! Recognises a query that gives the same rows when its table is read in parts, by several
 //! sessions. Both its text and the server's plan must say so; any doubt means no.
 
 use alluvia_plugin_sdk::serde_json::{self, Value as Json};
+use alluvia_plugin_sdk::{Token, TokenKind};
 
-use crate::tokens::{Kind, Token, tokens};
+use crate::syntax::tokens;
 
-/// What looks at more than one row, or could stand after the `WHERE` clause.
+/// Keywords that look at more than one row, or that could stand after the `WHERE` clause.
 const NOT_ROW_BY_ROW: &str = "DISTINCT EXCEPT FETCH FOR GROUP HAVING INTERSECT INTO JOIN LIMIT \
     OFFSET ORDER OVER TABLE TABLESAMPLE UNION VALUES WINDOW ;";
 
-/// What differs between sessions without being called like a function.
+/// Keywords whose value differs between sessions, though they are not called like functions.
 const OF_THE_SESSION: &str = "CURRENT_DATE CURRENT_ROLE CURRENT_SCHEMA CURRENT_TIME \
     CURRENT_TIMESTAMP CURRENT_USER LOCALTIME LOCALTIMESTAMP SESSION_USER SYSTEM_USER USER";
 
@@ -32,7 +33,7 @@ pub(crate) struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub(crate) fn parse(sql: &'a str, tokens: &[Token<'_>]) -> Option<Self> {
-        if tokens.iter().any(|token| token.is_any(NOT_ROW_BY_ROW) || names_the_present(token)) {
+        if tokens.iter().any(|token| is_among(token, NOT_ROW_BY_ROW) || names_the_present(token)) {
             return None;
         }
         let (mut rest, mut selects) = (tokens, 0);
@@ -70,11 +71,16 @@ impl<'a> Scan<'a> {
     }
 }
 
+/// Whether the token is one of the words in a list with spaces between.
+fn is_among(token: &Token<'_>, list: &str) -> bool {
+    list.split(' ').any(|word| token.is(word))
+}
+
 /// Strings such as `'now'` become constants as each session parses them.
 fn names_the_present(token: &Token<'_>) -> bool {
     let relative = ["now", "today", "tomorrow", "yesterday"];
     let mut words = token.text.split(|c: char| !c.is_ascii_alphabetic());
-    token.kind == Kind::String
+    token.kind == TokenKind::String
         && words.any(|word| relative.iter().any(|name| word.eq_ignore_ascii_case(name)))
 }
 
@@ -95,7 +101,8 @@ fn table_of(source: &[Token<'_>]) -> Option<String> {
     let qualified = source.get(1).is_some_and(|token| token.is("."));
     let (name, alias) = source.split_at_checked(if qualified { 3 } else { 1 })?;
     let alias = if alias.first().is_some_and(|token| token.is("AS")) { &alias[1..] } else { alias };
-    let plain = name.iter().step_by(2).chain(alias).all(Token::is_name) && alias.len() <= 1;
+    let plain =
+        name.iter().step_by(2).chain(alias).all(|token| token.name().is_some()) && alias.len() <= 1;
     plain.then(|| name.iter().map(|token| token.text).collect())
 }
 
@@ -114,9 +121,9 @@ fn is_repeatable(expression: &str) -> bool {
     let tokens = tokens(expression);
     let harmful_call = |at: usize| {
         let qualified = at > 0 && tokens[at - 1].is(".");
-        tokens[at].is_name()
+        tokens[at].name().is_some()
             && tokens.get(at + 1).is_some_and(|next| next.is("("))
-            && (qualified || !tokens[at].is_any(HARMLESS))
+            && (qualified || !is_among(&tokens[at], HARMLESS))
     };
-    !(0..tokens.len()).any(|at| harmful_call(at) || tokens[at].is_any(OF_THE_SESSION))
+    !(0..tokens.len()).any(|at| harmful_call(at) || is_among(&tokens[at], OF_THE_SESSION))
 }

@@ -1,16 +1,15 @@
-//! Reading one large table over several connections, all on one snapshot. A query runs in a single
+//! Reads one large table over several connections, all on one snapshot. A query runs in a single
 //! process of the server, which is slower than anything that follows it.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, RowSink};
+use alluvia_postgres_client::Client;
 
 use super::scan::{Scan, is_plain};
 use super::{Batch, Shape};
 use crate::dialect::quote;
-use crate::session::Session;
 
 /// Below this size, further connections cost more than they save.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -36,24 +35,26 @@ pub(super) fn large_table(scan: &Scan<'_>) -> String {
 
 /// Sends the scan's rows and gives their number, or sends nothing if it must not be split.
 pub(super) fn read(
-    session: &mut Session,
+    client: &mut Client,
+    connect: &(dyn Fn() -> Result<Client> + Sync),
+    streams: usize,
     scan: &Scan<'_>,
     shape: &Shape,
     out: &RowSink,
 ) -> Result<Option<u64>> {
-    let outcome = match Start::take(&mut session.client, scan) {
+    let outcome = match Start::take(client, scan) {
         Ok(Some(start)) => {
-            let streams = session.config.read_streams;
             let step = start.pages.div_ceil(streams as u64 * PARTS_PER_STREAM);
             let (next, rows, failure) = Default::default();
-            Parts { scan, shape, out, start, step, next, rows, failure }.read(session).map(Some)
+            Parts { scan, shape, out, start, step, next, rows, failure }
+                .read(client, connect, streams)
+                .map(Some)
         }
         // Whatever the server refused here, the query itself may still be allowed.
         Err(error) if error.kind != ErrorKind::Sql => Err(error),
         _ => Ok(None),
     };
-    let client = &mut session.client;
-    let ended = if client.in_transaction() { client.undo("ROLLBACK") } else { Ok(()) };
+    let ended = client.rollback();
     outcome.and_then(|rows| ended.map(|()| rows))
 }
 
@@ -61,7 +62,7 @@ pub(super) fn read(
 struct Start {
     snapshot: String,
     pages: u64,
-    surroundings: Option<String>,
+    settings: Option<String>,
 }
 
 impl Start {
@@ -73,8 +74,8 @@ impl Start {
         }
         let pages = client.value(&large_table(scan))?.and_then(|pages| pages.parse().ok());
         let snapshot = client.value(&format!("{BY_RANGES}; SELECT pg_export_snapshot()"))?;
-        let surroundings = client.value(&surroundings(scan))?;
-        Ok(pages.zip(snapshot).map(|(pages, snapshot)| Self { snapshot, pages, surroundings }))
+        let settings = client.value(&settings(scan))?;
+        Ok(pages.zip(snapshot).map(|(pages, snapshot)| Self { snapshot, pages, settings }))
     }
 
     /// Puts another session on the snapshot, and says whether it would read the same rows.
@@ -85,14 +86,14 @@ impl Start {
              SET LOCAL lock_timeout = 1000; SELECT FROM {} LIMIT 0; {}",
             quote(&self.snapshot),
             scan.table,
-            surroundings(scan)
+            settings(scan)
         );
-        Ok(client.value(&sql)? == self.surroundings)
+        Ok(client.value(&sql)? == self.settings)
     }
 }
 
-/// What a hook may have changed in the first session that bears on the rows.
-fn surroundings(scan: &Scan<'_>) -> String {
+/// A query for the settings that affect the rows, which a hook may have changed in one session.
+fn settings(scan: &Scan<'_>) -> String {
     format!(
         "SELECT ROW(current_user, to_regclass({})::oid, array_agg(current_setting(name)))
          FROM unnest(ARRAY['search_path', 'TimeZone', 'DateStyle', 'IntervalStyle', 'bytea_output',
@@ -115,10 +116,14 @@ struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    fn read(self, session: &mut Session) -> Result<u64> {
-        let connect = session.siblings();
+    fn read(
+        self,
+        client: &mut Client,
+        connect: &(dyn Fn() -> Result<Client> + Sync),
+        streams: usize,
+    ) -> Result<u64> {
         std::thread::scope(|scope| {
-            for _ in 1..session.config.read_streams {
+            for _ in 1..streams {
                 // A stream that cannot start leaves its parts to the others.
                 scope.spawn(|| {
                     if let Ok(mut client) = connect()
@@ -128,7 +133,7 @@ impl Parts<'_> {
                     }
                 });
             }
-            self.work(&mut session.client);
+            self.work(client);
         });
         self.failure.into_inner().map_or(Ok(self.rows.into_inner()), Err)
     }
@@ -147,13 +152,17 @@ impl Parts<'_> {
                 return batch.send();
             }
             let end = Some(first + self.step).filter(|end| *end < self.start.pages);
-            let sql = self.scan.of_pages(first, end);
+            let (part, _) = client.describe(&self.scan.of_pages(first, end), None)?;
+            if part.fields != self.shape.fields {
+                return Err(Error::new(
+                    ErrorKind::Retryable,
+                    "the query's columns changed as it began",
+                ));
+            }
             let rows =
-                client.stream(&sql, &self.shape.fields, self.shape.route(), |row| {
-                    match self.failure.get() {
-                        None => batch.push(row),
-                        Some(_) => Err(Error::new(ErrorKind::Internal, "another stream failed")),
-                    }
+                client.stream(&part, &self.shape.binary, |row| match self.failure.get() {
+                    None => batch.push(row),
+                    Some(_) => Err(Error::new(ErrorKind::Internal, "another stream failed")),
                 })?;
             self.rows.fetch_add(rows.unwrap_or(0), Ordering::Relaxed);
         }

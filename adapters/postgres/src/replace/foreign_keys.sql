@@ -1,4 +1,4 @@
--- The foreign keys that point at it: what each is, how to drop it, and how to add it.
+-- The foreign keys that point at the table `it`: what each is, how to drop it, and how to add it.
 SELECT
     format('foreign key %I of table %s', conname, conrelid::regclass),
     format('ALTER TABLE %s DROP CONSTRAINT %I', conrelid::regclass, conname),

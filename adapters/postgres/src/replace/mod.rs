@@ -1,19 +1,19 @@
-//! Replacing a table or a view so that what depends on it, and what is set on it, survives.
+//! Replaces a table or a view, and keeps what depends on it and what is set on it.
 
-mod kept;
+mod recreate;
 mod refill;
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Result, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::catalog::rows;
 use crate::dialect::PostgresSql;
-use crate::exclusive::changing;
 use crate::index::{self, Existing};
 use crate::publication;
 use crate::session::attempt;
-use kept::Prepared;
-pub(crate) use kept::{Dependants, Relation};
+use crate::table_lock::changing;
+use recreate::Prepared;
+pub(crate) use recreate::{Dependants, Relation};
 use refill::Refill;
 
 /// How `CREATE OR REPLACE VIEW` refuses other columns.
@@ -25,7 +25,7 @@ pub(crate) fn table(
     stage: &TableName,
     seconds: u16,
 ) -> Result<()> {
-    changing(client, "replace", table, seconds, |client, patience| {
+    changing(client, "replace", table, seconds, |client, wait| {
         let indexes = index::of_table(client, stage)?;
         let rename = format!(
             "{}; ALTER TABLE {} RENAME TO {}",
@@ -38,7 +38,7 @@ pub(crate) fn table(
             return adopt_indexes(client, table, &indexes);
         };
         if old.is_table() {
-            // Readers go on; nobody writes, or changes what is about to be noted.
+            // This lock lets readers go on, but nobody can write or change the definitions.
             client.execute(&format!("LOCK TABLE {} IN EXCLUSIVE MODE", old.name))?;
         }
         let dependants = Dependants::of(client, &old)?;
@@ -51,10 +51,10 @@ pub(crate) fn table(
                 .with_hint("remove it, or first give the table the model's new columns"));
         }
         if let Some(refill) = refill {
-            return refill.run(client, patience, &dependants, &indexes);
+            return refill.run(client, wait, &dependants, &indexes);
         }
         let prepared = old.prepare(client, stage)?;
-        patience.in_short_tries(client, |client| {
+        wait.in_short_tries(client, |client| {
             // Views may have been made since the last try.
             let dependants = Dependants::of(client, &old)?;
             dependants.without_any(client, |client| old.remake(client, &rename, &prepared))
@@ -76,9 +76,7 @@ pub(crate) fn view(client: &mut Client, view: &TableName, sql: &str, seconds: u1
                 .without_any(client, |client| old.remake(client, sql, &Prepared::new())),
         }
     };
-    changing(client, "replace", view, seconds, |client, patience| {
-        patience.in_short_tries(client, replace)
-    })
+    changing(client, "replace", view, seconds, |client, wait| wait.in_short_tries(client, replace))
 }
 
 /// Names the stage's indexes after the table, and drops those that a user's index makes needless.

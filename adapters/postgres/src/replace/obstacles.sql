@@ -1,4 +1,4 @@
--- What would be lost with it and cannot be made again, and whether deleting its rows keeps that.
+-- What would be lost with the relation `it` and cannot be made again, and whether a refill keeps it.
 SELECT format('its owner, %s,', relowner::regrole), TRUE
 FROM it WHERE NOT pg_has_role(relowner, 'USAGE')
 UNION ALL

@@ -1,19 +1,19 @@
-//! Replacing a table's rows and keeping the table itself. Unlike a rename or a `TRUNCATE`, this
+//! Replaces a table's rows and keeps the table itself. Unlike a rename or a `TRUNCATE`, this
 //! leaves older snapshots their rows.
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Dialect, Result, TableName};
+use alluvia_postgres_client::Client;
 
 use super::Dependants;
 use crate::catalog::{relation_oid, rows};
 use crate::dialect::{PostgresSql, quote};
-use crate::exclusive::Patience;
 use crate::index::{self, Existing};
+use crate::table_lock::LockWait;
 
 pub(super) struct Refill<'a> {
     table: &'a TableName,
     stage: &'a TableName,
-    /// The stage's, quoted.
+    /// The stage's columns, quoted.
     columns: String,
 }
 
@@ -33,7 +33,7 @@ enum Filler {
 }
 
 impl<'a> Refill<'a> {
-    /// Possible if the two have the same columns. A table that numbers or computes a column which
+    /// A refill is possible if the two have the same columns. A table that numbers or computes a column which
     /// the stage lacks was made to fill columns itself, and keeps all that it can fill.
     pub(super) fn of(
         client: &mut Client,
@@ -61,7 +61,7 @@ impl<'a> Refill<'a> {
     pub(super) fn run(
         &self,
         client: &mut Client,
-        patience: &Patience,
+        wait: &LockWait,
         dependants: &Dependants,
         wanted: &[Existing],
     ) -> Result<()> {
@@ -75,7 +75,7 @@ impl<'a> Refill<'a> {
             let sql = |old: &&Existing| format!("DROP INDEX {}", PostgresSql.table(&old.name));
             indexes.iter().try_for_each(|old| client.execute(&sql(old)).map(drop))
         };
-        patience.in_short_tries(client, |client| {
+        wait.in_short_tries(client, |client| {
             dependants.drop_foreign_keys(client)?;
             drop_all(client, &first)
         })?;
@@ -92,7 +92,7 @@ impl<'a> Refill<'a> {
         ))?;
         wanted.iter().try_for_each(|new| index::ensure(client, self.table, &new.index))?;
         dependants.add_foreign_keys(client)?;
-        patience.in_short_tries(client, |client| drop_all(client, &last))
+        wait.in_short_tries(client, |client| drop_all(client, &last))
     }
 }
 

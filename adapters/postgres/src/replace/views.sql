@@ -1,4 +1,4 @@
--- The views that read it, deepest last. The bound ends a cycle, which then fails to be dropped.
+-- The views that read `it`, deepest last. The bound ends a cycle, which then fails to be dropped.
 , reader (oid, depth) AS (
     SELECT oid, 0 FROM it
     UNION

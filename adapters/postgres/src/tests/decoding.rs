@@ -1,8 +1,6 @@
 //! The decoder against bytes that no server would send.
 //! `ALLUVIA_FUZZ=100000` sets the number of tries for each type.
 
-use alluvia_pgwire::Route;
-
 use super::*;
 use crate::read::decode::Decoder;
 use crate::types::Binary;
@@ -36,15 +34,17 @@ fn damaged_values_give_an_error_or_a_valid_array_and_never_a_panic() {
     for value in binary.into_iter().chain(printed) {
         let is_binary = binary.contains(&value);
         let sql = format!("SELECT {value}");
-        let (fields, _) = client.describe(&sql, None).unwrap();
+        let (statement, _) = client.describe(&sql, None).unwrap();
+        let fields = &statement.fields;
         let form =
             Binary::of_all(client, &[(fields[0].oid, fields[0].modifier)]).unwrap().remove(0);
         let mut sound = Vec::new();
-        let keep = |row: &[u8]| {
-            sound = row[2..].to_vec();
+        let keep = |row: &alluvia_postgres_client::Cells| {
+            let value = row.iter().flatten().next().unwrap();
+            sound = [&(value.len() as i32).to_be_bytes(), value].concat();
             Ok(())
         };
-        client.stream(&sql, &fields, Route::Portal(&[is_binary]), keep).unwrap();
+        client.stream(&statement, &[is_binary], keep).unwrap();
 
         for _ in 0..tries {
             let mut bytes = sound.clone();

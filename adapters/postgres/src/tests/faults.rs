@@ -5,13 +5,13 @@ use alluvia_test_servers::{Ending, Fault};
 
 use super::*;
 
-const SLEEPING: &str = "EXISTS (SELECT FROM pg_stat_activity
+pub(super) const SLEEPING: &str = "EXISTS (SELECT FROM pg_stat_activity
     WHERE datname = current_database() AND wait_event = 'PgSleep')";
 
 #[test]
 fn a_stream_cut_at_any_byte_is_an_error_and_never_an_end() {
     let (proxy, db) = database("").behind_proxy();
-    let sql = "SELECT n FROM generate_series(1, 3) AS n";
+    let sql = "SELECT n, md5(n::text) FROM generate_series(1, 3) AS n";
     for (bytes, ending) in (0..).step_by(7).zip([Ending::Close, Ending::Reset].into_iter().cycle())
     {
         let mut session = connect(&db);
@@ -58,6 +58,51 @@ fn a_commit_that_the_server_turns_into_a_rollback_is_an_error() {
     session.begin().unwrap();
     session.execute("INSERT INTO t VALUES (1), (1)").unwrap();
     assert_eq!(fails(session.commit(), "Key (a)=(1) already exists").kind, ErrorKind::Sql);
+}
+
+#[test]
+fn a_transaction_is_followed_through_the_users_own_sql() {
+    let mut session = connect(&database("CREATE TABLE t (a int UNIQUE INITIALLY DEFERRED)"));
+    for (sql, stays_open) in [
+        ("SELECT 'COMMIT'; -- ; END", true),
+        ("SAVEPOINT s; ROLLBACK TO s;; COMMIT AND CHAIN", true),
+        (
+            "CREATE FUNCTION f() RETURNS int BEGIN ATOMIC SELECT CASE WHEN true THEN 1 END; END",
+            true,
+        ),
+        ("COMMIT; BEGIN", true),
+        ("SELECT 1; abort", false),
+        ("END; SELECT 1 / 0; BEGIN", false),
+        ("COMMIT; no SQL at all", false),
+        ("INSERT INTO t VALUES (1), (1); COMMIT", false),
+    ] {
+        session.begin().unwrap();
+        let _ = session.execute(sql);
+        assert_eq!(session.client.execute("SAVEPOINT open").is_ok(), stays_open, "{sql}");
+        assert_eq!(session.commit().is_ok(), stays_open, "{sql}");
+    }
+}
+
+#[test]
+fn work_that_hides_a_failure_is_not_reported_as_committed() {
+    let mut session = connect(&database(""));
+    let outcome = session.client.atomically(|client| client.execute("SELECT 1 / 0").or(Ok(None)));
+    fails(outcome, "aborted");
+    assert_eq!(text(&mut session, "SELECT 1"), "1");
+}
+
+#[test]
+fn a_failure_after_the_last_row_fails_the_read() {
+    let mut session = connect(&database("CREATE TABLE t (a int UNIQUE INITIALLY DEFERRED)"));
+    let sql = "WITH new AS (INSERT INTO t VALUES (1), (1) RETURNING a) TABLE new";
+    fails(testing::collect(&mut session, sql), "already exists");
+}
+
+#[test]
+fn after_a_copy_that_cannot_start_no_request_gets_anothers_reply() {
+    let client = &mut connect(&database("")).client;
+    fails(client.copy_in("missing (a)", |_| Ok(())), "does not exist");
+    assert_eq!(fails(client.value("SELECT 7"), "was lost").kind, ErrorKind::Retryable);
 }
 
 #[test]

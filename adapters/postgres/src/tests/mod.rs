@@ -5,6 +5,7 @@ mod connecting;
 mod decoding;
 mod expressions;
 mod faults;
+mod pooling;
 mod readers;
 mod replacing;
 mod splitting;
@@ -19,6 +20,7 @@ use alluvia_plugin_sdk::{
 };
 use alluvia_test_servers::Database;
 
+use crate::config::Config;
 use crate::dialect::PostgresSql;
 use crate::session::Session;
 
@@ -30,7 +32,8 @@ fn database(script: &str) -> Database {
 }
 
 fn open(keys: &Keys, host: &Host) -> Result<Session> {
-    crate::Postgres::open(keys)?.connect(host)
+    // The environment is empty, so that this machine's variables and files change nothing.
+    crate::Postgres(Config::from_keys(keys, &|_| None)?).connect(host)
 }
 
 /// The database's own keys, overlaid with `more`.

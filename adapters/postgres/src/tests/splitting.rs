@@ -4,7 +4,7 @@ use alluvia_test_servers::Fault;
 
 use super::*;
 use crate::read::scan::Scan;
-use crate::tokens::tokens;
+use crate::syntax::tokens;
 
 /// Few rows on many pages.
 const LARGE: &str = "

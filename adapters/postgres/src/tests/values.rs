@@ -213,6 +213,15 @@ fn a_large_load_is_whole_over_several_connections_and_a_temporary_one_stays_on_i
 }
 
 #[test]
+fn text_and_binary_columns_share_a_result_with_and_without_tls() {
+    let db = database("");
+    for sslmode in ["disable", "require"] {
+        let mut session = connect_with(&db, json!({"sslmode": sslmode})).unwrap();
+        assert_eq!(text(&mut session, "SELECT 7, '::1'::inet, 0.5::real"), "7|::1|0.5");
+    }
+}
+
+#[test]
 fn a_statement_may_be_of_any_kind() {
     let db = database("");
     let mut session = connect(&db);

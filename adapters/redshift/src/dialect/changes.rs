@@ -1,4 +1,4 @@
-//! `DELETE` and `MERGE`, in which Redshift lets the table have no alias.
+//! Writes `DELETE` and `MERGE`, in which Redshift allows no alias for the table.
 
 use alluvia_plugin_sdk::{
     Comparison, Condition, Dialect, Expr, Merge, MergeInsert, MergeUpdate, Projection, Relation,
@@ -6,7 +6,7 @@ use alluvia_plugin_sdk::{
 };
 
 use super::{SQL, name};
-use crate::tokens::requalify;
+use crate::syntax::requalify;
 
 /// A table that goes by its own name, and the source beside it.
 struct Unaliased {
@@ -30,7 +30,7 @@ impl Unaliased {
         Ok(format!(" USING {}", dialect::source(&SQL, source)?))
     }
 
-    /// Works on the text, because a user's predicate may name `target` too.
+    /// This works on the SQL text, because a user's predicate may name `target` too.
     fn rewrite(&self, sql: &str) -> String {
         let source = self.source.as_ref().map(|(was, now)| (&**was, name(now.alias.as_str())));
         let mut changes = vec![(Step::TARGET, &*self.table)];

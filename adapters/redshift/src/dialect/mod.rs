@@ -1,4 +1,4 @@
-//! Redshift's SQL, where it differs from the standard's.
+//! Writes Redshift's SQL, where it differs from the standard's.
 
 mod changes;
 mod layout;
@@ -10,7 +10,7 @@ use alluvia_plugin_sdk::{
 
 pub(crate) use changes::{Merging, Plain};
 
-use crate::tokens::check_names;
+use crate::syntax::check_names;
 use crate::types;
 
 pub(crate) struct RedshiftSql<'a> {
@@ -20,7 +20,7 @@ pub(crate) struct RedshiftSql<'a> {
 
 pub(crate) const SQL: RedshiftSql<'static> = RedshiftSql { known: &[] };
 
-/// A string constant. A backslash escapes in all of Redshift's.
+/// A string constant. In Redshift a backslash is an escape in every string.
 pub(crate) fn quote(text: &str) -> String {
     format!("'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }

@@ -1,13 +1,13 @@
-//! A query's rows: straight off the connection if they are few, else by `UNLOAD` or a cursor.
+//! Reads a query's rows: directly if they are few, and otherwise by `UNLOAD` or a cursor.
 
 mod text;
 mod unload;
 
-use alluvia_pgwire::{Client, Field, Row};
 use alluvia_plugin_sdk::{Column, Result, RowSink, SqlType};
+use alluvia_postgres_client::{Client, Field, Row};
 
 use crate::session::Session;
-use crate::tokens::outline;
+use crate::syntax::outline;
 use crate::types;
 use text::Reader;
 
@@ -28,14 +28,14 @@ pub(crate) fn query(session: &mut Session, sql: &str, out: &RowSink) -> Result<O
     let has = |word: &str| outline.iter().any(|piece| piece == word);
     let may_be_large = !session.client.in_transaction() && !is_small(&outline, most);
     let explain = may_be_large.then(|| format!("EXPLAIN {sql}"));
-    let (fields, plan) = session.client.describe(sql, explain.as_deref())?;
-    out.start(columns(&fields))?;
+    let (statement, plan) = session.client.describe(sql, explain.as_deref())?;
+    out.start(columns(&statement.fields))?;
     if expected_rows(&plan).is_none_or(|rows| rows <= most) {
-        return session.guarded(|session| Reader::new(&fields, out)?.all(&mut session.client, sql));
+        return session.guarded(|session| Reader::new(&statement, out)?.all(&mut session.client));
     }
-    // Files have no order.
+    // The files of an UNLOAD would not keep the order of the rows.
     if !has("ORDER")
-        && let Some(rows) = unload::read(session, sql, &fields, out)?
+        && let Some(rows) = unload::read(session, sql, &statement.fields, out)?
     {
         return Ok(Some(rows));
     }
@@ -43,10 +43,10 @@ pub(crate) fn query(session: &mut Session, sql: &str, out: &RowSink) -> Result<O
 }
 
 pub(crate) fn statement(client: &mut Client, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-    let (fields, _) = client.describe(sql, None)?;
-    out.start(columns(&fields))?;
-    let run = |client: &mut Client| Reader::new(&fields, out)?.all(client, sql);
-    if client.in_transaction() || !fields.is_empty() { run(client) } else { client.committing(run) }
+    let (statement, _) = client.describe(sql, None)?;
+    out.start(columns(&statement.fields))?;
+    let run = |client: &mut Client| Reader::new(&statement, out)?.all(client);
+    if statement.fields.is_empty() { client.committing(run) } else { run(client) }
 }
 
 /// Whether the text alone shows that no plan is needed, as for the host's counts and samples.
@@ -72,10 +72,10 @@ fn expected_rows(plan: &[Row]) -> Option<u64> {
 fn by_cursor(client: &mut Client, sql: &str, out: &RowSink) -> Result<Option<u64>> {
     client.execute(&format!("DECLARE alluvia_rows CURSOR FOR {sql}"))?;
     let fetch = format!("FETCH FORWARD {FETCH_ROWS} FROM alluvia_rows");
-    let (fields, _) = client.describe(&fetch, None)?;
-    let (mut reader, mut total) = (Reader::new(&fields, out)?, 0);
+    let (fetch, _) = client.describe(&fetch, None)?;
+    let (mut reader, mut total) = (Reader::new(&fetch, out)?, 0);
     loop {
-        let rows = reader.read(client, &fetch)?;
+        let rows = reader.read(client)?;
         total += rows;
         if rows < FETCH_ROWS {
             return reader.finish().map(|()| Some(total));

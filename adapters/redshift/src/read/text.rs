@@ -1,39 +1,38 @@
-//! Rows off the connection, where values come as text.
+//! Reads rows straight from the connection, where values come as text.
 
-use alluvia_pgwire::{Client, Field, Route};
-use alluvia_plugin_sdk::{Column, Error, ErrorKind, Result, RowSink, RowWriter, SqlType, Value};
+use alluvia_plugin_sdk::{Column, Error, Result, RowSink, RowWriter, SqlType, Value};
+use alluvia_postgres_client::{Client, Field, Statement};
 
 use crate::types;
 
 pub(super) struct Reader<'a> {
-    fields: &'a [Field],
+    statement: &'a Statement,
     columns: Vec<Column>,
-    /// Only `REAL`, of which Redshift prints one digit too few to read it back.
+    /// Only `REAL` columns come in binary, because Redshift prints them with one digit too few.
     binary: Vec<bool>,
     writer: RowWriter<'a>,
 }
 
 impl<'a> Reader<'a> {
-    pub(super) fn new(fields: &'a [Field], out: &'a RowSink) -> Result<Self> {
-        let columns = super::columns(fields);
+    pub(super) fn new(statement: &'a Statement, out: &'a RowSink) -> Result<Self> {
+        let columns = super::columns(&statement.fields);
         let binary = columns.iter().map(|column| column.ty.sql == SqlType::Float32).collect();
-        Ok(Self { fields, columns, binary, writer: out.rows()? })
+        Ok(Self { statement, columns, binary, writer: out.rows()? })
     }
 
     /// Runs a statement to its end, and sends all that it gives.
-    pub(super) fn all(mut self, client: &mut Client, sql: &str) -> Result<Option<u64>> {
-        let rows = self.read(client, sql)?;
-        if self.fields.is_empty() { Ok(None) } else { self.finish().map(|()| Some(rows)) }
+    pub(super) fn all(mut self, client: &mut Client) -> Result<Option<u64>> {
+        let rows = self.read(client)?;
+        if self.columns.is_empty() { Ok(None) } else { self.finish().map(|()| Some(rows)) }
     }
 
     /// Runs a statement to its end, and gives its number of rows. Redshift's reply has no count.
-    pub(super) fn read(&mut self, client: &mut Client, sql: &str) -> Result<u64> {
+    pub(super) fn read(&mut self, client: &mut Client) -> Result<u64> {
         let mut rows = 0;
-        client.stream(sql, self.fields, Route::Portal(&self.binary), |row| {
+        client.stream(self.statement, &self.binary, |row| {
             rows += 1;
-            let mut cells = row.get(2..).unwrap_or_default();
-            let columns = self.columns.iter().zip(self.fields);
-            let values = columns.map(|(column, field)| take(column, field, &mut cells));
+            let cells = self.columns.iter().zip(&self.statement.fields).zip(row.iter());
+            let values = cells.map(|((column, field), cell)| value(column, field, cell));
             self.writer.push(values.collect::<Result<Vec<_>>>()?)
         })?;
         Ok(rows)
@@ -44,14 +43,11 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn take(column: &Column, field: &Field, cells: &mut &[u8]) -> Result<Value> {
-    let short = || Error::new(ErrorKind::Internal, "the server sent a row that is cut short");
-    let (length, rest) = cells.split_first_chunk().ok_or_else(short)?;
-    *cells = rest;
-    let Ok(length) = usize::try_from(i32::from_be_bytes(*length)) else { return Ok(Value::Null) };
-    let cell = cells.split_off(..length).ok_or_else(short)?;
+fn value(column: &Column, field: &Field, cell: Option<&[u8]>) -> Result<Value> {
+    let Some(cell) = cell else { return Ok(Value::Null) };
     if column.ty.sql == SqlType::Float32 {
-        return Ok(Value::Real(f32::from_be_bytes(cell.try_into().map_err(|_| short())?)));
+        let bytes = cell.try_into().map_err(|why| Error::data(&column.name, why))?;
+        return Ok(Value::Real(f32::from_be_bytes(bytes)));
     }
     let text =
         str::from_utf8(cell).map_err(|_| Error::data(&column.name, "a value is not UTF-8"))?;

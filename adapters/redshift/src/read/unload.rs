@@ -1,18 +1,17 @@
-//! A large result by `UNLOAD`: every slice writes Parquet to S3, and the files are read in turn.
+//! Reads a large result by `UNLOAD`. Every slice writes Parquet to S3, and the files are read in turn.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 
-use alluvia_pgwire::Field;
 use alluvia_plugin_sdk::arrow_array::cast::AsArray;
 use alluvia_plugin_sdk::arrow_array::types::TimestampMicrosecondType;
 use alluvia_plugin_sdk::arrow_array::{Array, ArrayRef};
 use alluvia_plugin_sdk::arrow_schema::{DataType, FieldRef, Schema, TimeUnit};
 use alluvia_plugin_sdk::serde_json::{self, Value as Json};
 use alluvia_plugin_sdk::{
-    BATCH_BYTES, BATCH_ROWS, Column, Error, ErrorKind, Result, RowSink, SqlType, Value, array_of,
-    arrow_field, value_at,
+    BATCH_BYTES, BATCH_ROWS, Column, Error, ErrorKind, Result, RowSink, SqlType, Transfers, Value,
+    array_of, arrow_field, value_at,
 };
+use alluvia_postgres_client::Field;
 use bytes::Bytes;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
@@ -40,7 +39,8 @@ pub(super) fn read(
         )
     };
     match folder.run(&mut session.client, unload) {
-        // Such as a query that only the leader can run. A fault in the query fails again.
+        // UNLOAD refuses some valid queries, such as those that only the leader can run. A query
+        // that is wrong will fail again in the cursor.
         Err(error) if error.kind == ErrorKind::Sql => {
             session
                 .client
@@ -75,18 +75,15 @@ fn unloadable(sql: &str, fields: &[Field]) -> Option<String> {
 }
 
 fn download(folder: &Folder, columns: &[Column], out: &RowSink) -> Result<u64> {
-    let manifest: Json =
-        serde_json::from_slice(&folder.wait(folder.get("manifest")?)?).map_err(damaged)?;
-    let mut entries = manifest["entries"].as_array().into_iter().flatten();
-    let (ours, mut downloads, mut sent) = (folder.url(""), VecDeque::new(), 0);
-    loop {
-        for entry in entries.by_ref().take(IN_FLIGHT - downloads.len()) {
-            let file = entry["url"].as_str().and_then(|url| url.strip_prefix(&ours));
-            downloads.push_back(folder.get(file.ok_or_else(|| damaged("one lies elsewhere"))?)?);
-        }
-        let Some(next) = downloads.pop_front() else { return Ok(sent) };
-        sent += send(folder.wait(next)?, columns, out)?;
-    }
+    let manifest: Json = serde_json::from_slice(&folder.get("manifest")()?).map_err(damaged)?;
+    let jobs = manifest["entries"].as_array().into_iter().flatten().map(|entry| {
+        let file = entry["url"].as_str().and_then(|url| url.strip_prefix(&folder.url("")));
+        Ok(folder.get(file.ok_or_else(|| damaged("one lies elsewhere"))?))
+    });
+    let mut downloads = Transfers::new(IN_FLIGHT, jobs);
+    let sent = downloads.by_ref().map(|file| send(file?, columns, out)).sum();
+    downloads.abandon();
+    sent
 }
 
 fn send(file: Bytes, columns: &[Column], out: &RowSink) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 mod duckdb_files;
 mod duckdb_refresh;
+mod libpq;
 mod misfits;
 mod publications;
 mod search_path;

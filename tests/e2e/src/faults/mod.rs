@@ -12,6 +12,7 @@ mod locks;
 mod lost_ledger;
 mod outages;
 mod plugins;
+mod pooler;
 mod portfolio;
 mod races;
 mod secrets;

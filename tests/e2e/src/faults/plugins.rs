@@ -120,7 +120,7 @@ fn the_binary_links_no_warehouse_driver() {
         .says("no adapter for the driver \"duckdb\"");
 
     let binary = String::from_utf8_lossy(&fs::read(alone).unwrap()).into_owned();
-    for trace in ["libduckdb", "duckdb_open", "postgres_protocol", "alluvia_pgwire", "tokio"] {
+    for trace in ["libduckdb", "duckdb_open", "postgres_protocol", "tokio_postgres", "tokio"] {
         assert!(!binary.contains(trace), "the binary holds {trace}");
     }
 }

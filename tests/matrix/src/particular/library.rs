@@ -62,7 +62,7 @@ fn bare_names_order_models_and_resolve_in_the_connectors_schema() {
     let folder = Folder::new(Some(&database));
     let settings = format!(
         "name: test\ndefault_connector: pg\nconnectors:\n  pg: {{driver: postgres, dsn: '{}', schema: marts}}",
-        database.dsn()
+        database.isolated_dsn()
     );
     folder.write("alluvia.yaml", &settings);
     folder.write("models/a_report.sql", "SELECT id + 1 AS id FROM z_base");

@@ -47,7 +47,8 @@ impl Folder {
                             path: warehouse.duckdb, auto_install_extensions: false}\n"
             .to_owned();
         if let Some(database) = postgres {
-            settings += &format!("  pg: {{driver: postgres, dsn: '{}'}}\n", database.dsn());
+            settings +=
+                &format!("  pg: {{driver: postgres, dsn: '{}'}}\n", database.isolated_dsn());
         }
         let folder = Self { root: tempfile::tempdir().unwrap(), options };
         folder.write("alluvia.yaml", &settings);

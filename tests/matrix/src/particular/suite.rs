@@ -12,7 +12,7 @@ tests![
 ];
 
 fn run(database: &Database, name: &str) -> Result<Passed, Failure> {
-    let mut pair = Pair::within(Connector::new("postgres").with("dsn", database.dsn()));
+    let mut pair = Pair::within(Connector::new("postgres").with("dsn", database.isolated_dsn()));
     pair.adapter_paths = adapter_paths();
     let outcome = scenarios().find(|scenario| scenario.name() == name).unwrap().run(&pair);
     assert_eq!(database.psql("SELECT nspname FROM pg_namespace WHERE nspname ~ 'alluvia'"), "");

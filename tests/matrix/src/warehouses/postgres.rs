@@ -31,5 +31,5 @@ fn plain_user() -> String {
         database.password, database.name
     ));
     database.user = "conformance";
-    database.dsn()
+    database.isolated_dsn()
 }

@@ -16,6 +16,14 @@ CREATE FUNCTION pg_catalog.redshift_format_type(oid, integer) RETURNS text LANGU
     END
 $$;
 
+-- The driver looks up the types that it does not know, and these are all that it asks for.
+CREATE FUNCTION pg_catalog.redshift_types() RETURNS TABLE (
+    oid oid, typname name, typtype "char", typelem oid, typbasetype oid, typnamespace oid, typrelid oid
+) LANGUAGE sql AS $$
+    SELECT id::oid, name::name, 'b'::"char", 0::oid, 0::oid, 'pg_catalog'::regnamespace::oid, 0::oid
+    FROM (VALUES (4000, 'super'), (6551, 'varbyte')) AS own (id, name)
+$$;
+
 CREATE FUNCTION pg_catalog.redshift_collate(text, text) RETURNS text LANGUAGE sql AS 'SELECT $1';
 CREATE FUNCTION pg_catalog.from_hex(text) RETURNS bytea LANGUAGE sql AS $$ SELECT decode($1, 'hex') $$;
 CREATE FUNCTION pg_catalog.to_hex(bytea) RETURNS text LANGUAGE sql AS $$ SELECT encode($1, 'hex') $$;

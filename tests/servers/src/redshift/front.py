@@ -28,7 +28,9 @@ class Session:
     def __init__(self, client: socket.socket) -> None:
         self.client, self.backend = client, Backend(SETTINGS["postgres"])
         self.database = ""
-        self.binary_columns: list[int] = []
+        # The name of the statement in use, and each statement's VARBYTE columns.
+        self.statement = b""
+        self.varbytes: dict[bytes, list[int]] = {}
 
     def serve(self) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -78,9 +80,11 @@ class Session:
             kind, body = receive(self.stream)
             if kind == b"X":
                 return False
+            if kind == b"B":
+                self.statement = body.split(b"\0")[1]
             if kind in b"QP":
-                # Only the unnamed statement is ever parsed.
-                start = int(kind == b"P")
+                start = body.index(b"\0") + 1 if kind == b"P" else 0
+                self.statement = body[:start].rstrip(b"\0")
                 end = body.index(b"\0", start)
                 sql = body[start:end].decode()
                 with LOG, open(f"{self.database}.jsonl", "a") as log:
@@ -122,18 +126,17 @@ class Session:
                 return
 
     def as_redshift(self, kind: bytes, body: bytes) -> bytes:
-        if kind == b"1":
-            self.binary_columns = []
         if kind == b"T":
             columns, changed = fields(body), bytearray(body)
-            self.binary_columns = [n for n, c in enumerate(columns) if c[1] == BYTEA]
+            found = [n for n, c in enumerate(columns) if c[1] == BYTEA]
+            self.varbytes[self.statement] = found
             for at, oid, _ in columns:
                 theirs = {BYTEA: VARBYTE, JSONB: SUPER}.get(oid, oid)
                 struct.pack_into("!i", changed, at, theirs)
             return bytes(changed)
-        if kind == b"D" and self.binary_columns:
+        if kind == b"D" and self.varbytes.get(self.statement):
             row = cells(body)
-            for at in self.binary_columns:
+            for at in self.varbytes[self.statement]:
                 row[at] = (cell := row[at]) and cell.removeprefix(b"\\x")
             return row_body(row)
         if kind == b"C":

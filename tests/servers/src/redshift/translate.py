@@ -25,7 +25,7 @@ REFUSED = {
     r"^merge .* when matched .* when matched ": "MERGE with two MATCHED clauses",
     r"^alter table .* add .* , add ": "adding several columns at once",
     r"^fetch forward (?!1000 )\d{4}": "a FETCH of over 1000 rows on one node",
-    r"^set (?!extra_float_digits to [12]$|search_path|timezone|statement_timeout)": (
+    r"^set (?!extra_float_digits to [12]$|search_path|timezone|datestyle|statement_)": (
         "this setting"
     ),
 }
@@ -37,6 +37,8 @@ REWRITTEN = {
     r"(\bas |::)text\b": r"\1varchar(256)",
     r"\b(collate|version|format_type)\(": r"redshift_\1(",
     r"\bto role\b": "to",
+    r"\bpg_catalog\.pg_type\b": "pg_catalog.redshift_types()",
+    r"\bpg_range\b": "redshift_has_no_pg_range",
 }
 NAMES = r"""\((?:"(?:[^"]|"")*"|[, ])*\)"""
 LAYOUT = re.compile(rf" (DISTSTYLE \w+|DISTKEY {NAMES}|\w+ SORTKEY {NAMES})")

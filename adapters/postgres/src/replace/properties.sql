@@ -1,4 +1,4 @@
--- All that is set on it, in the order in which to set it again: what each part is, the column
+-- All that is set on the relation `it`, in the order to restore it: what each part is, the column
 -- without which it lapses, the kind of relation that alone can have it, and its statement.
 , col AS (
     SELECT a.*, name FROM it JOIN pg_attribute a ON attrelid = it.oid WHERE attnum > 0 AND NOT attisdropped

@@ -1,4 +1,4 @@
-//! TLS as libpq's `sslmode` means it.
+//! Sets up rustls to check what libpq's `sslmode` asks for, and to present a client certificate.
 
 use std::fmt::Display;
 use std::path::Path;
@@ -11,12 +11,12 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
-use sha2::{Digest, Sha256, Sha384, Sha512};
+use tokio_postgres::config::ChannelBinding;
 
 use crate::Config;
-use crate::config::{Binding, SslMode};
+use crate::config::SslMode;
 
-pub(crate) fn client_config(config: &Config) -> Result<Arc<ClientConfig>> {
+pub(crate) fn client_config(config: &Config) -> Result<ClientConfig> {
     // rustls would rather have aws-lc, for post-quantum key exchange, but that is a long C build.
     #[allow(deprecated)]
     let provider = crypto::ring::default_provider();
@@ -33,14 +33,14 @@ pub(crate) fn client_config(config: &Config) -> Result<Arc<ClientConfig>> {
         roots,
         chain: config.ssl_mode >= SslMode::VerifyCa,
         name: config.ssl_mode == SslMode::VerifyFull,
-        binding: config.channel_binding == Binding::Require,
+        binding: config.login.get_channel_binding() == ChannelBinding::Require,
     };
     let builder = ClientConfig::builder_with_provider(Arc::new(provider))
         .with_safe_default_protocol_versions()
         .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(verifier));
-    Ok(Arc::new(match &config.identity {
+    Ok(match config.identity.as_ref().filter(|_| config.ssl_mode != SslMode::Disable) {
         None => builder.with_no_client_auth(),
         Some((certificate, path)) => {
             let key = PrivateKeyDer::from_pem_file(path)
@@ -49,7 +49,7 @@ pub(crate) fn client_config(config: &Config) -> Result<Arc<ClientConfig>> {
                 .with_client_auth_cert(certificates(certificate, "sslcert")?, key)
                 .map_err(|error| unreadable(path, "sslkey", error))?
         }
-    }))
+    })
 }
 
 fn certificates(path: &Path, key: &str) -> Result<Vec<CertificateDer<'static>>> {
@@ -76,8 +76,8 @@ struct Verifier {
 type Verified<T = HandshakeSignatureValid> = Result<T, rustls::Error>;
 
 impl Verifier {
-    /// Holding the key of a certificate that nothing vouches for proves nothing, and asking for
-    /// that proof would shut out the X.509 v1 certificates that many servers have.
+    /// The handshake's signature is checked only where the certificate matters. Checking it always
+    /// would shut out the X.509 v1 certificates that many servers have, and would prove nothing.
     fn signature(&self, verify: impl FnOnce() -> Verified) -> Verified {
         if self.chain || self.binding { verify() } else { Ok(HandshakeSignatureValid::assertion()) }
     }
@@ -133,29 +133,4 @@ impl ServerCertVerifier for Verifier {
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
         self.algorithms.supported_schemes()
     }
-}
-
-/// A certificate's `tls-server-end-point` (RFC 5929): its hash, by the function that signed it.
-pub(crate) fn end_point(certificate: &[u8]) -> Option<Vec<u8>> {
-    const RSA: &[u8] = &[0x2a, 0x86, 0x48, 0x86, 0xf7, 0x0d, 0x01, 0x01];
-    const ECDSA: &[u8] = &[0x2a, 0x86, 0x48, 0xce, 0x3d, 0x04, 0x03];
-    let (parts, _) = der_element(certificate)?;
-    let (_signed_part, rest) = der_element(parts)?;
-    let (algorithm, _) = der_element(der_element(rest)?.0)?;
-    Some(match algorithm.split_last()? {
-        (4 | 5 | 11, RSA) | (2, ECDSA) => Sha256::digest(certificate).to_vec(),
-        (12, RSA) | (3, ECDSA) => Sha384::digest(certificate).to_vec(),
-        (13, RSA) | (4, ECDSA) => Sha512::digest(certificate).to_vec(),
-        _ => return None,
-    })
-}
-
-/// The contents of the first element, and what follows it.
-fn der_element(der: &[u8]) -> Option<(&[u8], &[u8])> {
-    let ([_tag, length], rest) = der.split_first_chunk()?;
-    if *length < 0x80 {
-        return rest.split_at_checked((*length).into());
-    }
-    let (digits, rest) = rest.split_at_checked((length & 0x7f).into())?;
-    rest.split_at_checked(digits.iter().fold(0, |sum, digit| sum << 8 | usize::from(*digit)))
 }

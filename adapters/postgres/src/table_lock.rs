@@ -1,23 +1,22 @@
-//! Changes that need a table to themselves. A request for such a lock holds up every later reader
-//! while it waits, so it is made in short tries, and readers pass between them.
+//! Takes a table's exclusive lock. A request for that lock holds up every later reader while it
+//! waits, so it is made in short tries, and readers pass between them.
 
 use std::time::{Duration, Instant};
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Result, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::dialect::quote;
-use crate::session::atomically;
 
 const LOCK_NOT_AVAILABLE: &str = "55P03";
-/// Tries grow, since readers that overlap would never let a very short one through.
+/// Each try is longer than the last, because readers that overlap would never let a very short one through.
 const FIRST_TRY: Duration = Duration::from_millis(50);
 const LONGEST_TRY: Duration = Duration::from_millis(500);
 const PAUSE: Duration = Duration::from_millis(250);
 
 /// How long a change may still wait for its locks.
-pub(crate) struct Patience {
-    /// Absent under a `swap_timeout` of 0, which Postgres takes to mean no limit.
+pub(crate) struct LockWait {
+    /// It is `None` under a `swap_timeout` of 0, which Postgres takes to mean no limit.
     limit: Option<Duration>,
 }
 
@@ -28,12 +27,12 @@ pub(crate) fn changing(
     verb: &str,
     name: &TableName,
     seconds: u16,
-    work: impl FnOnce(&mut Client, &Patience) -> Result<()>,
+    work: impl FnOnce(&mut Client, &LockWait) -> Result<()>,
 ) -> Result<()> {
-    let patience = Patience { limit: (seconds > 0).then(|| Duration::from_secs(seconds.into())) };
-    let outcome = atomically(client, |client| {
-        let before = client.value(&format!("SHOW lock_timeout; {}", timeout(patience.limit)))?;
-        work(client, &patience)?;
+    let wait = LockWait { limit: (seconds > 0).then(|| Duration::from_secs(seconds.into())) };
+    let outcome = client.atomically(|client| {
+        let before = client.value(&format!("SHOW lock_timeout; {}", timeout(wait.limit)))?;
+        work(client, &wait)?;
         let before = quote(&before.unwrap_or_default());
         client.execute(&format!("SET LOCAL lock_timeout = {before}")).map(drop)
     });
@@ -48,7 +47,7 @@ pub(crate) fn changing(
     })
 }
 
-impl Patience {
+impl LockWait {
     /// Runs `work` until it gets all its locks. A try that does not is undone, and frees those
     /// that it got.
     pub(crate) fn in_short_tries<T>(

@@ -1,9 +1,9 @@
-//! Noting how things are defined, so that they can be dropped and made again.
+//! Records how tables and views are defined, so that they can be dropped and made again.
 
 use std::collections::HashMap;
 
-use alluvia_pgwire::Client;
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Result, TableName};
+use alluvia_postgres_client::Client;
 
 use crate::catalog::{relation_oid, rows};
 use crate::dialect::{PostgresSql, quote};
@@ -12,9 +12,9 @@ use crate::index::MARK;
 /// A table, view or materialized view.
 pub(crate) struct Relation {
     oid: String,
-    /// As `DROP` names its kind.
+    /// Its kind, as `DROP` spells it.
     kind: String,
-    /// Qualified and quoted.
+    /// Its name, qualified and quoted.
     pub(super) name: String,
 }
 
@@ -43,7 +43,7 @@ impl Relation {
 
     /// Gives the stage that will replace it the indexes and constraints that it has.
     pub(super) fn prepare(&self, client: &mut Client, stage: &TableName) -> Result<Prepared> {
-        let sql = include_str!("ahead.sql").replace(":mark", &quote(MARK));
+        let sql = include_str!("stage_indexes.sql").replace(":mark", &quote(MARK));
         let sql = self.query(&sql.replace(":stage", &quote(&PostgresSql.table(stage))));
         let (columns, mut prepared) =
             (column_names(client, &relation_oid(stage)?)?, Prepared::new());
@@ -58,7 +58,7 @@ impl Relation {
 
     /// Drops it, runs `create`, and sets on the new one what was set on the old.
     pub(super) fn remake(&self, client: &mut Client, create: &str, done: &Prepared) -> Result<()> {
-        let mut parts = self.take_down(client)?;
+        let mut parts = self.record_and_drop(client)?;
         for [what, .., sql] in &mut parts {
             done.get(what).into_iter().for_each(|rest| sql.clone_from(rest));
         }
@@ -67,8 +67,8 @@ impl Relation {
         self.restore(client, &parts)
     }
 
-    fn take_down(&self, client: &mut Client) -> Result<Vec<Part>> {
-        let sql = include_str!("parts.sql").replace(":options", include_str!("options.sql"));
+    fn record_and_drop(&self, client: &mut Client) -> Result<Vec<Part>> {
+        let sql = include_str!("properties.sql").replace(":options", include_str!("options.sql"));
         let parts = rows(client, &self.query(&sql.replace(":mark", &quote(MARK))))?;
         run(client, &self.label(), &format!("DROP {} {}", self.kind, self.name))?;
         Ok(parts)
@@ -104,7 +104,7 @@ impl Relation {
     }
 }
 
-/// A row of `parts.sql`.
+/// A row of `properties.sql`.
 type Part = [String; 4];
 
 /// What is left to do after the swap, for each part that a stage was given before it.
@@ -128,7 +128,7 @@ fn about(oid: &str, sql: &str) -> String {
 
 /// The views that read a relation, directly or not, and the foreign keys that point at it.
 pub(crate) struct Dependants {
-    /// Each with its definition, after all that it reads.
+    /// Each view comes with its definition, and after all the views that it reads.
     views: Vec<(Relation, String)>,
     /// Each one's name, and the statements that drop it and add it.
     foreign_keys: Vec<[String; 3]>,
@@ -174,11 +174,11 @@ impl Dependants {
         client: &mut Client,
         work: impl FnOnce(&mut Client) -> Result<()>,
     ) -> Result<()> {
-        let taken_down = self.views.iter().rev().map(|(view, _)| view.take_down(client));
-        let parts = taken_down.collect::<Result<Vec<_>>>()?;
+        let dropped = self.views.iter().rev().map(|(view, _)| view.record_and_drop(client));
+        let parts = dropped.collect::<Result<Vec<_>>>()?;
         work(client)?;
         for ((view, definition), parts) in self.views.iter().zip(parts.iter().rev()) {
-            // A materialized view is filled once it has its owner again, whose rights that takes.
+            // A materialized view is filled later, because that needs its owner's rights.
             let empty = if view.is_view() { "" } else { " WITH NO DATA" };
             let create = format!("CREATE {} {} AS {definition}{empty}", view.kind, view.name);
             run(client, &view.label(), &create)?;

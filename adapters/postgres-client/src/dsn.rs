@@ -1,4 +1,7 @@
-//! libpq's two forms of connection string. No error quotes any part of one.
+//! Reads libpq's two forms of connection string. No error quotes any part of one.
+//!
+//! The driver's own parser refuses `sslrootcert` and half of the `sslmode`s, and its errors may
+//! quote part of a password.
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
 use percent_encoding::percent_decode_str;

@@ -1,5 +1,5 @@
 -- The parts that take time to set, and so are set on the stage before readers are shut out: what
--- each is, as parts.sql has it, the column without which it lapses, the statement for the stage,
+-- each is, as properties.sql has it, the column without which it lapses, the statement for the stage,
 -- and the one that finishes it after the swap. An index has another name until the old one is gone.
 , stage (name) AS (VALUES (:stage)), part (turn, what, col, early, late) AS (
     SELECT 1, 'the tablespace', ''::text, format('ALTER TABLE %s SET TABLESPACE %I', stage.name, spcname), ''

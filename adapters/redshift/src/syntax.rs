@@ -1,0 +1,63 @@
+//! Redshift's lexical rules, and the little that the adapter must know of a statement's text.
+
+use alluvia_plugin_sdk::{Error, ErrorKind, Result, Syntax, TokenKind, tokenize};
+
+/// The limit in bytes. Redshift cuts a longer name without failing.
+pub(crate) const LONGEST_NAME: usize = 127;
+
+pub(crate) fn syntax() -> Syntax {
+    let mut syntax = Syntax::default();
+    (syntax.backslash_escapes, syntax.dollar_quotes, syntax.nested_comments) = (true, true, true);
+    syntax
+}
+
+/// A statement's tokens outside all parentheses, in upper case. Each pair of those is one `(`.
+pub(crate) fn outline(sql: &str) -> Vec<String> {
+    let outer = tokenize(syntax(), sql).into_iter().filter(|it| it.depth == 0 && !it.is(")"));
+    outer.map(|token| token.text.to_uppercase()).collect()
+}
+
+/// Changes the qualifier of columns. Each pair is a name, and the SQL to put in its place.
+pub(crate) fn requalify(sql: &str, changes: &[(&str, &str)]) -> String {
+    let (tokens, mut changed) = (tokenize(syntax(), sql), sql.to_owned());
+    for (at, pair) in tokens.windows(2).enumerate().rev() {
+        if pair[1].is(".")
+            && (at == 0 || !tokens[at - 1].is("."))
+            && let Some(name) = pair[0].name()
+            && let Some((_, to)) = changes.iter().find(|(from, _)| name.eq_ignore_ascii_case(from))
+        {
+            changed.replace_range(pair[0].range.clone(), to);
+        }
+    }
+    changed
+}
+
+/// Refuses SQL with a quoted name that Redshift would cut.
+pub(crate) fn check_names(sql: &str) -> Result<()> {
+    let quoted = tokenize(syntax(), sql).into_iter().filter(|it| it.kind == TokenKind::QuotedName);
+    match quoted.filter_map(|token| token.name()).find(|name| name.len() > LONGEST_NAME) {
+        None => Ok(()),
+        Some(name) => {
+            let message = format!("the name \"{name}\" is over Redshift's {LONGEST_NAME} bytes");
+            Err(Error::new(ErrorKind::Config, message).with_hint("shorten it"))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_qualifiers_are_changed() {
+        let sql = r#"Target.a = "target".target AND 'it\'s target.' = b.target.c -- target.d"#;
+        let changed = r#"t.a = t.target AND 'it\'s target.' = b.target.c -- target.d"#;
+        assert_eq!(requalify(sql, &[("target", "t")]), changed);
+    }
+
+    #[test]
+    fn an_outline_leaves_out_subqueries_and_comments() {
+        let sql = "/* order */ select é from (select ')' order by (1)) limit 5";
+        assert_eq!(outline(sql), ["SELECT", "É", "FROM", "(", "LIMIT", "5"]);
+    }
+}
