@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use alluvia_plugin_sdk::{ConfigKey, Keys, Result};
-use tokio_postgres::config::ChannelBinding;
+use tokio_postgres::config::ChannelBinding::{Disable, Prefer, Require};
 
 use crate::{Environment, dsn, environment};
 
@@ -22,41 +22,20 @@ const OPTIONS: [(&str, &str, &str); 17] = [
     ("password", "PGPASSWORD", "the role's password"),
     ("passfile", "PGPASSFILE", "a file of passwords (~/.pgpass)"),
     ("service", "PGSERVICE", "a section of the service file (~/.pg_service.conf)"),
-    (
-        "sslmode",
-        "PGSSLMODE",
-        "disable, allow, prefer (the default), require, verify-ca or verify-full",
-    ),
-    (
-        "sslrootcert",
-        "PGSSLROOTCERT",
-        "a PEM file of the authorities to trust, in place of the system's",
-    ),
+    ("sslmode", "PGSSLMODE", "disable, allow, prefer, require, verify-ca or verify-full"),
+    ("sslrootcert", "PGSSLROOTCERT", "a PEM file of the authorities to trust (the system's)"),
     ("sslcert", "PGSSLCERT", "a PEM file with the client's certificate"),
     ("sslkey", "PGSSLKEY", "a PEM file with the client's private key"),
     ("channel_binding", "PGCHANNELBINDING", "disable, prefer (the default) or require"),
     ("connect_timeout", "PGCONNECT_TIMEOUT", "seconds to wait for a login (15); 0 waits for ever"),
-    (
-        "target_session_attrs",
-        "PGTARGETSESSIONATTRS",
-        "which of several hosts to use: any, primary or standby",
-    ),
+    ("target_session_attrs", "PGTARGETSESSIONATTRS", "which host to use: any, primary or standby"),
     ("application_name", "PGAPPNAME", "the session's name on the server"),
     ("options", "PGOPTIONS", "settings for the session, such as -c work_mem=256MB"),
 ];
 
 /// Options of libpq that only tune what this client always does in one way.
-const IGNORED_OPTIONS: [&str; 9] = [
-    "client_encoding",
-    "fallback_application_name",
-    "keepalives",
-    "keepalives_count",
-    "keepalives_idle",
-    "keepalives_interval",
-    "sslcompression",
-    "sslsni",
-    "tcp_user_timeout",
-];
+const IGNORED_OPTIONS: &str = "client_encoding fallback_application_name keepalives \
+    keepalives_count keepalives_idle keepalives_interval sslcompression sslsni tcp_user_timeout";
 
 /// A server and a login. It has no `Debug`, since it holds a password.
 #[derive(Clone)]
@@ -110,9 +89,8 @@ impl Config {
         let environment = &|name: &str| environment(name).filter(|value| !value.is_empty());
         let mut options = own_options(keys)?;
         let inherited = inherit(&mut options, environment)?;
-        let is_placed =
-            ["host", "hostaddr", "service"].iter().any(|key| options.contains_key(*key));
-        if !is_placed && DSN_KEYS.iter().all(|name| keys.raw(name).is_none()) {
+        let is_given = |key: &&str| options.contains_key(*key) || keys.raw(key).is_some();
+        if !["host", "hostaddr", "service"].iter().chain(&DSN_KEYS).any(is_given) {
             return Err(Keys::invalid("dsn", "given, or else `host`, `user` and `dbname`"));
         }
         if let Some((name, _)) = options.iter().find(|(_, value)| value.contains('\0')) {
@@ -142,11 +120,7 @@ impl Config {
             (None, None) => None,
             _ => return Err(Keys::invalid("sslcert", "given together with `sslkey`")),
         };
-        let bindings = [
-            ("disable", ChannelBinding::Disable),
-            ("prefer", ChannelBinding::Prefer),
-            ("require", ChannelBinding::Require),
-        ];
+        let bindings = [("disable", Disable), ("prefer", Prefer), ("require", Require)];
         let roles = [
             ("any", None),
             ("primary", Some(false)),
@@ -161,7 +135,7 @@ impl Config {
             .dbname(keys.text("dbname")?.as_ref().unwrap_or(&user))
             .user(user)
             .application_name(keys.text("application_name")?.as_deref().unwrap_or("alluvia"))
-            .channel_binding(binding.unwrap_or(ChannelBinding::Prefer));
+            .channel_binding(binding.unwrap_or(Prefer));
         if let Some(password) = keys.text("password")? {
             login.password(password);
         }
@@ -208,8 +182,7 @@ fn inherit(
     let service = options.get("service").cloned().or_else(|| environment("PGSERVICE"));
     let service = service.filter(|name| !name.is_empty());
     let service = service.map(|name| environment::service(&name, environment)).transpose()?;
-    let service =
-        service.into_iter().flatten().map(|(key, value)| (key, value, "the service file"));
+    let service = service.into_iter().flatten().map(|(k, v)| (k, v, "the service file"));
     let variables = OPTIONS
         .into_iter()
         .filter_map(|(key, variable, _)| Some((key.to_owned(), environment(variable)?, variable)));
@@ -228,9 +201,8 @@ fn inherit(
 }
 
 pub(crate) fn is_known(option: &str, value: &str) -> bool {
-    let harmless =
-        IGNORED_OPTIONS.contains(&option) || option == "gssencmode" && value != "require";
-    harmless || OPTIONS.iter().any(|(name, ..)| *name == option)
+    let mut names = OPTIONS.iter().map(|(name, ..)| *name).chain(IGNORED_OPTIONS.split(' '));
+    names.any(|name| name == option) || option == "gssencmode" && value != "require"
 }
 
 fn servers(keys: &Keys, default_port: u16) -> Result<Vec<Server>> {
@@ -270,13 +242,9 @@ fn ssl_mode(keys: &Keys) -> Result<Option<SslMode>> {
 
 fn choice<T: Copy>(keys: &Keys, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
     let Some(text) = keys.text(name)? else { return Ok(None) };
-    match choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim())) {
-        Some((_, chosen)) => Ok(Some(*chosen)),
-        None => {
-            let words: Vec<_> = choices.iter().map(|(word, _)| *word).collect();
-            Err(Keys::invalid(name, &format!("one of {}", words.join(", "))))
-        }
-    }
+    let chosen = choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim()));
+    let words = Vec::from_iter(choices.iter().map(|(word, _)| *word)).join(", ");
+    Ok(Some(chosen.ok_or_else(|| Keys::invalid(name, &format!("one of {words}")))?.1))
 }
 
 impl Server {

@@ -114,11 +114,6 @@ impl Driver {
         })
     }
 
-    /// Makes the next stoppable call cancel whatever the session is running.
-    pub(crate) fn interrupt(&mut self) {
-        self.interrupts.mark_changed();
-    }
-
     /// Ends the session, and waits up to `patience` for the server to have freed what it held.
     pub(crate) fn close(&mut self, patience: Duration) {
         self.client = None;

@@ -3,53 +3,44 @@
 //! The driver keeps the kinds of its own errors private, so some are known here by their text.
 
 use std::error::Error as _;
-use std::io;
+use std::io::ErrorKind::{InvalidData, InvalidInput};
 
+use alluvia_plugin_sdk::ErrorKind::{Auth, Config, Retryable};
 use alluvia_plugin_sdk::{Error, ErrorKind};
 use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 
 type Failure = tokio_postgres::Error;
 
+const NO_TLS: &str = "turn `ssl` on in the server, or set `sslmode: prefer`";
+const BAD_CERTIFICATE: &str = "set `sslrootcert` to the authority that signed the server's \
+    certificate; under verify-full, `host` must be a name in that certificate";
+const NO_PASSWORD: &str = "add `password` to the connector, or to its `dsn`";
+const UNBOUND: &str = "channel binding needs TLS and a SCRAM password";
+const OTHER_METHOD: &str = "let this role log in by password or by certificate";
+
 pub(crate) fn lost(cause: &str) -> Error {
-    Error::new(ErrorKind::Retryable, format!("the connection to the server was lost: {cause}"))
+    Error::new(Retryable, format!("the connection to the server was lost: {cause}"))
 }
 
 pub(crate) fn of_login(failure: &Failure, password_hint: Option<&str>) -> Error {
     let (text, cause) = (failure.to_string(), cause(failure));
-    let io = failure.source().and_then(|cause| cause.downcast_ref::<io::Error>());
-    let error = |kind, message: &str, hint: &str| Error::new(kind, message).with_hint(hint);
-    match (text.as_str(), io.map(io::Error::kind)) {
-        ("error performing TLS handshake", None) => error(
-            ErrorKind::Config,
-            "the server does not offer TLS",
-            "turn `ssl` on in the server, or set `sslmode: prefer`",
-        ),
-        (
-            "error performing TLS handshake",
-            Some(io::ErrorKind::InvalidData | io::ErrorKind::InvalidInput),
-        ) => error(
-            ErrorKind::Config,
-            &format!("TLS failed: {cause}"),
-            "set `sslrootcert` to the authority that signed the server's certificate; \
-             under verify-full, `host` must be a name in that certificate",
-        ),
-        ("invalid configuration", _) => error(
-            ErrorKind::Auth,
-            "the server asks for a password",
-            password_hint.unwrap_or("add `password` to the connector, or to its `dsn`"),
-        ),
-        ("authentication error", _) if cause.contains("channel binding") => error(
-            ErrorKind::Auth,
-            "`channel_binding` is required, but this login cannot have it",
-            "channel binding needs TLS and a SCRAM password",
-        ),
-        ("authentication error", _) => error(
-            ErrorKind::Auth,
-            &format!("the login failed: {cause}"),
-            "let this role log in by password or by certificate",
-        ),
-        _ => of_statement(failure, ""),
-    }
+    let io = failure.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
+    let is_tls = text == "error performing TLS handshake";
+    let (kind, message, hint) = match text.as_str() {
+        _ if is_tls && io.is_none() => (Config, "the server does not offer TLS".into(), NO_TLS),
+        _ if is_tls && io.is_some_and(|io| [InvalidData, InvalidInput].contains(&io.kind())) => {
+            (Config, format!("TLS failed: {cause}"), BAD_CERTIFICATE)
+        }
+        "invalid configuration" => {
+            (Auth, "the server asks for a password".into(), password_hint.unwrap_or(NO_PASSWORD))
+        }
+        "authentication error" if cause.contains("channel binding") => {
+            (Auth, "`channel_binding` is required, but this login cannot have it".into(), UNBOUND)
+        }
+        "authentication error" => (Auth, format!("the login failed: {cause}"), OTHER_METHOD),
+        _ => return of_statement(failure, ""),
+    };
+    Error::new(kind, message).with_hint(hint)
 }
 
 pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
@@ -63,7 +54,7 @@ pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
         }
         "error parsing response from server" | "unexpected message from server" => {
             let message = "the server's reply does not follow the Postgres protocol";
-            Error::new(ErrorKind::Config, format!("{message}: {cause}"))
+            Error::new(Config, format!("{message}: {cause}"))
                 .with_hint("check the connector's `host` and `port`")
         }
         text if text.starts_with("error deserializing") => Error::new(
@@ -121,7 +112,7 @@ fn of_server(report: &DbError, sql: &str) -> Error {
     let (kind, hint) = match report.routine() {
         _ if is_from_pooler(report) => of_pooler(&message),
         // A table's columns changed between the description of a query and its start.
-        Some("RevalidateCachedQuery") => (ErrorKind::Retryable, None),
+        Some("RevalidateCachedQuery") => (Retryable, None),
         _ => (kind(code, report.constraint()), report.hint()),
     };
     let mut error = Error::new(kind, message).with_code(code);
@@ -132,15 +123,15 @@ fn of_server(report: &DbError, sql: &str) -> Error {
 fn of_pooler(message: &str) -> (ErrorKind, Option<&'static str>) {
     let says = |words| message.contains(words);
     match () {
-        () if says("authentication failed") || says("no such user") => (ErrorKind::Auth, None),
-        () if says("no such database") => (ErrorKind::Config, None),
+        () if says("authentication failed") || says("no such user") => (Auth, None),
+        () if says("no such database") => (Config, None),
         () if says("unsupported startup parameter") => {
-            (ErrorKind::Config, Some("remove `options`, or use the server's direct address"))
+            (Config, Some("remove `options`, or use the server's direct address"))
         }
         () if says("query_wait_timeout") => {
-            (ErrorKind::Retryable, Some("enlarge the pool, or run fewer models at once"))
+            (Retryable, Some("enlarge the pool, or run fewer models at once"))
         }
-        () => (ErrorKind::Retryable, None),
+        () => (Retryable, None),
     }
 }
 
@@ -152,11 +143,11 @@ fn kind(sqlstate: &str, constraint: Option<&str>) -> ErrorKind {
         // A serialization failure or a deadlock.
         "40001" | "40P01" => ErrorKind::Conflict,
         // No connection to spare, a lock not granted in time, a shutdown, or an idle session ended.
-        "53300" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" | "25P03" => ErrorKind::Retryable,
+        "53300" | "55P03" | "57P01" | "57P02" | "57P03" | "57P05" | "25P03" => Retryable,
         // No such database.
-        "3D000" => ErrorKind::Config,
-        code if code.starts_with("08") && code != "08P01" => ErrorKind::Retryable,
-        code if code.starts_with("28") => ErrorKind::Auth,
+        "3D000" => Config,
+        code if code.starts_with("08") && code != "08P01" => Retryable,
+        code if code.starts_with("28") => Auth,
         _ => ErrorKind::Sql,
     }
 }

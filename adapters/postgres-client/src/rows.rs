@@ -1,6 +1,7 @@
 //! Rows in bulk: a prepared statement's result on the way out, and `COPY` on the way in.
 
 use std::pin::pin;
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, tokenize};
@@ -160,7 +161,8 @@ impl Client {
         mut each: impl FnMut(&Cells) -> Result<()>,
     ) -> Result<Option<u64>> {
         self.driver.check()?;
-        self.driver.formats.replace(binary.contains(&false).then(|| binary.to_vec()));
+        let formats = binary.contains(&false).then(|| binary.to_vec());
+        *self.driver.formats.lock().unwrap_or_else(PoisonError::into_inner) = formats;
         let outcome = self.driver.wait(&statement.sql, true, async |client| {
             let mut rows = pin!(client.query_raw(&statement.prepared, [0; 0]).await?);
             while let Some(row) = rows.try_next().await? {
@@ -175,7 +177,7 @@ impl Client {
             // A cancel would fail the transaction. A host that only wants no more rows sends its
             // own cancel if the end is not near.
             if !(self.in_transaction && error.kind == ErrorKind::Cancelled) {
-                self.driver.interrupt();
+                self.driver.interrupts.mark_changed();
             }
             let _ = self.driver.wait("", true, async |client| client.check_connection().await);
             self.host().check().err().unwrap_or(error)

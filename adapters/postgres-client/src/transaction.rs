@@ -57,14 +57,20 @@ impl Client {
 
     /// Runs `work` in the open transaction, or else in one of its own.
     pub fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        // In a failed transaction the SELECT fails, whereas END alone would quietly roll back.
+        self.enclosed(work, |client| client.execute("SELECT 1; END").map(drop))
+    }
+
+    fn enclosed<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+        end: fn(&mut Self) -> Result<()>,
+    ) -> Result<T> {
         if self.in_transaction {
             return work(self);
         }
         self.begin()?;
-        // In a failed transaction the SELECT fails, whereas END alone would quietly roll back.
-        let outcome = work(self).and_then(|done| self.execute("SELECT 1; END").map(|_| done));
-        // The first failure is the one to report.
-        outcome.inspect_err(|_| drop(self.rollback()))
+        work(self).and_then(|done| end(self).map(|()| done)).inspect_err(|_| drop(self.rollback()))
     }
 
     /// Runs `work` on one connection to the server, which behind a pooler takes a transaction.
@@ -75,15 +81,10 @@ impl Client {
     /// Runs work that commits by itself unless a transaction is open. If the connection is lost
     /// during such a commit, the error says that its outcome is unknown.
     pub fn committing<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        if self.in_transaction {
-            return work(self);
+        match self.in_transaction || self.is_pooled() {
+            true => self.enclosed(work, Self::commit),
+            false => self.in_doubt_if_lost(work),
         }
-        if !self.is_pooled() {
-            return self.in_doubt_if_lost(work);
-        }
-        self.begin()?;
-        let outcome = work(self).and_then(|done| self.commit().map(|()| done));
-        outcome.inspect_err(|_| drop(self.rollback()))
     }
 
     fn in_doubt_if_lost<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

@@ -1,4 +1,4 @@
-//! Working behind a connection pooler, which may give each transaction another connection to the
+//! Keeps a session's state away from a connection pooler, which may give each transaction another connection to the
 //! server. Whatever a transaction leaves on that connection reaches other applications.
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, Token};
@@ -34,8 +34,8 @@ pub(crate) fn guarded<T>(
     if !client.is_pooled() {
         return run(client);
     }
-    if let Some(what) = statements(&tokens(sql)).into_iter().find_map(needs_session) {
-        let message = format!("{what} needs a direct address, and this connector's is a pooler's");
+    if statements(&tokens(sql)).into_iter().any(needs_session) {
+        let message = "this SQL needs a session of its own, which a pooler does not give";
         return Err(Error::new(ErrorKind::Config, message).with_hint(DIRECT_ADDRESS));
     }
     let is_alone = !client.in_transaction();
@@ -47,39 +47,23 @@ pub(crate) fn guarded<T>(
     })
 }
 
-/// Names what the statement would leave on the server's connection after its transaction.
-fn needs_session(statement: &[Token<'_>]) -> Option<&'static str> {
+/// Whether the statement would leave something on the server's connection after its transaction,
+/// or would take over the transaction in which our settings hold.
+fn needs_session(statement: &[Token<'_>]) -> bool {
     let word = |at: usize, words: &[&str]| statement.get(at).is_some_and(|it| it.is_any(words));
-    let follow = |first: &[&str], second: &[&str]| {
-        (0..statement.len()).any(|at| word(at, first) && word(at + 1, second))
-    };
+    let pair = |at, first: &[&str], second: &[&str]| word(at, first) && word(at + 1, second);
+    let has = |first, second| (0..statement.len()).any(|at| pair(at, first, second));
     let sets_for_session = |at: usize| {
-        let mut call = statement[at + 1..].iter();
-        let end = call.position(|token| token.is(")") && token.depth == statement[at].depth);
-        end.is_some_and(|end| !word(at + end, &["TRUE"]))
+        let closes = |token: &Token<'_>| token.is(")") && token.depth == statement[at].depth;
+        pair(at, &["set_config"], &["("])
+            && statement[at + 1..].iter().position(closes).is_some_and(|n| !word(at + n, &["TRUE"]))
     };
-    let calls = |function| {
-        (0..statement.len()).filter(move |at| word(*at, &[function]) && word(at + 1, &["("]))
-    };
-    let session_locks = ["pg_advisory_lock", "pg_try_advisory_lock", "pg_advisory_lock_shared"];
-    Some(match () {
-        () if leaves_open(statement).is_some() => "beginning or ending a transaction in SQL",
-        () if word(0, &["SET", "RESET"]) && !word(1, &["LOCAL", "TRANSACTION", "CONSTRAINTS"])
-            || calls("set_config").any(sets_for_session) =>
-        {
-            "a setting that outlasts its transaction"
-        }
-        () if word(0, &["PREPARE", "LISTEN"])
-            || follow(&["WITH"], &["HOLD"]) && word(0, &["DECLARE"]) =>
-        {
-            "a statement that outlasts its transaction"
-        }
-        () if follow(&["TEMP", "TEMPORARY"], &["TABLE", "VIEW", "SEQUENCE"])
-            && !follow(&["COMMIT"], &["DROP"]) =>
-        {
-            "a temporary table"
-        }
-        () if follow(&session_locks, &["("]) => "a session's advisory lock",
-        () => return None,
-    })
+    leaves_open(statement).is_some()
+        || word(0, &["SET", "RESET"]) && !word(1, &["LOCAL", "TRANSACTION", "CONSTRAINTS"])
+        || (0..statement.len()).any(sets_for_session)
+        || word(0, &["PREPARE", "LISTEN"])
+        || word(0, &["DECLARE"]) && has(&["WITH"], &["HOLD"])
+        || has(&["TEMP", "TEMPORARY"], &["TABLE", "VIEW", "SEQUENCE"])
+            && !has(&["COMMIT"], &["DROP"])
+        || has(&["pg_advisory_lock", "pg_try_advisory_lock", "pg_advisory_lock_shared"], &["("])
 }

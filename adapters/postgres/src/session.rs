@@ -38,6 +38,12 @@ pub(crate) struct Session {
     locks: HeldLocks,
 }
 
+/// How many connections may share a scan, and a way to open those after the first.
+pub(crate) struct Streams {
+    pub(crate) count: usize,
+    pub(crate) connect: Box<dyn Fn() -> Result<Client> + Sync>,
+}
+
 impl Session {
     pub(crate) fn open(config: &Config, host: &Host) -> Result<Self> {
         let mut client = Client::connect(&config.server, crate::syntax::syntax(), host)?;
@@ -137,10 +143,9 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        let (connect, streams) = (self.siblings(), self.config.read_streams);
-        pooler::guarded(&mut self.client, sql, |client| {
-            read::query(client, &connect, streams, sql, out)
-        })
+        let streams =
+            Streams { count: self.config.read_streams, connect: Box::new(self.siblings()) };
+        pooler::guarded(&mut self.client, sql, |client| read::query(client, &streams, sql, out))
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {

@@ -13,23 +13,8 @@ const LONGEST_KEY: usize = 36;
 const LONGEST_OTHER: usize = 16;
 const MOST_OTHERS: usize = 3;
 /// Parts of the names of columns whose values are never shown.
-const SECRET: [&str; 15] = [
-    "pass",
-    "pwd",
-    "secret",
-    "token",
-    "credential",
-    "auth",
-    "hash",
-    "salt",
-    "api",
-    "private",
-    "session",
-    "pin",
-    "ssn",
-    "card",
-    "cvv",
-];
+const SECRET: &str =
+    "pass pwd secret token credential auth hash salt api private session pin ssn card cvv";
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct BadText {
@@ -70,7 +55,7 @@ impl BadRow {
             let (name, value) = (&fields[at].name, self.values[at].as_ref()?);
             let (lower, text) = (name.to_lowercase(), value.to_string());
             let tells = !value.is_null() && !text.is_empty() && text.chars().count() <= longest;
-            let is_secret = SECRET.iter().any(|word| lower.contains(word));
+            let is_secret = SECRET.split(' ').any(|word| lower.contains(word));
             (tells && !is_secret).then(|| format!("{name} = {}", text.escape_debug()))
         };
         let by_key: Option<Vec<_>> = key.iter().map(|at| shown(*at, LONGEST_KEY)).collect();

@@ -14,9 +14,9 @@ use std::sync::{Arc, OnceLock};
 use alluvia_plugin_sdk::{
     BATCH_BYTES, BATCH_ROWS, Column, Error, Result, RowSink, SqlType, value_at,
 };
-use alluvia_postgres_client::{Cells, Client, Field, Statement};
+use alluvia_postgres_client::{Cells, Client, Field};
 
-use crate::session::major_version;
+use crate::session::{Streams, major_version};
 use crate::syntax::{check_names, tokens};
 use crate::types::Binary;
 use bad_text::{BadRow, BadText};
@@ -26,65 +26,50 @@ use scan::Scan;
 /// The first version that can read a range of pages without reading the rest.
 const SPLITS_FROM: u32 = 14;
 
-/// Reads a query. A large scan is shared among `streams` connections, which `connect` opens.
+/// Reads a query. A large scan is shared among the `streams`.
 pub(crate) fn query(
     client: &mut Client,
-    connect: &(dyn Fn() -> Result<Client> + Sync),
-    streams: usize,
+    streams: &Streams,
     sql: &str,
     out: &RowSink,
 ) -> Result<Option<u64>> {
     let tokens = tokens(sql);
     check_names(&tokens)?;
-    let may_split = streams > 1 && !client.in_transaction() && major_version(client) >= SPLITS_FROM;
-    let scan = may_split.then(|| Scan::parse(sql, &tokens)).flatten();
-    read(client, sql, scan.as_ref(), out, |client, scan, shape| {
-        split::read(client, connect, streams, scan, &shape.for_large_scan(), out)
-    })
+    let may_split = streams.count > 1 && major_version(client) >= SPLITS_FROM;
+    let scan = Scan::parse(sql, &tokens).filter(|_| may_split && !client.in_transaction());
+    read(client, sql, scan.as_ref().zip(Some(streams)), out)
 }
 
 pub(crate) fn statement(client: &mut Client, sql: &str, out: &RowSink) -> Result<Option<u64>> {
     let reads =
         tokens(sql).first().is_some_and(|it| it.is_any(&["SELECT", "VALUES", "TABLE", "SHOW"]));
-    let run = |client: &mut Client| read(client, sql, None, out, |_, _, _| Ok(None));
+    let run = |client: &mut Client| read(client, sql, None, out);
     if reads { run(client) } else { client.committing(run) }
 }
 
-/// Describes a statement and reads it, unless it is a large `scan` that `split` reads instead.
 fn read(
     client: &mut Client,
     sql: &str,
-    scan: Option<&Scan<'_>>,
+    scan: Option<(&Scan<'_>, &Streams)>,
     out: &RowSink,
-    split: impl FnOnce(&mut Client, &Scan<'_>, &Shape) -> Result<Option<u64>>,
 ) -> Result<Option<u64>> {
-    let mut announced = None;
+    let (mut announced, if_large) = (None, scan.map(|(scan, _)| split::large_table(scan)));
     let rows = client.pinned(|client| {
-        let (statement, large) = client.describe(sql, scan.map(split::large_table).as_deref())?;
+        let (statement, large) = client.describe(sql, if_large.as_deref())?;
         let shape = announced.insert(Shape::announce(client, statement.fields.clone(), out)?);
-        match scan
-            .filter(|_| !large.is_empty())
-            .map_or(Ok(None), |scan| split(client, scan, shape))?
-        {
-            None => read_all(client, &statement, shape, out),
-            rows => Ok(rows),
+        if shape.fields.is_empty() {
+            return client.stream(&statement, &[], |_| Ok(())).map(|_| None);
         }
+        if let Some((scan, streams)) = scan.filter(|_| !large.is_empty())
+            && let Some(rows) = split::read(client, streams, scan, &shape.for_large_scan(), out)?
+        {
+            return Ok(Some(rows));
+        }
+        let mut batch = Batch::new(shape, out);
+        let rows = client.stream(&statement, &shape.binary, |row| batch.push(row))?;
+        batch.send().map(|()| rows)
     });
     rows.map_err(|error| announced.and_then(|shape| shape.bad_text(client)).unwrap_or(error))
-}
-
-fn read_all(
-    client: &mut Client,
-    statement: &Statement,
-    shape: &Shape,
-    out: &RowSink,
-) -> Result<Option<u64>> {
-    if shape.fields.is_empty() {
-        return client.stream(statement, &[], |_| Ok(())).map(|_| None);
-    }
-    let mut batch = Batch::new(shape, out);
-    let rows = client.stream(statement, &shape.binary, |row| batch.push(row))?;
-    batch.send().map(|()| rows)
 }
 
 /// A result's columns, and how they travel.

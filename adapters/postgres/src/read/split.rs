@@ -10,6 +10,7 @@ use alluvia_postgres_client::Client;
 use super::scan::{Scan, is_plain};
 use super::{Batch, Shape};
 use crate::dialect::quote;
+use crate::session::Streams;
 
 /// Below this size, further connections cost more than they save.
 const LARGE_BYTES: u64 = 32 << 20;
@@ -36,18 +37,17 @@ pub(super) fn large_table(scan: &Scan<'_>) -> String {
 /// Sends the scan's rows and gives their number, or sends nothing if it must not be split.
 pub(super) fn read(
     client: &mut Client,
-    connect: &(dyn Fn() -> Result<Client> + Sync),
-    streams: usize,
+    streams: &Streams,
     scan: &Scan<'_>,
     shape: &Shape,
     out: &RowSink,
 ) -> Result<Option<u64>> {
     let outcome = match Start::take(client, scan) {
         Ok(Some(start)) => {
-            let step = start.pages.div_ceil(streams as u64 * PARTS_PER_STREAM);
+            let step = start.pages.div_ceil(streams.count as u64 * PARTS_PER_STREAM);
             let (next, rows, failure) = Default::default();
             Parts { scan, shape, out, start, step, next, rows, failure }
-                .read(client, connect, streams)
+                .read(client, streams)
                 .map(Some)
         }
         // Whatever the server refused here, the query itself may still be allowed.
@@ -116,17 +116,12 @@ struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    fn read(
-        self,
-        client: &mut Client,
-        connect: &(dyn Fn() -> Result<Client> + Sync),
-        streams: usize,
-    ) -> Result<u64> {
+    fn read(self, client: &mut Client, streams: &Streams) -> Result<u64> {
         std::thread::scope(|scope| {
-            for _ in 1..streams {
+            for _ in 1..streams.count {
                 // A stream that cannot start leaves its parts to the others.
                 scope.spawn(|| {
-                    if let Ok(mut client) = connect()
+                    if let Ok(mut client) = (streams.connect)()
                         && self.start.join(&mut client, self.scan) == Ok(true)
                     {
                         self.work(&mut client);
