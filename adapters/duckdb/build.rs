@@ -87,8 +87,8 @@ fn link() -> Result<()> {
     Ok(())
 }
 
-/// The folder in the user's cache that holds the library, which is fetched unless the right one
-/// is there.
+/// Returns the folder in the user's cache that holds the library, and fetches the library unless
+/// the right one is there.
 fn cached(target: &str, name: &str, out: &Path) -> Result<PathBuf> {
     let platform = PLATFORMS.iter().find(|platform| platform.target == target);
     let platform = platform.ok_or_else(|| format!("no checksum of it is pinned for {target}"))?;

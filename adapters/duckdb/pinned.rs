@@ -1,4 +1,4 @@
-//! The build's check that the library which it links is the one whose checksum is pinned.
+//! Checks that the library which the build links has the pinned checksum.
 
 use std::error::Error;
 use std::fs;
@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 
-/// Makes sure that `library` has this checksum. If it has not, `fetch` is given a folder in which
-/// to put another, which takes its place only if it has.
+/// Makes sure that `library` has this checksum. Otherwise `fetch` puts another copy in the folder
+/// that it is given, and that copy is used only if its checksum is right.
 pub(crate) fn ensure(
     library: &Path,
     sha256: &str,
@@ -24,7 +24,7 @@ pub(crate) fn ensure(
     if hex(fs::read(&fetched)?) != sha256 {
         return Err("the library that was fetched does not have the pinned checksum".into());
     }
-    // The file appears whole, so that builds may share the cache.
+    // A rename makes the file appear all at once, so several builds may share the cache.
     Ok(fs::rename(fetched, library)?)
 }
 

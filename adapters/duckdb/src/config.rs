@@ -1,12 +1,13 @@
-//! A connector's keys, and which database they name.
+//! Reads a connector's keys, and works out which database they name.
 
 use std::path::{Component, Path, PathBuf};
 
 use alluvia_plugin_sdk::serde_json::Value as Json;
 use alluvia_plugin_sdk::{ConfigKey, Identifier, Keys, Result, SpanKind};
 
-use crate::dialect::{leading_words, quoted, syntax};
-use crate::format;
+use crate::dialect::{quoted, syntax};
+use crate::statement::begins_with;
+use crate::storage_version;
 
 const DEFAULT_FILE: &str = "warehouse.duckdb";
 
@@ -31,7 +32,7 @@ pub(crate) enum Location {
     Memory(String),
     /// A database that an extension reaches, such as `md:shop`.
     Remote(String),
-    /// The database of the `attach` key, from an instance in memory.
+    /// The database that the `attach` key adds to an instance in memory.
     Attached,
 }
 
@@ -59,7 +60,7 @@ impl Config {
         };
         let read_only = keys.read_only() || read_mode;
         let attach = keys.text("attach")?.map(|attach| {
-            let whole = leading_words(&attach).first().is_some_and(|word| word == "ATTACH");
+            let whole = begins_with(&attach, "ATTACH");
             let sql = anchored(&if whole { attach } else { format!("ATTACH {attach}") }, &base_dir);
             if read_only { attached_read_only(&sql) } else { sql }
         });
@@ -82,7 +83,7 @@ impl Config {
         })
     }
 
-    /// What DuckDB is asked to open.
+    /// The path that DuckDB is asked to open.
     pub(crate) fn path(&self) -> String {
         match &self.location {
             Location::File(path) => canonical(path).to_string_lossy().into_owned(),
@@ -91,7 +92,7 @@ impl Config {
         }
     }
 
-    /// Equal for connectors that share an instance. It may hold a secret.
+    /// A text that is equal for connectors that share an instance. It may hold a secret.
     pub(crate) fn identity(&self) -> String {
         match &self.location {
             Location::File(_) => self.path(),
@@ -144,9 +145,9 @@ fn options(keys: &Keys) -> Result<Vec<(&'static str, String)>> {
 
 fn storage_version(keys: &Keys) -> Result<Option<&'static str>> {
     let known = |wanted: String| {
-        let found = format::VERSIONS.into_iter().find(|version| *version == wanted.trim());
+        let found = storage_version::ALL.into_iter().find(|version| *version == wanted.trim());
         found.ok_or_else(|| {
-            Keys::invalid("storage_version", &format!("one of {}", format::VERSIONS.join(", ")))
+            Keys::invalid("storage_version", &format!("one of {}", storage_version::ALL.join(", ")))
         })
     };
     keys.text("storage_version")?.map(known).transpose()
@@ -167,9 +168,9 @@ fn init_sql(keys: &Keys, base_dir: &Path) -> Result<Vec<String>> {
     Ok(statements)
 }
 
-/// Starts the relative path of an `ATTACH` at `base_dir`; DuckDB has no setting that does.
+/// Makes the relative path of an `ATTACH` start at `base_dir`. DuckDB has no setting for that.
 fn anchored(sql: &str, base_dir: &Path) -> String {
-    let attaches = leading_words(sql).first().is_some_and(|word| word == "ATTACH");
+    let attaches = begins_with(sql, "ATTACH");
     let literal = syntax().spans(sql).into_iter().find(|span| span.kind == SpanKind::String);
     let Some(literal) = literal.filter(|_| attaches) else { return sql.to_owned() };
     let text = &sql[literal.range.clone()];
@@ -194,7 +195,7 @@ fn attached_read_only(sql: &str) -> String {
     }
 }
 
-/// The one spelling of a path, whether or not its file and folders exist yet.
+/// Resolves a path to its one true spelling, even if its file and folders do not exist yet.
 fn canonical(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in std::path::absolute(path).unwrap_or(path.to_owned()).components() {

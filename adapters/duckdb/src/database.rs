@@ -1,5 +1,5 @@
-//! One DuckDB instance for each database in this process. Two would corrupt a file, since the
-//! system's file locks do not keep a process from itself.
+//! Keeps one DuckDB instance for each database in this process. Two instances would corrupt a
+//! file, because the system's file locks do not protect a process from itself.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,33 +8,35 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use alluvia_plugin_sdk::storage::Grant;
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, LockReply, Result};
 
+use crate::client::{Client, Setup};
 use crate::config::{Config, Location};
 use crate::dialect::quoted;
-use crate::link::{Link, Prepared};
-use crate::{ffi, file, format, secret};
+use crate::driver::Connection;
+use crate::load::Scan;
+use crate::{file, raw, secret, storage_version};
 
-/// A memory limit with room for what DuckDB cannot evict, and little else.
+/// A memory limit that leaves room for what DuckDB cannot evict, and for little else.
 const EMPTY_CACHE: &str = "48MB";
 
 static DATABASES: Mutex<BTreeMap<String, Arc<Database>>> = Mutex::new(BTreeMap::new());
 
 /// Where a session keeps its connection. It is locked while the connection works, and emptied
 /// when a read-only instance makes way for a writer.
-pub(crate) type Slot = Arc<Mutex<Option<Link>>>;
+pub(crate) type Slot = Arc<Mutex<Option<Client>>>;
 
 #[derive(Default)]
 pub(crate) struct Database {
     instance: Mutex<Option<Instance>>,
-    /// The session that has each lock, and how it describes itself.
+    /// For each lock, the session that holds it and its description of itself.
     locks: Mutex<HashMap<String, (Slot, String)>>,
 }
 
 struct Instance {
-    handle: ffi::Database,
+    handle: Arc<raw::Database>,
     writable: bool,
     /// Whether it is read-only because its connector is, and not because the file is.
     for_readers: bool,
-    prepared: Prepared,
+    setup: Setup,
     sessions: Vec<Slot>,
     /// The statement last tried for each storage connector's secret.
     secrets: HashMap<String, String>,
@@ -52,25 +54,25 @@ impl Database {
         locked(&DATABASES).entry(config.identity()).or_default().clone()
     }
 
-    /// A connection for `slot`, which is empty. The instance is opened if need be.
-    pub(crate) fn connect(&self, config: &Config, slot: &Slot) -> Result<Link> {
+    /// Makes a client for the empty `slot`, and opens the instance if it is not open.
+    pub(crate) fn connect(&self, config: &Config, slot: &Slot) -> Result<Client> {
         let mut open = locked(&self.instance);
         if let Some(instance) = open.as_ref().filter(|open| open.for_readers && !config.read_only) {
             instance.disconnect_readers(config)?;
             *open = None;
         }
         let mut instance = open.take().map_or_else(|| Instance::open(config), Ok)?;
-        let link = instance.handle.connect().and_then(|connection| {
-            Link::new(connection, config, instance.writable, &mut instance.prepared)
+        let client = Connection::open(&instance.handle).and_then(|connection| {
+            Client::new(connection, config, instance.writable, &mut instance.setup)
         });
-        if link.is_ok() {
+        if client.is_ok() {
             instance.sessions.push(slot.clone());
         }
         *open = Some(instance).filter(|instance| !instance.sessions.is_empty());
-        link
+        client
     }
 
-    /// Ends a session. After the last, the file is released before anyone can open it again.
+    /// Ends a session. If it was the last, the file is closed before anyone can open it again.
     pub(crate) fn disconnect(&self, slot: &Slot) {
         let mut open = locked(&self.instance);
         *locked(slot) = None;
@@ -82,8 +84,8 @@ impl Database {
     }
 
     /// Evicts cached blocks by lowering the memory limit for a moment. That could fail another
-    /// session's statement, so it is done only while the others are idle, and keeps them so.
-    pub(crate) fn empty_cache(&self, slot: &Slot, connection: &mut ffi::Connection) -> Result<()> {
+    /// session's statement, so it is done only if the others are idle, and they wait for it.
+    pub(crate) fn empty_cache(&self, slot: &Slot, connection: &Connection) -> Result<()> {
         let mut open = locked(&self.instance);
         let Some(instance) = &mut *open else { return Ok(()) };
         let others = instance.sessions.iter().filter(|session| !Arc::ptr_eq(session, slot));
@@ -91,18 +93,15 @@ impl Database {
         else {
             return Ok(());
         };
-        let printed = |connection: &mut ffi::Connection| {
-            connection
-                .texts("SELECT current_setting('memory_limit')")
-                .map(|rows| rows.concat().concat())
-        };
+        let printed =
+            |connection: &Connection| connection.text("SELECT current_setting('memory_limit')");
         let now = printed(connection)?;
         let known = instance.restored_limit.take().filter(|(_, printed)| *printed == now);
         let limit = known.map_or(now, |(limit, _)| limit);
-        // On a connection of its own, since a refusal would abort the load's transaction.
-        let mut control = instance.handle.connect()?;
-        if control.execute(&format!("SET memory_limit = '{EMPTY_CACHE}'")).is_ok() {
-            control.execute(&format!("SET memory_limit = {}", quoted(&limit)))?;
+        // This uses a connection of its own, since a refusal would abort the load's transaction.
+        let control = Connection::open(&instance.handle)?;
+        if control.run(&format!("SET memory_limit = '{EMPTY_CACHE}'")).is_ok() {
+            control.run(&format!("SET memory_limit = {}", quoted(&limit)))?;
         }
         instance.restored_limit = Some((limit, printed(connection)?));
         Ok(())
@@ -118,10 +117,10 @@ impl Database {
             let why = match secret::statement(grant) {
                 Ok(sql) if instance.secrets.get(name) == Some(&sql) => continue,
                 Ok(sql) => {
-                    let made = instance.handle.connect()?.execute(&sql);
+                    let made = Connection::open(&instance.handle)?.run(&sql);
                     instance.secrets.insert(name.clone(), sql);
                     let Err(error) = made else { continue };
-                    // What follows would quote a piece of the statement.
+                    // The rest of the message would quote the statement, with its secrets.
                     error.message.split("\nLINE ").next().unwrap_or_default().trim().to_owned()
                 }
                 Err(why) => why.to_owned(),
@@ -154,7 +153,8 @@ impl Instance {
     fn open(config: &Config) -> Result<Self> {
         let in_memory = matches!(config.location, Location::Memory(_) | Location::Attached);
         match Self::open_as(config, !config.read_only || in_memory) {
-            // Most commands only look, and one that writes fails at its first write.
+            // A file that may not be written is opened for reading. Most commands only read, and
+            // one that writes will fail at its first write.
             Err(error) if file::is_denied(&error) => {
                 Self::open_as(config, false).map_err(|_| error)
             }
@@ -166,7 +166,7 @@ impl Instance {
         let (path, mut options) = (config.path(), config.options.clone());
         if let Location::File(_) = config.location {
             prepare_file(std::path::Path::new(&path), writable)?;
-            let version = config.storage_version.unwrap_or(format::USUAL);
+            let version = config.storage_version.unwrap_or(storage_version::DEFAULT);
             options.push(("storage_compatibility_version", version.to_owned()));
         }
         if !writable {
@@ -177,7 +177,7 @@ impl Instance {
             options.push(("temp_directory", private_spill_folder()));
         }
         let open = || {
-            ffi::Database::open(&path, &options).map_err(|error| match error.kind {
+            raw::Database::open(&path, &options).map_err(|error| match error.kind {
                 ErrorKind::Busy => error,
                 _ => Error::new(ErrorKind::Config, error.message)
                     .with_hint("check the connector's `path`"),
@@ -185,33 +185,40 @@ impl Instance {
         };
         let mut handle = open()?;
         if let Some(version) = config.storage_version.filter(|_| writable)
-            && format::is_before(&mut handle.connect()?, "current_database()", version)?
+            && storage_version::is_before(
+                &Connection::open(&handle)?,
+                "current_database()",
+                version,
+            )?
         {
             drop(handle);
-            format::raise(&path, version)?;
+            storage_version::raise(&path, version)?;
             handle = open()?;
         }
+        Scan::register(&handle)?;
         Ok(Self {
             handle,
             writable,
             for_readers: !writable && config.read_only,
-            prepared: Prepared::default(),
+            setup: Setup::default(),
             sessions: Vec::new(),
             secrets: HashMap::new(),
             restored_limit: None,
         })
     }
 
-    /// Takes every session's connection, unless one is in use. They connect again when next used.
+    /// Closes every session's connection, unless one is in use. They connect again when next used.
     fn disconnect_readers(&self, config: &Config) -> Result<()> {
         let idle = self.sessions.iter().map(|slot| {
-            slot.try_lock().ok().filter(|link| !link.as_ref().is_some_and(Link::in_transaction))
+            slot.try_lock()
+                .ok()
+                .filter(|client| !client.as_ref().is_some_and(Client::in_transaction))
         });
         let idle: Vec<_> = idle.collect::<Option<_>>().ok_or_else(|| {
             let message = format!("a read-only connector of this run is reading {}", config.path());
             Error::new(ErrorKind::Busy, message)
         })?;
-        idle.into_iter().for_each(|mut link| *link = None);
+        idle.into_iter().for_each(|mut client| *client = None);
         Ok(())
     }
 }
@@ -229,7 +236,7 @@ fn prepare_file(path: &std::path::Path, writable: bool) -> Result<()> {
     }
 }
 
-/// DuckDB makes the folder when it first spills, and removes it when it closes.
+/// Names a new folder, which DuckDB makes when it first spills and removes when it closes.
 fn private_spill_folder() -> String {
     use std::hash::{BuildHasher, RandomState};
     static OPENED: AtomicU64 = AtomicU64::new(0);

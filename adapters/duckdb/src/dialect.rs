@@ -1,11 +1,11 @@
-//! DuckDB's SQL, where it is not the standard's.
+//! Renders DuckDB's SQL where it differs from the standard.
 
 use std::sync::{Arc, OnceLock};
 
 use alluvia_plugin_sdk::dialect::{self as standard, list};
 use alluvia_plugin_sdk::{
-    Dialect, Error, ErrorKind, Expr, Identifier, Query, Result, Select, SpanKind, SqlType, Step,
-    Syntax, TableName, Value,
+    Dialect, Error, ErrorKind, Expr, Identifier, Query, Result, Select, SqlType, Step, Syntax,
+    TableName, Value,
 };
 
 use crate::types;
@@ -28,8 +28,9 @@ impl DuckDialect {
         self.catalog.get_or_init(|| catalog.clone());
     }
 
-    /// The dialect of our own statements. A name of two parts could mean another database's table
-    /// or a temporary one. Users' SQL still gets two, since a view would keep the file's name.
+    /// The dialect for the adapter's own statements, which name tables in three parts. Two parts
+    /// could mean another database's table or a temporary one. Users' SQL still gets two, because
+    /// a view would otherwise record the name of the file.
     pub(crate) fn exact(&self) -> Self {
         Self { exact: true, ..self.clone() }
     }
@@ -66,7 +67,7 @@ impl Dialect for DuckDialect {
     }
 
     fn string(&self, text: &str) -> Result<String> {
-        // SQL reaches DuckDB as a C string.
+        // SQL reaches DuckDB as a C string, which cannot hold a NUL.
         Ok(if text.contains('\0') {
             format!("decode({})", blob(text.as_bytes()))
         } else {
@@ -128,7 +129,8 @@ impl Dialect for DuckDialect {
                 let (catalog, schema) = (self.identifier(catalog), self.identifier(schema));
                 format!("CREATE SCHEMA IF NOT EXISTS {catalog}.{schema}")
             }
-            // DuckDB drops the database's name from a view's tables, but not from a string.
+            // DuckDB would drop the database's name from the view's tables, which would make them
+            // ambiguous. It leaves SQL in a string alone.
             (Step::CreateView { view, query: Query::Sql(sql) }, _) if self.needs_catalog(sql) => {
                 let (view, sql) = (exact.table(view), self.string(sql)?);
                 format!("CREATE OR REPLACE VIEW {view} AS SELECT * FROM query({sql})")
@@ -156,13 +158,6 @@ pub(crate) fn syntax() -> Syntax {
     syntax.dollar_quotes = true;
     syntax.nested_comments = true;
     syntax
-}
-
-/// The words of a statement before its first string or quoted name, in upper case.
-pub(crate) fn leading_words(sql: &str) -> Vec<String> {
-    let spans = syntax().spans(sql).into_iter().filter(|span| span.kind != SpanKind::Comment);
-    let code = spans.take_while(|span| span.kind == SpanKind::Code);
-    code.flat_map(|span| sql[span.range].split_whitespace()).map(str::to_uppercase).collect()
 }
 
 pub(crate) fn quoted(text: &str) -> String {

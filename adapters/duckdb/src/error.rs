@@ -1,13 +1,27 @@
-//! What the host should make of DuckDB's errors, each of which starts with its class.
+//! Turns DuckDB's errors into the SDK's. Each of DuckDB's messages starts with its class.
 
 use alluvia_plugin_sdk::{Error, ErrorKind, SpanKind};
 
 use crate::dialect::syntax;
-use crate::format;
+use crate::storage_version;
+
+pub(crate) fn from_driver(error: duckdb::Error) -> Error {
+    match error {
+        duckdb::Error::NulError(_) => {
+            Error::new(ErrorKind::Sql, "DuckDB takes no NUL character in SQL or in a name")
+                .with_hint("in a string, write it as chr(0)")
+        }
+        error => classify(&error.to_string()),
+    }
+}
+
+pub(crate) fn internal(error: impl ToString) -> Error {
+    Error::new(ErrorKind::Internal, error.to_string())
+}
 
 pub(crate) fn classify(message: &str) -> Error {
     let (class, cause) = message.split_once(" Error: ").unwrap_or(("", message));
-    // What follows the first line quotes the user's SQL.
+    // Only the first line is searched, because the rest quotes the user's SQL.
     let cause = cause.lines().next().unwrap_or_default().to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.contains(phrase));
     let error = |kind| Error::new(kind, message.trim_end());
@@ -24,22 +38,24 @@ pub(crate) fn classify(message: &str) -> Error {
         "Out of Memory" => error(ErrorKind::Sql)
             .with_hint("raise the connector's `memory_limit_gb`, or lower its `cpu`"),
         _ if says(&["not supported in storage versions"]) => {
-            error(ErrorKind::Sql).with_hint(format::RAISE)
+            error(ErrorKind::Sql).with_hint(storage_version::RAISE_HINT)
         }
         "INTERNAL" | "FATAL" => error(ErrorKind::Internal),
         _ => error(ErrorKind::Sql),
     }
 }
 
-/// Keeps the file and its holder, and drops the advice about DuckDB's own shell.
-pub(crate) fn busy(message: &str) -> Error {
+/// The error for a locked file. It names the file and its holder, but drops DuckDB's advice about
+/// its own shell.
+fn busy(message: &str) -> Error {
     let message = message.split_once(" Error: ").map_or(message, |(_, cause)| cause);
     let end = [". However,", ". See also"].iter().filter_map(|tail| message.find(tail)).min();
     Error::new(ErrorKind::Busy, &message[..end.unwrap_or(message.len())])
         .with_hint("close the program that has the database open")
 }
 
-/// The failure of a statement from a connector's key. Its strings may be secrets, so none is shown.
+/// The error for a statement that came from a connector's key. Its strings are hidden, because
+/// they may be secrets.
 pub(crate) fn in_key(key: &str, sql: &str, error: &Error) -> Error {
     if matches!(error.kind, ErrorKind::Busy | ErrorKind::Cancelled) {
         return error.clone();

@@ -1,10 +1,10 @@
-//! A database's file, which may be taken away while it is open, or may not be ours to write.
+//! Notices when a database's file is taken away while it is open, or may not be written.
 
 use std::path::{Path, PathBuf};
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Identifier, Result};
 
-use crate::ffi;
+use crate::driver::Connection;
 
 /// A file that DuckDB has open for writing. The system lets it go on writing after the file has
 /// lost its name, and all that it writes is then lost.
@@ -15,11 +15,11 @@ pub(crate) struct OpenFile {
 }
 
 impl OpenFile {
-    pub(crate) fn of_current_database(connection: &mut ffi::Connection) -> Result<Option<Self>> {
-        let path = connection.texts(
+    pub(crate) fn of_current_database(connection: &Connection) -> Result<Option<Self>> {
+        let path = connection.text(
             "SELECT path FROM duckdb_databases() WHERE database_name = current_database() AND NOT readonly",
         )?;
-        let path = PathBuf::from(path.concat().concat());
+        let path = PathBuf::from(path);
         Ok(id(&path).map(|id| Self { path, id }))
     }
 
@@ -27,7 +27,7 @@ impl OpenFile {
         id(path) == Some(self.id)
     }
 
-    /// Fails unless its path still leads to it.
+    /// Fails unless the path still leads to the same file.
     pub(crate) fn check(&self) -> Result<()> {
         if id(&self.path) == Some(self.id) {
             return Ok(());
@@ -59,8 +59,8 @@ pub(crate) fn is_denied(error: &Error) -> bool {
     error.message.contains("Cannot open file") && causes.iter().any(|c| error.message.contains(c))
 }
 
-/// Adds the cure to the failure of a write to a file or a folder that may only be read.
-pub(crate) fn explained(error: Error, catalog: &Identifier) -> Error {
+/// Adds a hint if a write failed because the file or its folder may only be read.
+pub(crate) fn with_permission_hint(error: Error, catalog: &Identifier) -> Error {
     let opened_to_read = format!("\"{catalog}\" which is attached in read-only mode");
     let lacks_log = is_denied(&error) && error.message.contains(".wal");
     match lacks_log || error.message.contains(&opened_to_read) {

@@ -1,24 +1,27 @@
 //! Alluvia's adapter for DuckDB, which runs inside this process.
 
+mod arrays;
 mod catalog;
+mod catalog_cache;
+mod client;
 mod config;
-mod constants;
 mod database;
 mod dialect;
+mod driver;
 mod error;
-mod ffi;
 mod file;
-mod format;
-mod inventory;
-mod link;
 mod load;
+mod raw;
 mod read;
 mod replace;
 mod secret;
 mod session;
+mod statement;
+mod storage_version;
 #[cfg(test)]
 mod tests;
 mod types;
+mod values;
 
 use std::sync::Arc;
 

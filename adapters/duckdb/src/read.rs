@@ -1,70 +1,179 @@
-//! Streaming a result out, in batches of bounded size.
+//! Streams a statement's rows out as Arrow, in batches of bounded size.
 
 use alluvia_plugin_sdk::{
-    BATCH_BYTES, BATCH_ROWS, Column, Error, Identifier, Result, RowSink, arrow_field,
+    BATCH_BYTES, BATCH_ROWS, Column, Error, Result, RowSink, SqlType, arrow_field,
 };
+use duckdb::Statement;
+use duckdb::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use duckdb::arrow::compute::concat;
+use duckdb::arrow::datatypes::Int32Type;
+use duckdb::core::LogicalTypeId;
 
-use crate::dialect::quoted;
-use crate::ffi::{self, Decoder, Rows};
-use crate::types::DuckType;
+use crate::arrays::{INTERVAL_TOO_LONG, decode};
+use crate::dialect::{quoted, syntax};
+use crate::driver::Connection;
+use crate::error::{from_driver, internal};
+use crate::{raw, statement, types};
 
-pub(crate) fn query(connection: &mut ffi::Connection, sql: &str, out: &RowSink) -> Result<()> {
-    connection.stream(sql, |rows| send(rows.columns(), rows, out))
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Reader {
+    Warehouse,
+    /// A person is shown every digit of a `HUGEINT`, though no other warehouse could store them.
+    Person,
 }
 
-/// As [`query`], for a person: values that could not enter another warehouse are still shown.
-pub(crate) fn statement(connection: &mut ffi::Connection, sql: &str, out: &RowSink) -> Result<()> {
-    connection.stream(sql, |rows| {
-        let mut columns = rows.columns();
-        for (_, ty) in columns.iter_mut().filter(|(_, ty)| *ty == DuckType::Signed(16)) {
-            *ty = DuckType::WholeHugeint;
-        }
-        send(columns, rows, out)
-    })
-}
-
-/// An enum names its own type, since DuckDB compares it with text as text, not in its own order.
-fn column(name: &Identifier, ty: &DuckType) -> Column {
-    let DuckType::Enum(_, labels) = ty else { return Column::new(name, ty.common()) };
-    let labels: Vec<_> = labels.iter().map(|label| quoted(label)).collect();
-    Column::native(name, ty.common(), format!("ENUM({})", labels.join(", ")))
-}
-
-fn send(types: Vec<(Identifier, DuckType)>, rows: &mut Rows<'_>, out: &RowSink) -> Result<()> {
-    let columns: Vec<_> = types.iter().map(|(name, ty)| column(name, ty)).collect();
-    let decoders = types.iter().map(|(name, ty)| {
-        let field = arrow_field(name.as_str(), &ty.common())?;
-        Decoder::new(ty, field.data_type()).map_err(|why| Error::data(name, why))
-    });
-    let mut decoders: Vec<_> = decoders.collect::<Result<_>>()?;
-    out.start(columns)?;
-    let flush =
-        |decoders: &mut [Decoder]| out.send(decoders.iter_mut().map(Decoder::finish).collect());
-    let (mut held_rows, mut held_bytes) = (0, 0);
-    while let Some(chunk) = rows.next_chunk()? {
-        let mut start = 0;
-        while start < chunk.len() {
-            let weigh = |count| -> usize {
-                let columns = decoders.iter().enumerate();
-                columns.map(|(at, d)| d.weight(chunk.vector(at), start..start + count)).sum()
-            };
-            let mut count = chunk.len() - start;
-            let mut bytes = weigh(count);
-            while bytes > BATCH_BYTES && count > 1 {
-                count /= 2;
-                bytes = weigh(count);
-            }
-            if held_rows > 0 && (held_rows + count > BATCH_ROWS || held_bytes + bytes > BATCH_BYTES)
-            {
-                flush(&mut decoders)?;
-                (held_rows, held_bytes) = (0, 0);
-            }
-            for (at, (decoder, (name, _))) in decoders.iter_mut().zip(&types).enumerate() {
-                let appended = decoder.append(chunk.vector(at), start..start + count);
-                appended.map_err(|why| Error::data(name, why))?;
-            }
-            (start, held_rows, held_bytes) = (start + count, held_rows + count, held_bytes + bytes);
+/// Runs `sql`, and sends the rows of the first of its statements that has any.
+pub(crate) fn stream(
+    connection: &Connection,
+    sql: &str,
+    reader: Reader,
+    out: &RowSink,
+) -> Result<()> {
+    let mut out = Some(out);
+    for sql in syntax().statements(sql) {
+        let (statement, is_checked) = start(connection, sql)?;
+        // A statement that has no rows reports its outcome in a column with one of these names.
+        let reports =
+            matches!(&statement.column_names()[..], [name] if name == "Count" || name == "Success");
+        match out.take_if(|_| !reports || statement::selects_columns(sql)) {
+            Some(out) => send(&statement, is_checked, reader, out)?,
+            // A streamed statement is done only once its result has been read.
+            None => while statement.step().map_err(from_driver)?.is_some() {},
         }
     }
-    flush(&mut decoders)
+    Ok(())
+}
+
+/// Starts a statement, and says whether [`interval_check`] was added to it as a last column.
+fn start<'a>(connection: &'a Connection, sql: &str) -> Result<(Statement<'a>, bool)> {
+    let begin = |statement: &mut Statement<'_>| match statement.stream_arrow([]) {
+        Ok(_) => Ok(()),
+        // The crate refuses a VARIANT, and says which column has it only by position.
+        Err(duckdb::Error::FromSqlConversionFailure(at, ..)) => {
+            let described = connection.texts(&format!("DESCRIBE {sql}")).unwrap_or_default();
+            let name = described.get(at).map_or(format!("#{}", at + 1), |row| row[0].clone());
+            Err(Error::data(name, "its type, VARIANT, cannot leave the warehouse"))
+        }
+        Err(error) => Err(from_driver(error)),
+    };
+    let check = |statement: &_| interval_check(statement).filter(|_| statement::is_query(sql));
+    let mut statement = connection.prepare(sql)?;
+    if check(&statement).is_none() {
+        begin(&mut statement)?;
+    }
+    // The types of a PIVOT are known only once it has begun.
+    let Some(check) = check(&statement) else { return Ok((statement, false)) };
+    drop(statement);
+    let mut statement = connection.prepare(&format!("SELECT *, {check} FROM ({sql})"))?;
+    begin(&mut statement).map(|()| (statement, true))
+}
+
+/// DuckDB exports an interval that is too long for Arrow as some other interval, with no error.
+/// So this makes an expression that gives the position of a column which holds such a value.
+fn interval_check(statement: &Statement<'_>) -> Option<String> {
+    let case = |(at, ty): (usize, &SqlType)| {
+        Some(format!("WHEN {} THEN {at} ", is_too_long(&format!("#{}", at + 1), ty)?))
+    };
+    let cases: String = types::of_columns(statement).iter().enumerate().filter_map(case).collect();
+    (!cases.is_empty()).then(|| format!("CASE {cases}END"))
+}
+
+fn is_too_long(value: &str, ty: &SqlType) -> Option<String> {
+    let in_list = |list: &str, ty| {
+        Some(format!("list_bool_or(list_transform({list}, lambda x: {}))", is_too_long("x", ty)?))
+    };
+    let tests = match ty {
+        SqlType::Interval => vec![Some(format!("abs(hour({value})) > 2562047"))],
+        SqlType::List(item) => vec![in_list(value, item)],
+        SqlType::Map(keys, values) => vec![
+            in_list(&format!("map_keys({value})"), keys),
+            in_list(&format!("map_values({value})"), values),
+        ],
+        SqlType::Struct(fields) => (fields.iter().zip(1..))
+            .map(|((_, ty), at)| is_too_long(&format!("struct_extract_at({value}, {at})"), ty))
+            .collect(),
+        _ => Vec::new(),
+    };
+    tests.into_iter().flatten().reduce(|left, right| format!("{left} OR {right}"))
+}
+
+fn send(statement: &Statement<'_>, is_checked: bool, reader: Reader, out: &RowSink) -> Result<()> {
+    let mut columns = Vec::new();
+    for (name, ty) in statement.column_names().into_iter().zip(types::of_columns(statement)) {
+        arrow_field(&name, &ty)?;
+        let native = statement.column_logical_type(columns.len());
+        columns.push(match native.id() {
+            LogicalTypeId::Hugeint if reader == Reader::Person => {
+                Column::new(name, SqlType::Numeric)
+            }
+            // An enum keeps its own type, since DuckDB compares it with text in the order of text.
+            LogicalTypeId::Enum => {
+                let labels: Vec<_> = raw::enum_labels(native).iter().map(|l| quoted(l)).collect();
+                Column::native(name, ty, format!("ENUM({})", labels.join(", ")))
+            }
+            _ => Column::new(name, ty),
+        });
+    }
+    columns.truncate(columns.len() - usize::from(is_checked));
+    out.start(columns.clone())?;
+    let mut batcher = Batcher { columns, out, parts: Vec::new(), rows: 0, bytes: 0 };
+    // The crate's iterator over a stream calls this same function, which reports a late error.
+    while let Some(chunk) = statement.step().map_err(from_driver)? {
+        if let Some(check) = chunk.columns().get(batcher.columns.len())
+            && let Some(at) = check.as_primitive::<Int32Type>().iter().flatten().next()
+        {
+            return Err(Error::data(&batcher.columns[at as usize].name, INTERVAL_TOO_LONG));
+        }
+        batcher.push(&chunk.into())?;
+    }
+    batcher.flush()
+}
+
+/// Joins DuckDB's chunks into batches, and splits a chunk that is too large for one.
+struct Batcher<'a> {
+    columns: Vec<Column>,
+    out: &'a RowSink,
+    /// The decoded chunks of the next batch, each with an array for every column.
+    parts: Vec<Vec<ArrayRef>>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Batcher<'_> {
+    fn push(&mut self, chunk: &RecordBatch) -> Result<()> {
+        let arrays = self.columns.iter().zip(chunk.columns()).zip(chunk.schema_ref().fields());
+        let arrays = arrays.map(|((column, array), field)| {
+            decode(array, field, &column.ty.sql).map_err(|why| Error::data(&column.name, why))
+        });
+        let (arrays, rows) = (arrays.collect::<Result<Vec<_>>>(), chunk.num_rows());
+        let size = |array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0);
+        let bytes = arrays.as_ref().map_or(usize::MAX, |arrays| arrays.iter().map(size).sum());
+        // A chunk may fail for its size alone, so a failure counts only when it is one row's.
+        if bytes > BATCH_BYTES && rows > 1 {
+            drop(arrays);
+            let step = rows.div_ceil(8);
+            let mut starts = (0..rows).step_by(step);
+            return starts.try_for_each(|at| self.push(&chunk.slice(at, step.min(rows - at))));
+        }
+        let arrays = arrays?;
+        if self.rows > 0 && (self.rows + rows > BATCH_ROWS || self.bytes + bytes > BATCH_BYTES) {
+            self.flush()?;
+        }
+        self.parts.push(arrays);
+        (self.rows, self.bytes) = (self.rows + rows, self.bytes + bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        let parts = std::mem::take(&mut self.parts);
+        (self.rows, self.bytes) = (0, 0);
+        if parts.is_empty() {
+            return Ok(());
+        }
+        let column = |at: usize| concat(&parts.iter().map(|part| &*part[at]).collect::<Vec<_>>());
+        let arrays = (0..self.columns.len()).map(|at| column(at).map_err(internal));
+        let arrays = arrays.collect::<Result<_>>()?;
+        drop(parts);
+        self.out.send(arrays)
+    }
 }

@@ -1,4 +1,4 @@
-//! A storage connector's credentials as one of DuckDB's temporary secrets.
+//! Turns a storage connector's credentials into one of DuckDB's temporary secrets.
 
 use alluvia_plugin_sdk::storage::{AzureLogin, Credentials, GcsLogin, Grant, KeyPair};
 
@@ -8,7 +8,7 @@ type Options = Vec<(&'static str, String)>;
 
 const UNKNOWN: &str = "they are of a kind that this adapter does not know";
 
-/// The statement that makes the secret, or why there is none.
+/// Returns the statement that makes the secret, or the reason why none can.
 pub(crate) fn statement(grant: &Grant) -> Result<String, &'static str> {
     let (kind, options) = match &grant.credentials {
         Credentials::S3 { endpoint, region, key, session_token } => {
@@ -34,7 +34,7 @@ pub(crate) fn statement(grant: &Grant) -> Result<String, &'static str> {
     let options: String =
         options.iter().map(|(name, value)| format!(", {name} {}", quoted(value))).collect();
     let scope: Vec<_> = grant.prefixes.iter().map(|prefix| quoted(prefix)).collect();
-    // A secret's name ignores case, and a connector's does not.
+    // Other characters are escaped, because a secret's name ignores case and a connector's does not.
     let spell = |byte: u8| match byte {
         b'a'..=b'z' | b'0'..=b'9' => char::from(byte).to_string(),
         _ => format!("_{byte:02x}"),
@@ -46,7 +46,7 @@ pub(crate) fn statement(grant: &Grant) -> Result<String, &'static str> {
     ))
 }
 
-/// An empty key is anonymous. With none at all, DuckDB would take one from the environment.
+/// Anonymous access is given an empty key, or else DuckDB would take one from the environment.
 fn signed_with(key: Option<&KeyPair>) -> Options {
     let (id, secret) = key.map(|key| (key.id.clone(), key.secret.clone())).unwrap_or_default();
     vec![("KEY_ID", id), ("SECRET", secret)]

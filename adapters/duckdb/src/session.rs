@@ -1,4 +1,4 @@
-//! The host's requests on one connection.
+//! Serves the host's requests on one connection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,14 +10,16 @@ use alluvia_plugin_sdk::{
     Transactions,
 };
 
+use crate::client::Client;
 use crate::config::{Config, Location};
 use crate::database::{Database, Slot, locked};
 use crate::dialect::DuckDialect;
 use crate::file::{self, OpenFile};
-use crate::link::Link;
-use crate::{catalog, constants, ffi, format, load, read, replace};
+use crate::read::{self, Reader};
+use crate::{catalog, driver, load, raw, replace, storage_version, values};
 
-/// How long a step that makes something unless it exists waits for a rival to commit.
+/// How long a `CREATE … IF NOT EXISTS` pauses, and how often it tries, while another connection
+/// is creating the same thing.
 const CREATE_PAUSE: Duration = Duration::from_millis(10);
 const CREATE_ATTEMPTS: usize = 1000;
 
@@ -27,7 +29,7 @@ pub(crate) struct Session {
     dialect: DuckDialect,
     host: Host,
     slot: Slot,
-    /// Kept for an instance that is opened again, which has lost its secrets.
+    /// These are kept because an instance that is opened again has lost its secrets.
     grants: Vec<Grant>,
 }
 
@@ -36,45 +38,45 @@ impl Session {
         let database = Database::of(&config);
         let session =
             Self { config, database, dialect, host, slot: Slot::default(), grants: Vec::new() };
-        session.with_link(|_| Ok(()))?;
+        session.with_client(|_| Ok(()))?;
         Ok(session)
     }
 
-    fn with_link<T>(&self, work: impl FnOnce(&mut Link) -> Result<T>) -> Result<T> {
+    fn with_client<T>(&self, work: impl FnOnce(&mut Client) -> Result<T>) -> Result<T> {
         let mut slot = locked(&self.slot);
-        let link = match &mut *slot {
-            Some(link) => link,
+        let client = match &mut *slot {
+            Some(client) => client,
             empty => {
-                let link = self.database.connect(&self.config, &self.slot)?;
-                self.dialect.connected_to(&link.catalog);
-                self.host.on_cancel(link.connection.interrupter());
-                let link = empty.insert(link);
+                let client = self.database.connect(&self.config, &self.slot)?;
+                self.dialect.connected_to(&client.catalog);
+                self.host.on_cancel(client.connection.interrupter());
+                let client = empty.insert(client);
                 self.database.grant(&self.grants, &self.host)?;
-                link
+                client
             }
         };
-        let done = work(link);
-        link.file.iter().try_for_each(OpenFile::check)?;
+        let done = work(client);
+        client.file.iter().try_for_each(OpenFile::check)?;
         done.map_err(|error| match self.config.read_only {
             true => error,
-            false => file::explained(error, &link.catalog),
+            false => file::with_permission_hint(error, &client.catalog),
         })
     }
 
-    fn run<T>(&self, work: impl FnOnce(&mut ffi::Connection) -> Result<T>) -> Result<T> {
-        self.with_link(|link| link.run(&self.dialect, work))
+    fn run<T>(&self, work: impl FnOnce(&driver::Connection) -> Result<T>) -> Result<T> {
+        self.with_client(|client| client.run(&self.dialect, work))
     }
 
-    /// As [`run`](Self::run), for SQL that may do anything.
-    fn run_any<T>(&self, work: impl FnOnce(&mut ffi::Connection) -> Result<T>) -> Result<T> {
-        self.with_link(|link| {
-            let done = link.run(&self.dialect, work);
-            link.note_altered();
+    /// As [`run`](Self::run), for SQL that may alter any table.
+    fn run_user_sql<T>(&self, work: impl FnOnce(&driver::Connection) -> Result<T>) -> Result<T> {
+        self.with_client(|client| {
+            let done = client.run(&self.dialect, work);
+            client.note_altered();
             done
         })
     }
 
-    /// Runs the statements of a step that gives no table more than plain columns.
+    /// Runs the statements of a step that adds no default, constraint, index or comment to a table.
     fn execute_plain(&mut self, statements: &[String]) -> Result<Affected> {
         let mut rows = None;
         for sql in statements {
@@ -86,7 +88,7 @@ impl Session {
 
     /// Two connections that make one thing at once conflict, even with `IF NOT EXISTS`.
     fn create_unless_exists(&mut self, statements: &[String]) -> Result<Affected> {
-        let can_repeat = self.with_link(|link| Ok(!link.in_transaction()))?;
+        let can_repeat = self.with_client(|client| Ok(!client.in_transaction()))?;
         for _ in 1..if can_repeat { CREATE_ATTEMPTS } else { 0 } {
             match self.execute_all(statements) {
                 Err(error) if error.kind == ErrorKind::Conflict => self.host.sleep(CREATE_PAUSE)?,
@@ -99,70 +101,73 @@ impl Session {
 
 impl Connection for Session {
     fn capabilities(&self) -> Capabilities {
-        let mut can = Capabilities::new(format!("DuckDB {}", ffi::version()), Transactions::Full);
-        can.locks = Locks::Native;
-        can.merge = MergeStyle::DeleteInsert;
-        can.temporary_tables = true;
-        can
+        let mut capabilities =
+            Capabilities::new(format!("DuckDB {}", raw::version()), Transactions::Full);
+        capabilities.locks = Locks::Native;
+        capabilities.merge = MergeStyle::DeleteInsert;
+        capabilities.temporary_tables = true;
+        capabilities
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
-        let rows = self.run_any(|connection| connection.execute(sql))?;
+        let rows = self.run_user_sql(|connection| connection.execute(sql))?;
         Ok(rows.map(Affected::rows).unwrap_or_default())
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        self.run(|connection| read::query(connection, sql, out)).map(|()| None)
+        self.run(|connection| read::stream(connection, sql, Reader::Warehouse, out)).map(|()| None)
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        self.run_any(|connection| read::statement(connection, sql, out)).map(|()| None)
+        self.run_user_sql(|connection| read::stream(connection, sql, Reader::Person, out))
+            .map(|()| None)
     }
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
-        self.with_link(|link| catalog::table(link, &self.dialect, table))
+        self.with_client(|client| catalog::table(client, &self.dialect, table))
     }
 
     fn tables(&mut self, schema: &Identifier, prefix: &str) -> Result<Vec<Identifier>> {
-        self.with_link(|link| catalog::tables(link, schema, prefix))
+        self.with_client(|client| catalog::tables(client, schema, prefix))
     }
 
     fn can_alter(&mut self, table: &TableName, columns: &[ColumnChange]) -> Result<bool> {
-        self.with_link(|link| catalog::can_alter(link, table, columns))
+        self.with_client(|client| catalog::can_alter(client, table, columns))
     }
 
     fn apply(&mut self, step: &Step, dialect: &dyn Dialect) -> Result<Affected> {
         if let Step::InsertValues { table, columns, rows } = step
-            && rows.len() >= constants::FEWEST_ROWS
-            && !self.with_link(|link| Ok(link.in_transaction()))?
+            && rows.len() >= values::MIN_ROWS
+            && !self.with_client(|client| Ok(client.in_transaction()))?
             && let Some(found) = self.table(table)?
-            && let Some(rows) = constants::as_load(&found.columns, columns, rows, dialect)
+            && let Some(rows) = values::as_load(&found.columns, columns, rows, dialect)
         {
             return self.load(table, rows, dialect).map(Affected::rows);
         }
         if let Step::CreateTable { table, columns, .. } | Step::AddColumns { table, columns } = step
             && !table.is_temporary()
         {
-            self.with_link(|link| format::check_columns(link, columns))?;
+            self.with_client(|client| storage_version::check_columns(client, columns))?;
         }
         let statements = dialect.step(step)?;
         match step {
             Step::CreateAs { table, .. } if !table.is_temporary() => {
                 let made = self.execute_plain(&statements)?;
                 let columns = self.table(table)?.map(|table| table.columns).unwrap_or_default();
-                self.with_link(|link| format::check_columns(link, &columns)).map(|()| made)
+                self.with_client(|client| storage_version::check_columns(client, &columns))
+                    .map(|()| made)
             }
             Step::CreateSchema(_) | Step::CreateTable { if_missing: true, .. } => {
                 self.create_unless_exists(&statements)
             }
             Step::Replace { table, stage, .. } => {
-                self.with_link(|link| {
-                    replace::table(link, &self.dialect, (table, stage), &statements, &self.host)
+                self.with_client(|client| {
+                    replace::table(client, &self.dialect, (table, stage), &statements, &self.host)
                 })?;
                 Ok(Affected::default())
             }
             Step::CreateView { view, .. } => {
-                self.with_link(|link| replace::view(link, &self.dialect, view, &statements))?;
+                self.with_client(|client| replace::view(client, &self.dialect, view, &statements))?;
                 Ok(Affected::default())
             }
             Step::CreateTable { primary_key, .. } if !primary_key.is_empty() => {
@@ -176,30 +181,30 @@ impl Connection for Session {
     }
 
     fn load(&mut self, table: &TableName, rows: Incoming, _: &dyn Dialect) -> Result<u64> {
-        // Rows that live in memory would only be spilled, to be read back at once.
+        // Emptying the cache would only spill a table that lives in memory, to be read back at once.
         let on_disk = !table.is_temporary() && matches!(self.config.location, Location::File(_));
-        let shed = |connection: &mut ffi::Connection| match on_disk {
+        let empty_cache = |connection: &driver::Connection| match on_disk {
             true => self.database.empty_cache(&self.slot, connection),
             false => Ok(()),
         };
-        self.with_link(|link| load::load(link, &self.dialect, table, rows, shed))
+        self.with_client(|client| load::load(client, &self.dialect, table, rows, empty_cache))
     }
 
     fn begin(&mut self) -> Result<()> {
-        self.with_link(Link::begin)
+        self.with_client(Client::begin)
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.with_link(Link::commit)
+        self.with_client(Client::commit)
     }
 
     fn rollback(&mut self) -> Result<()> {
-        self.with_link(Link::rollback)
+        self.with_client(Client::rollback)
     }
 
     fn grant(&mut self, grants: Vec<Grant>) -> Result<()> {
         self.grants = grants;
-        self.with_link(|_| self.database.grant(&self.grants, &self.host))
+        self.with_client(|_| self.database.grant(&self.grants, &self.host))
     }
 
     fn lock(&mut self, key: &str, holder: &str) -> Result<LockReply> {

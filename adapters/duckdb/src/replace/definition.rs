@@ -1,12 +1,12 @@
-//! A table with defaults, constraints or generated columns. DuckDB cannot add most of those to a
-//! table that exists, so the new one is defined with them and then filled from the stage.
+//! Replaces a table that has defaults, constraints or generated columns. DuckDB cannot add most of
+//! those to an existing table, so the new one is created with them and then filled from the stage.
 
-use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Host, Result, SpanKind, TableName};
+use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Host, Result, TableName, tokenize};
 
 use super::{Old, run};
 use crate::catalog::GENERATED;
 use crate::dialect::{quoted, syntax};
-use crate::ffi::Connection;
+use crate::driver::Connection;
 
 /// The words of a `CREATE TABLE` that gives more than names and types.
 pub(crate) const NOT_PLAIN: [&str; 7] =
@@ -19,16 +19,17 @@ pub(super) fn is_plain(sql: &str) -> bool {
 
 struct Column {
     name: String,
-    /// As in `CREATE TABLE`.
+    /// Its definition as `CREATE TABLE` has it.
     definition: String,
     /// Its default or the expression that generates it, if it has one.
-    filler: String,
+    expression: String,
     required: bool,
 }
 
 impl Column {
     fn is_generated(&self) -> bool {
-        code(&self.definition).any(|(_, code)| code.contains(GENERATED))
+        let tokens = tokenize(syntax(), &self.definition);
+        tokens.windows(2).any(|pair| pair[0].is("GENERATED") && pair[1].is("ALWAYS"))
     }
 
     fn is(&self, name: &str) -> bool {
@@ -38,7 +39,7 @@ impl Column {
 
 /// Replaces the table that `sql` defines.
 pub(super) fn rebuild(
-    connection: &mut Connection,
+    connection: &Connection,
     old: &Old<'_>,
     sql: &str,
     stage: &TableName,
@@ -62,7 +63,7 @@ pub(super) fn rebuild(
 }
 
 fn statements(
-    connection: &mut Connection,
+    connection: &Connection,
     old: &Old<'_>,
     sql: &str,
     stage: &Old<'_>,
@@ -78,8 +79,8 @@ fn statements(
             continue;
         };
         if !column.is_generated() {
-            if !column.filler.is_empty() {
-                given.definition += &format!(" DEFAULT({})", column.filler);
+            if !column.expression.is_empty() {
+                given.definition += &format!(" DEFAULT({})", column.expression);
             }
             given.definition += if column.required { " NOT NULL" } else { "" };
         } else if generates_the_same(connection, stage, &column)? {
@@ -112,57 +113,47 @@ fn statements(
 }
 
 /// Whether the stage's values for a generated column are those that it would compute.
-fn generates_the_same(connection: &mut Connection, stage: &Old<'_>, old: &Column) -> Result<bool> {
+fn generates_the_same(connection: &Connection, stage: &Old<'_>, old: &Column) -> Result<bool> {
     let (name, stage) = (stage.dialect.identifier(&old.name.as_str().into()), &stage.exact);
     let differs =
-        format!("CAST({name} AS VARCHAR) IS DISTINCT FROM CAST({} AS VARCHAR)", old.filler);
+        format!("CAST({name} AS VARCHAR) IS DISTINCT FROM CAST({} AS VARCHAR)", old.expression);
     Ok(connection
         .texts(&format!("SELECT 'differs' FROM {stage} WHERE {differs} LIMIT 1"))?
         .is_empty())
 }
 
-fn columns(connection: &mut Connection, table: &Old<'_>, sql: &str) -> Result<Vec<Column>> {
+fn columns(connection: &Connection, table: &Old<'_>, sql: &str) -> Result<Vec<Column>> {
     let rows = connection.texts(&format!(
         "SELECT name, dflt_value, CAST(\"notnull\" AS VARCHAR) FROM pragma_table_info({}) ORDER BY cid",
         quoted(&table.exact)
     ))?;
     let rows = rows.into_iter().flat_map(<[String; 3]>::try_from);
-    let column = |([name, filler, required], definition): ([String; 3], &str)| Column {
+    let column = |([name, expression, required], definition): ([String; 3], &str)| Column {
         name,
         definition: definition.to_owned(),
-        filler,
+        expression,
         required: required == "true",
     };
     Ok(rows.zip(parts(body(sql))).map(column).collect())
 }
 
-/// The pieces of `sql` outside strings and quoted names, each with where it starts.
-fn code(sql: &str) -> impl Iterator<Item = (usize, &str)> {
-    let spans = syntax().spans(sql).into_iter().filter(|span| span.kind == SpanKind::Code);
-    spans.map(|span| (span.range.start, &sql[span.range]))
-}
-
-/// What follows the table's name in `CREATE TABLE` or `CREATE INDEX`, where DuckDB may leave that
-/// name ambiguous.
+/// Returns what follows the table's name in a `CREATE TABLE` or `CREATE INDEX`. The name itself is
+/// left out because the catalog may spell it ambiguously.
 pub(super) fn body(sql: &str) -> &str {
-    let start = code(sql).find_map(|(start, text)| {
-        Some(start + text.find(" USING ").into_iter().chain(text.find('(')).min()?)
-    });
-    &sql[start.unwrap_or(0)..]
+    let first = tokenize(syntax(), sql).into_iter().find(|token| token.is_any(&["USING", "("]));
+    &sql[first.map_or(0, |token| token.range.start)..]
 }
 
-/// The columns and then the constraints of a list in parentheses.
+/// Splits a list in parentheses into its columns and constraints.
 fn parts(list: &str) -> Vec<&str> {
     let (mut parts, mut start, mut depth) = (Vec::new(), 1, 0);
-    let signs =
-        code(list).flat_map(|(from, text)| text.char_indices().map(move |(at, c)| (from + at, c)));
-    for (at, sign) in signs {
-        if depth == 1 && matches!(sign, ',' | ')') {
-            parts.push(list[start..at].trim());
-            start = at + 1;
+    for token in tokenize(syntax(), list) {
+        if depth == 1 && token.is_any(&[",", ")"]) {
+            parts.push(list[start..token.range.start].trim());
+            start = token.range.end;
         }
-        depth +=
-            i32::from(matches!(sign, '(' | '[' | '{')) - i32::from(matches!(sign, ')' | ']' | '}'));
+        depth += i32::from(token.is_any(&["(", "[", "{"]));
+        depth -= i32::from(token.is_any(&[")", "]", "}"]));
     }
     parts
 }

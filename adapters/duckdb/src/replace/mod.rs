@@ -1,52 +1,48 @@
-//! Replacing a table or a view so that what is set on it survives.
+//! Replaces a table or a view so that its indexes, constraints, triggers and comments survive.
 
 mod definition;
 
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Host, Identifier, Result, TableName};
 
 pub(crate) use self::definition::NOT_PLAIN;
-use crate::catalog::{at, place};
+use crate::catalog::{self, filter, qualified};
+use crate::catalog_cache::Attributes;
+use crate::client::Client;
 use crate::dialect::{DuckDialect, quoted};
-use crate::ffi::{self, Connection};
-use crate::inventory::Extras;
-use crate::link::Link;
+use crate::driver::Connection;
 
 /// A table or view that is about to be replaced.
 struct Old<'a> {
     name: &'a TableName,
-    /// Its name in full, for our own statements.
+    /// Its name in three parts, for the adapter's own statements.
     exact: String,
     catalog: &'a Identifier,
     dialect: &'a DuckDialect,
 }
 
-/// Replaces a table. The statements that `swap` the stage in do, if it has only plain columns.
+/// Replaces a table with its stage. The `swap` statements are enough for a table that has only
+/// plain columns.
 pub(crate) fn table(
-    link: &mut Link,
+    client: &mut Client,
     dialect: &DuckDialect,
     (name, stage): (&TableName, &TableName),
     swap: &[String],
     host: &Host,
 ) -> Result<()> {
-    let catalog = link.catalog.clone();
+    let catalog = client.catalog.clone();
     let old = Old { name, exact: dialect.exact().table(name), catalog: &catalog, dialect };
-    if !link.may_have(Extras::Any, &place(&catalog, name)) {
-        return link.atomically(|connection| run(connection, swap));
+    if !client.may_have(Attributes::Any, &qualified(&catalog, name)) {
+        return client.atomically(|connection| run(connection, swap));
     }
-    link.atomically(|connection| {
-        let found = match connection.table_columns(&place(&catalog, name))? {
-            Some(_) => {
-                old.rows::<3>(connection, "tables", "sql, comment, CAST(index_count AS VARCHAR)")?
-            }
-            None => Vec::new(),
-        };
+    client.atomically(|connection| {
+        let found = old.rows(connection, "tables", "sql, comment, CAST(index_count AS VARCHAR)")?;
         let Some([sql, comment, indexes]) = found.first() else { return run(connection, swap) };
         let comments = old.rows(connection, "columns", "column_name, comment")?;
         let indexes = match indexes.as_str() {
             "0" => Vec::new(),
             _ => old.rows(connection, "indexes", "index_name, sql, comment")?,
         };
-        let triggers = match ffi::has_triggers() {
+        let triggers = match catalog::has_triggers() {
             true => old.rows::<1>(connection, "triggers", "sql")?.concat(),
             false => Vec::new(),
         };
@@ -60,24 +56,21 @@ pub(crate) fn table(
     })
 }
 
-/// Runs the statements that make a view anew.
+/// Runs the statements that create a view again, and restores its comments.
 pub(crate) fn view(
-    link: &mut Link,
+    client: &mut Client,
     dialect: &DuckDialect,
     name: &TableName,
     create: &[String],
 ) -> Result<()> {
-    let catalog = link.catalog.clone();
+    let catalog = client.catalog.clone();
     let old = Old { name, exact: dialect.exact().table(name), catalog: &catalog, dialect };
-    link.search_schema(dialect)?;
-    if !link.may_have(Extras::Any, &place(&catalog, name)) {
-        return link.atomically(|connection| run(connection, create));
+    client.search_schema(dialect)?;
+    if !client.may_have(Attributes::Any, &qualified(&catalog, name)) {
+        return client.atomically(|connection| run(connection, create));
     }
-    link.atomically(|connection| {
-        let found = match connection.has_view(&place(&catalog, name))? {
-            Some(true) => old.rows::<1>(connection, "views", "comment")?,
-            _ => Vec::new(),
-        };
+    client.atomically(|connection| {
+        let found = old.rows(connection, "views", "comment")?;
         let Some([comment]) = found.first() else { return run(connection, create) };
         let comments = old.rows(connection, "columns", "column_name, comment")?;
         run(connection, create)?;
@@ -86,26 +79,26 @@ pub(crate) fn view(
 }
 
 impl Old<'_> {
-    /// Its rows in one of the catalog's lists, such as `duckdb_columns()`.
+    /// Returns this table's rows in one of the catalog's lists, such as `duckdb_columns()`.
     fn rows<const N: usize>(
         &self,
-        connection: &mut Connection,
+        connection: &Connection,
         list: &str,
         columns: &str,
     ) -> Result<Vec<[String; N]>> {
         let name = if list == "views" { "view_name" } else { "table_name" };
-        let filter = at(&place(self.catalog, self.name), name);
+        let filter = filter(&qualified(self.catalog, self.name), name);
         let rows =
             connection.texts(&format!("SELECT {columns} FROM duckdb_{list}() WHERE {filter}"))?;
         Ok(rows.into_iter().flat_map(<[String; N]>::try_from).collect())
     }
 
-    fn restore_index(&self, connection: &mut Connection, index: &[String; 3]) -> Result<()> {
+    fn restore_index(&self, connection: &Connection, index: &[String; 3]) -> Result<()> {
         let [name, old, comment] = index;
         let unique = if old.starts_with("CREATE UNIQUE") { "UNIQUE " } else { "" };
         let own = self.dialect.identifier(&name.as_str().into());
         let sql = format!("CREATE {unique}INDEX {own} ON {} {}", self.exact, definition::body(old));
-        connection.execute(&sql).map_err(|error| match error.kind {
+        connection.run(&sql).map_err(|error| match error.kind {
             ErrorKind::Sql => {
                 let message =
                     format!("the index {own} does not fit the new {}: {error}", self.name);
@@ -119,10 +112,10 @@ impl Old<'_> {
         set_comment(connection, &format!("INDEX {}", self.dialect.exact().table(&index)), comment)
     }
 
-    /// The comment of a column that is gone goes with it.
+    /// Restores the comments on the table and on those of its columns that still exist.
     fn restore_comments(
         &self,
-        connection: &mut Connection,
+        connection: &Connection,
         kind: &str,
         comment: &str,
         mut of_columns: Vec<[String; 2]>,
@@ -144,14 +137,14 @@ impl Old<'_> {
     }
 }
 
-fn set_comment(connection: &mut Connection, object: &str, comment: &str) -> Result<()> {
+fn set_comment(connection: &Connection, object: &str, comment: &str) -> Result<()> {
     match comment {
         "" => Ok(()),
         _ => run(connection, &[format!("COMMENT ON {object} IS {}", quoted(comment))]),
     }
 }
 
-fn run(connection: &mut Connection, statements: &[String]) -> Result<()> {
-    let run = |sql: &String| connection.execute(sql).map_err(|error| error.with_statement(sql));
-    statements.iter().map(run).try_for_each(|done| done.map(drop))
+fn run(connection: &Connection, statements: &[String]) -> Result<()> {
+    let run = |sql: &String| connection.run(sql).map_err(|error| error.with_statement(sql));
+    statements.iter().try_for_each(run)
 }

@@ -1,9 +1,9 @@
 //! Tests against the real library.
 
 mod altering;
+mod catalog_cache;
 mod connecting;
 mod formats;
-mod inventory;
 #[path = "../../pinned.rs"]
 mod pinned;
 mod steps;

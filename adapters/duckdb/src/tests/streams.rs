@@ -146,3 +146,34 @@ fn a_load_of_several_rounds_takes_every_row_and_restores_the_memory_limit() {
     let limit = db.show("SELECT current_setting('memory_limit')");
     assert!(["1.7 GiB", "1.8 GiB"].contains(&limit.as_str()), "{limit}");
 }
+
+#[test]
+fn a_column_named_like_a_statements_outcome_is_still_read() {
+    let project = Project::new();
+    let mut db = project.memory();
+    db.run("CREATE TABLE t (\"Count\" BIGINT)");
+    for sql in [
+        "INSERT INTO t VALUES (7) RETURNING *",
+        "/* all */ (FROM t)",
+        "WITH u AS (FROM t) SELECT \"Count\" AS \"Success\" FROM u",
+    ] {
+        assert_eq!(db.show(sql), "7", "{sql}");
+    }
+    assert_eq!(db.show("WITH u AS (FROM t) INSERT INTO t FROM u"), "");
+}
+
+#[test]
+fn only_statements_that_change_rows_have_a_count() {
+    let project = Project::new();
+    let mut db = project.memory();
+    for (sql, rows) in [
+        ("CREATE TABLE t AS FROM range(3)", Some(3)),
+        ("CREATE VIEW v AS FROM t", None),
+        ("-- none\nDELETE FROM t WHERE false;", Some(0)),
+        ("WITH u AS (FROM t) INSERT INTO t FROM u", Some(3)),
+        ("SELECT 1::VARIANT, 5::BIGINT AS \"Count\"", None),
+        ("-- nothing", None),
+    ] {
+        assert_eq!(db.session.execute(sql).unwrap().rows, rows, "{sql}");
+    }
+}

@@ -1,5 +1,6 @@
 //! Every type, out, in and as a constant.
 
+use alluvia_plugin_sdk::serde_json::json;
 use alluvia_plugin_sdk::{
     Adapter, Column, Connection, ErrorKind, SqlType, Step, TableName, TimeUnit, Value, testing,
     value_at,
@@ -219,6 +220,9 @@ fn the_native_name_of_every_type_makes_a_column_of_that_type() {
     db.run("CREATE VIEW v AS FROM t");
     let columns = db.session.table(&main("t")).unwrap().unwrap().columns;
     assert_eq!(db.session.table(&main("v")).unwrap().unwrap().columns, columns);
+    db.session.begin().unwrap();
+    assert_eq!(db.session.table(&main("t")).unwrap().unwrap().columns, columns);
+    db.session.rollback().unwrap();
     db.apply(Step::AddColumns { table: main("bare"), columns: columns.clone() }).unwrap();
     assert_eq!(db.session.table(&main("bare")).unwrap().unwrap().columns[1..], columns);
     // A table of plain types alone takes a faster route, which must spell them alike.
@@ -228,5 +232,65 @@ fn the_native_name_of_every_type_makes_a_column_of_that_type() {
             db.session.table(&TableName::temporary("one")).unwrap().unwrap().columns,
             [column]
         );
+    }
+}
+
+#[test]
+fn an_interval_too_long_for_arrow_is_refused_at_any_depth() {
+    let project = Project::new();
+    let mut db = project.memory();
+    // The second would overflow to exactly one microsecond below zero.
+    for micros in [i64::MAX / 1000 + 1, i64::MAX, -i64::MAX] {
+        for shape in ["_", "[[_, NULL]]", "row(1, {'a': _})", "MAP {_: 1}", "MAP {1: [_]}"] {
+            let value = shape.replace('_', &format!("to_microseconds({micros})"));
+            let error = db.fail(&format!("SELECT INTERVAL 1 DAY AS fine, {value} AS odd; -- end"));
+            assert!(error.message.starts_with("column \"odd\": an interval"), "{value}: {error}");
+        }
+    }
+    let rows = format!("SELECT 'odd' AS k, to_microseconds({}) AS v", i64::MAX);
+    let error = db.fail(&format!("PIVOT ({rows}) ON k USING max(v)"));
+    assert!(error.message.starts_with("column \"odd\": an interval"), "{error}");
+    let sorted = "SELECT to_days(i::INTEGER) FROM range(3) AS r(i) ORDER BY i DESC";
+    assert_eq!(db.show(sorted), "P0M2DT0S; P0M1DT0S; P0M0DT0S");
+}
+
+#[test]
+fn intervals_and_their_nulls_survive_a_load() {
+    let project = Project::new();
+    let mut db = project.memory();
+    let longest = i64::MAX / 1000 * 1000;
+    let values =
+        [Value::Interval(-1, i32::MIN, -longest), Value::Interval(2, -3, longest), Value::Null];
+    let rows = values.map(|value| vec![value.clone(), Value::List(vec![value])]);
+    let list = SqlType::List(Box::new(SqlType::Interval));
+    db.load("t", &[Column::new("one", SqlType::Interval), Column::new("many", list)], &rows)
+        .unwrap();
+    assert_eq!(db.values("FROM t"), rows);
+}
+
+#[test]
+fn settings_of_arrow_that_a_user_changes_never_change_a_value() {
+    let project = Project::new();
+    let mut db = project.memory();
+    let sent = format!("{:?}", db.values(ALL_TYPES));
+    db.run("SET arrow_large_buffer_size = false; SET arrow_output_version = '1.5'");
+    assert_eq!(format!("{:?}", db.values(ALL_TYPES)), sent);
+    db.run("SET arrow_lossless_conversion = false");
+    for sql in ["'10:00:00+02'::TIMETZ", "2::UHUGEINT << 126", "uuid()", &i128::MAX.to_string()] {
+        assert_eq!(db.fail(&format!("SELECT {sql}")).kind, ErrorKind::Data, "{sql}");
+    }
+}
+
+#[test]
+fn a_table_is_described_alike_before_and_after_the_catalog_is_cached() {
+    let project = Project::new();
+    let mut db = project.connect(json!({}));
+    db.run(
+        "CREATE TABLE t AS SELECT COLUMNS('^(bool|int|dec_.*|varchar|blob|uuid|time|timestamp_tz.*)$'), \
+         NULL::JSON AS j FROM test_all_types(); CREATE TABLE u (a VARIANT, b TINYINT[2], c ENUM('x'))",
+    );
+    for table in [main("t"), main("u")] {
+        let first = db.session.table(&table).unwrap().unwrap();
+        (0..12).for_each(|_| assert_eq!(db.session.table(&table), Ok(Some(first.clone()))));
     }
 }

@@ -1,15 +1,16 @@
-//! Many constant rows as a load, since DuckDB takes far longer to parse them than to store them.
+//! Turns a long `INSERT … VALUES` into a load, since DuckDB takes far longer to parse such rows
+//! than to store them.
 
 use alluvia_plugin_sdk::arrow_array::RecordBatch;
 use alluvia_plugin_sdk::{
     Column, Dialect, Identifier, Incoming, Value, array_of, arrow_schema_of, value_at,
 };
 
-/// Fewer rows are parsed sooner than a load is set up.
-pub(crate) const FEWEST_ROWS: usize = 16;
+/// With fewer rows than this, parsing them is faster than setting up a load.
+pub(crate) const MIN_ROWS: usize = 16;
 
-/// `rows` in the types of the `stored` columns that they fill. Gives nothing if any value would
-/// need a cast, which only SQL may make.
+/// Converts `rows` to the types of the `stored` columns that they fill. Returns `None` if a value
+/// would need a cast, which is left to DuckDB.
 pub(crate) fn as_load(
     stored: &[Column],
     names: &[Identifier],

@@ -1,67 +1,67 @@
-//! Which tables have more than plain columns.
+//! Remembers which tables have more than plain columns.
 //!
-//! DuckDB lists its whole catalog to tell that of one table, so asking for each model of a large
+//! To tell that of one table, DuckDB lists its whole catalog, so asking for each model of a large
 //! project would take quadratic time. No other process can write an open file, so one answer for
-//! all its tables holds until some SQL of a user's has run.
+//! all its tables stays true until some SQL of the user's has run.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use alluvia_plugin_sdk::Result;
 
-use crate::catalog::GENERATED;
+use crate::catalog::{self, GENERATED, QualifiedName};
 use crate::database::locked;
 use crate::dialect::quoted;
-use crate::ffi::{self, Connection, Place};
+use crate::driver::Connection;
 use crate::replace::NOT_PLAIN;
 
-/// How often a question is put about single tables before it is put about all.
-const PATIENCE: usize = 8;
+/// How often a question is asked about single tables before it is asked about all at once.
+const MISSES_BEFORE_LISTING: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Extras {
+pub(crate) enum Attributes {
     /// A column that has a default or is generated.
     Defaults,
-    /// Those, or a constraint, an index, a trigger or a comment.
+    /// Such a column, or a constraint, an index, a trigger or a comment.
     Any,
 }
 
 enum Answer {
-    /// It has been missed so many times.
-    Wanted(usize),
-    /// The schemas and names of the tables and views that have such extras, in lower case.
+    /// The answer is not known, and has been asked for this many times.
+    Missed(usize),
+    /// The schemas and names of the tables and views that have such attributes, in lower case.
     Known(HashSet<Vec<String>>),
 }
 
-/// What is known of one database.
+/// The answers for one database.
 #[derive(Default)]
-pub(crate) struct Inventory(Mutex<HashMap<Extras, Answer>>);
+pub(crate) struct CatalogCache(Mutex<HashMap<Attributes, Answer>>);
 
-impl Inventory {
-    /// False only if the table surely has none.
-    pub(crate) fn may_have(&self, extras: Extras, table: &Place<'_>) -> bool {
-        match locked(&self.0).entry(extras).or_insert(Answer::Wanted(0)) {
+impl CatalogCache {
+    /// Returns false only if the table surely has none of these attributes.
+    pub(crate) fn may_have(&self, attributes: Attributes, table: &QualifiedName<'_>) -> bool {
+        match locked(&self.0).entry(attributes).or_insert(Answer::Missed(0)) {
             Answer::Known(tables) => tables.contains(&folded([table.schema, table.name])),
-            Answer::Wanted(times) => {
+            Answer::Missed(times) => {
                 *times += 1;
                 true
             }
         }
     }
 
-    /// Finds the answers that are often wanted. The connection must be in no transaction, which
-    /// would show it an older catalog.
-    pub(crate) fn take_stock(&self, connection: &mut Connection, catalog: &str) -> Result<()> {
-        for (extras, answer) in locked(&self.0).iter_mut() {
-            if matches!(answer, Answer::Wanted(times) if *times >= PATIENCE) {
-                let tables = connection.texts(&extras.query(catalog))?;
+    /// Finds the answers that are often missed. The connection must not be in a transaction, where
+    /// it would see an older catalog.
+    pub(crate) fn refresh(&self, connection: &Connection, catalog: &str) -> Result<()> {
+        for (attributes, answer) in locked(&self.0).iter_mut() {
+            if matches!(answer, Answer::Missed(times) if *times >= MISSES_BEFORE_LISTING) {
+                let tables = connection.texts(&attributes.query(catalog))?;
                 *answer = Answer::Known(tables.into_iter().map(folded).collect());
             }
         }
         Ok(())
     }
 
-    pub(crate) fn forget(&self) {
+    pub(crate) fn clear(&self) {
         locked(&self.0).clear();
     }
 }
@@ -70,7 +70,7 @@ fn folded(names: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     names.into_iter().map(|name| name.as_ref().to_ascii_lowercase()).collect()
 }
 
-impl Extras {
+impl Attributes {
     fn query(self, catalog: &str) -> String {
         let list = |list: &str, name: &str, filter: &str| {
             format!(
@@ -91,7 +91,7 @@ impl Extras {
             list("views", "view_name", "comment <> ''"),
             list("columns", "table_name", "comment <> ''"),
         ];
-        lists.extend(ffi::has_triggers().then(|| list("triggers", "table_name", "true")));
+        lists.extend(catalog::has_triggers().then(|| list("triggers", "table_name", "true")));
         lists.join(" UNION ALL ")
     }
 }

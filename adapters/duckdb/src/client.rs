@@ -1,78 +1,83 @@
-//! A connection that is set up as its connector asks, and its transaction.
+//! Sets a connection up as its connector asks, and keeps track of its transaction.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Identifier, Result};
+use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Identifier, Result, tokenize};
 
+use crate::catalog::QualifiedName;
+use crate::catalog_cache::{Attributes, CatalogCache};
 use crate::config::{Config, Location};
-use crate::dialect::{DuckDialect, leading_words, quoted};
+use crate::dialect::{DuckDialect, quoted, syntax};
+use crate::driver::Connection;
 use crate::error::in_key;
-use crate::ffi;
 use crate::file::OpenFile;
-use crate::inventory::{Extras, Inventory};
 
-/// What connectors have already done to an instance.
+/// The setup that connectors have already done on an instance.
 #[derive(Default)]
-pub(crate) struct Prepared {
+pub(crate) struct Setup {
     init_sql: HashSet<Vec<String>>,
     /// The database that each `attach` statement added.
     attached: HashMap<String, Option<String>>,
     /// The file of each database that is written, as it was when first used.
     files: HashMap<String, Option<OpenFile>>,
-    /// What is known of the tables of the instance's own file.
-    inventory: Arc<Inventory>,
+    cache: Arc<CatalogCache>,
 }
 
-pub(crate) struct Link {
-    pub(crate) connection: ffi::Connection,
+pub(crate) struct Client {
+    pub(crate) connection: Connection,
     pub(crate) catalog: Identifier,
-    /// The file that it writes, if it writes one.
+    /// The file that this client writes, if it writes one.
     pub(crate) file: Option<OpenFile>,
-    /// The connector's schema, while it is missing: DuckDB searches only schemas that exist.
-    awaited_schema: Option<Identifier>,
+    /// The connector's schema while it does not exist yet. DuckDB allows only schemas that exist
+    /// in its search path.
+    missing_schema: Option<Identifier>,
     /// Whether the connector is read-only though the instance is not.
-    guarded: bool,
+    must_not_write: bool,
     in_transaction: bool,
-    /// It speaks of this connection's database only if that is the instance's own file.
-    inventory: Arc<Inventory>,
-    is_inventoried: bool,
-    /// Whether the open transaction may have changed what the inventory lists.
+    cache: Arc<CatalogCache>,
+    /// Whether the cache describes this client's database. It covers only the instance's own file.
+    is_cached: bool,
+    /// Whether the open transaction may have changed what the cache lists.
     has_altered: bool,
 }
 
-impl Link {
+impl Client {
     pub(crate) fn new(
-        mut connection: ffi::Connection,
+        connection: Connection,
         config: &Config,
         writable: bool,
-        prepared: &mut Prepared,
+        setup: &mut Setup,
     ) -> Result<Self> {
         let base_dir = quoted(&config.base_dir.to_string_lossy());
-        connection.execute(&format!("SET SESSION file_search_path = {base_dir}"))?;
-        initialise(&mut connection, config, prepared)?;
-        attach(&mut connection, config, prepared)?;
-        let catalog = connection
-            .texts("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; SELECT current_database()")?;
-        let catalog = catalog.concat().concat();
-        let file = match prepared.files.get(&catalog) {
+        connection.run(&format!("SET SESSION file_search_path = {base_dir}"))?;
+        initialise(&connection, config, setup)?;
+        attach(&connection, config, setup)?;
+        // Without the last two, Arrow would lose the zone of a time and the range of a UHUGEINT,
+        // and could not take a chunk with more than 2 GiB of text.
+        connection.run(
+            "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'; \
+             SET arrow_lossless_conversion = true; SET arrow_large_buffer_size = true",
+        )?;
+        let catalog = connection.text("SELECT current_database()")?;
+        let file = match setup.files.get(&catalog) {
             Some(file) => file.clone(),
-            None => OpenFile::of_current_database(&mut connection)?,
+            None => OpenFile::of_current_database(&connection)?,
         };
-        prepared.files.insert(catalog.clone(), file.clone());
+        setup.files.insert(catalog.clone(), file.clone());
         // `init_sql` may have altered a table.
-        prepared.inventory.forget();
+        setup.cache.clear();
         let is_own =
             |file: &OpenFile| matches!(&config.location, Location::File(path) if file.is(path));
         Ok(Self {
-            inventory: prepared.inventory.clone(),
-            is_inventoried: file.as_ref().is_some_and(is_own),
+            cache: setup.cache.clone(),
+            is_cached: file.as_ref().is_some_and(is_own),
             has_altered: false,
             connection,
             catalog: catalog.into(),
             file: file.filter(|_| !config.read_only),
-            awaited_schema: Some(config.schema.clone()).filter(|name| name.as_str() != "main"),
-            guarded: config.read_only && writable,
+            missing_schema: Some(config.schema.clone()).filter(|name| name.as_str() != "main"),
+            must_not_write: config.read_only && writable,
             in_transaction: false,
         })
     }
@@ -81,60 +86,61 @@ impl Link {
         self.in_transaction
     }
 
-    /// False only if the table surely has no such extras.
-    pub(crate) fn may_have(&self, extras: Extras, table: &ffi::Place<'_>) -> bool {
-        !self.is_inventoried || self.has_altered || self.inventory.may_have(extras, table)
+    /// Returns false only if the table surely has none of these attributes.
+    pub(crate) fn may_have(&self, attributes: Attributes, table: &QualifiedName<'_>) -> bool {
+        !self.is_cached || self.has_altered || self.cache.may_have(attributes, table)
     }
 
-    pub(crate) fn take_stock(&mut self) -> Result<()> {
-        match self.is_inventoried && !self.in_transaction {
-            true => self.inventory.take_stock(&mut self.connection, self.catalog.as_str()),
+    pub(crate) fn refresh_cache(&mut self) -> Result<()> {
+        match self.is_cached && !self.in_transaction {
+            true => self.cache.refresh(&self.connection, self.catalog.as_str()),
             false => Ok(()),
         }
     }
 
-    /// Notes that a statement may have given a table extras. Others see them once it commits.
+    /// Notes that a statement may have given a table attributes, which other connections will see
+    /// once it commits.
     pub(crate) fn note_altered(&mut self) {
-        self.inventory.forget();
+        self.cache.clear();
         self.has_altered = self.in_transaction;
     }
 
-    /// Runs SQL from the host: where it finds the connector's schema, and writes only if it may.
+    /// Runs SQL from the host, so that it finds the connector's schema and writes only if it may.
     pub(crate) fn run<T>(
         &mut self,
         dialect: &DuckDialect,
-        work: impl FnOnce(&mut ffi::Connection) -> Result<T>,
+        work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         self.search_schema(dialect)?;
-        if self.guarded { self.atomically(work) } else { work(&mut self.connection) }
+        if self.must_not_write { self.atomically(work) } else { work(&self.connection) }
     }
 
     /// Does `work` in the open transaction, or else in one of its own.
     pub(crate) fn atomically<T>(
         &mut self,
-        work: impl FnOnce(&mut ffi::Connection) -> Result<T>,
+        work: impl FnOnce(&Connection) -> Result<T>,
     ) -> Result<T> {
         if self.in_transaction {
-            return work(&mut self.connection);
+            return work(&self.connection);
         }
         self.begin()?;
-        let done = work(&mut self.connection).and_then(|done| self.commit().map(|()| done));
+        let done = work(&self.connection).and_then(|done| self.commit().map(|()| done));
         done.inspect_err(|_| drop(self.rollback()))
     }
 
     pub(crate) fn begin(&mut self) -> Result<()> {
-        self.take_stock()?;
-        self.connection.execute(if self.guarded { "BEGIN READ ONLY" } else { "BEGIN" })?;
+        self.refresh_cache()?;
+        self.connection.run(if self.must_not_write { "BEGIN READ ONLY" } else { "BEGIN" })?;
         self.in_transaction = true;
         Ok(())
     }
 
     pub(crate) fn commit(&mut self) -> Result<()> {
-        // COMMIT would roll an aborted transaction back and report success.
-        self.connection.execute("SELECT 1")?;
+        // This fails in an aborted transaction, which COMMIT would roll back and call a success.
+        self.connection.run("SELECT 1")?;
         self.file.iter().try_for_each(OpenFile::check)?;
         self.in_transaction = false;
-        let committed = self.connection.execute_to_the_end("COMMIT");
+        let committed = self.connection.run_uninterrupted("COMMIT");
         if self.has_altered {
             self.note_altered();
         }
@@ -147,14 +153,14 @@ impl Link {
 
     pub(crate) fn rollback(&mut self) -> Result<()> {
         (self.in_transaction, self.has_altered) = (false, false);
-        match self.connection.execute_to_the_end("ROLLBACK") {
+        match self.connection.run_uninterrupted("ROLLBACK") {
             Err(error) if !error.message.contains("no transaction is active") => Err(error),
             _ => Ok(()),
         }
     }
 
     pub(crate) fn search_schema(&mut self, dialect: &DuckDialect) -> Result<()> {
-        let Some(schema) = &self.awaited_schema else { return Ok(()) };
+        let Some(schema) = &self.missing_schema else { return Ok(()) };
         let found = self.connection.texts(&format!(
             "SELECT schema_name FROM duckdb_schemas() \
              WHERE database_name = {} AND lower(schema_name) = lower({})",
@@ -163,22 +169,19 @@ impl Link {
         ))?;
         if !found.is_empty() {
             let path = [&self.catalog, schema].map(|name| dialect.identifier(name)).join(".");
-            self.connection.execute(&format!("SET search_path = {}", quoted(&path)))?;
-            self.awaited_schema = None;
+            self.connection.run(&format!("SET search_path = {}", quoted(&path)))?;
+            self.missing_schema = None;
         }
         Ok(())
     }
 }
 
-/// Runs `init_sql` once for the instance, and what lasts for one session on each connection.
-fn initialise(
-    connection: &mut ffi::Connection,
-    config: &Config,
-    prepared: &mut Prepared,
-) -> Result<()> {
-    let first = !prepared.init_sql.contains(&config.init_sql);
+/// Runs `init_sql` once for the instance. Statements whose effect is limited to one connection are
+/// run again on each.
+fn initialise(connection: &Connection, config: &Config, setup: &mut Setup) -> Result<()> {
+    let first = !setup.init_sql.contains(&config.init_sql);
     for (index, sql) in config.init_sql.iter().enumerate() {
-        let words = leading_words(sql);
+        let words: Vec<_> = tokenize(syntax(), sql).iter().map_while(|t| t.keyword()).collect();
         let words: Vec<_> = words.iter().map(String::as_str).collect();
         let (sets, is_local) = match words.as_slice() {
             ["SET" | "RESET", ..] => (true, true),
@@ -188,7 +191,7 @@ fn initialise(
             ),
             words => (false, words.first() == Some(&"USE")),
         };
-        match (first || is_local).then(|| connection.execute(sql)) {
+        match (first || is_local).then(|| connection.run(sql)) {
             // Some settings of the instance can be made only once.
             Some(Err(error)) if first || !sets => {
                 return Err(in_key(&format!("statement {} of `init_sql`", index + 1), sql, &error));
@@ -196,30 +199,26 @@ fn initialise(
             _ => {}
         }
     }
-    prepared.init_sql.insert(config.init_sql.clone());
+    setup.init_sql.insert(config.init_sql.clone());
     Ok(())
 }
 
-fn attach(
-    connection: &mut ffi::Connection,
-    config: &Config,
-    prepared: &mut Prepared,
-) -> Result<()> {
+fn attach(connection: &Connection, config: &Config, setup: &mut Setup) -> Result<()> {
     const DATABASES: &str = "SELECT database_name FROM duckdb_databases()";
     let Some(sql) = &config.attach else { return Ok(()) };
-    if !prepared.attached.contains_key(sql) {
+    if !setup.attached.contains_key(sql) {
         let before = connection.texts(DATABASES)?.concat();
-        connection.execute(sql).map_err(|error| in_key("`attach`", sql, &error))?;
+        connection.run(sql).map_err(|error| in_key("`attach`", sql, &error))?;
         // DuckLake attaches a hidden database of its own as well.
         let added = connection.texts(DATABASES)?.concat().into_iter();
         let added = added.filter(|name| !before.contains(name)).min_by_key(String::len);
-        prepared.attached.insert(sql.clone(), added);
+        setup.attached.insert(sql.clone(), added);
     }
-    match (&config.location, &prepared.attached[sql]) {
+    match (&config.location, &setup.attached[sql]) {
         (Location::Attached, Some(name)) => {
-            connection.execute(&format!("USE \"{}\"", name.replace('"', "\"\""))).map(drop)
+            connection.run(&format!("USE \"{}\"", name.replace('"', "\"\"")))
         }
-        // Tables would go to the instance in memory, and be lost.
+        // Otherwise tables would go to the instance in memory, and be lost.
         (Location::Attached, None) => {
             Err(Error::new(ErrorKind::Config, "`attach` added no database")
                 .with_hint("attach it there alone, and not in `init_sql` too"))

@@ -1,15 +1,18 @@
-//! Loading a stream: DuckDB's threads pull it through a table function, and each compresses and
-//! writes row groups of its own.
+//! Loads a stream into a table. DuckDB's threads pull it through a table function, and each
+//! compresses and writes row groups of its own.
+
+mod scan;
 
 use alluvia_plugin_sdk::dialect::names;
 use alluvia_plugin_sdk::{Column, Dialect, Error, Incoming, Result, SqlType, TableName};
 
+pub(crate) use self::scan::Scan;
+use crate::client::Client;
 use crate::dialect::DuckDialect;
-use crate::ffi::{self, Scan};
-use crate::link::Link;
+use crate::driver::Connection;
 
-/// Settings for the length of a load. Row groups go to disk as soon as they are full, in any
-/// order.
+/// These settings apply during a load. They send row groups to disk as soon as they are full, in
+/// any order.
 const SETTINGS: [(&str, &str); 2] =
     [("preserve_insertion_order", "false"), ("write_buffer_row_group_count", "1")];
 
@@ -19,51 +22,52 @@ const CACHED_PER_ROUND: i64 = 192 << 20;
 
 /// Loads `rows` in one transaction. `between_rounds` may empty the cache.
 pub(crate) fn load(
-    link: &mut Link,
+    client: &mut Client,
     dialect: &DuckDialect,
     table: &TableName,
     rows: Incoming,
-    between_rounds: impl Fn(&mut ffi::Connection) -> Result<()>,
+    between_rounds: impl Fn(&Connection) -> Result<()>,
 ) -> Result<u64> {
     let columns = rows.columns().to_vec();
     let list: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
     let scan = Scan::new(rows);
     let (table, list) = (dialect.exact().table(table), names(dialect, &list));
     let sql = format!("INSERT INTO {table} ({list}) SELECT * FROM {}", scan.call());
-    // The rows come out the same on a library that lacks one of these.
+    // A library that lacks one of these settings still loads the same rows.
     for (name, value) in SETTINGS {
-        let _ = link.connection.execute(&format!("SET SESSION {name} = {value}"));
+        let _ = client.connection.run(&format!("SET SESSION {name} = {value}"));
     }
-    let loaded = link.atomically(|connection| {
-        let (mut loaded, mut allowance, mut before) = (0, CACHED_PER_ROUND, 0);
+    let loaded = client.atomically(|connection| {
+        let (mut loaded, mut budget, mut before) = (0, CACHED_PER_ROUND, 0);
         loop {
-            scan.allow(allowance);
+            scan.set_budget(budget);
             loaded += connection.execute(&sql)?.unwrap_or(0);
             if scan.has_ended() {
                 return Ok(loaded);
             }
             // Rows that compress well go in longer rounds.
-            let added = (cached_bytes(connection)? - before).max(allowance / 8) as f64;
-            allowance = (allowance as f64 / added * CACHED_PER_ROUND as f64) as i64;
-            allowance = allowance.max(CACHED_PER_ROUND);
+            let added = (cached_bytes(connection)? - before).max(budget / 8) as f64;
+            budget = (budget as f64 / added * CACHED_PER_ROUND as f64) as i64;
+            budget = budget.max(CACHED_PER_ROUND);
             between_rounds(connection)?;
             before = cached_bytes(connection)?;
         }
     });
     for (name, _) in SETTINGS {
-        let _ = link.connection.execute_to_the_end(&format!("RESET SESSION {name}"));
+        let _ = client.connection.run_uninterrupted(&format!("RESET SESSION {name}"));
     }
     scan.finish()?;
-    loaded.map_err(|error| blame(error, &columns).with_statement(sql))
+    loaded.map_err(|error| name_column(error, &columns).with_statement(sql))
 }
 
-fn cached_bytes(connection: &mut ffi::Connection) -> Result<i64> {
-    let bytes = connection.texts("SELECT sum(memory_usage_bytes)::VARCHAR FROM duckdb_memory()")?;
-    Ok(bytes.concat().concat().parse().unwrap_or(0))
+fn cached_bytes(connection: &Connection) -> Result<i64> {
+    let bytes = connection.text("SELECT sum(memory_usage_bytes)::VARCHAR FROM duckdb_memory()")?;
+    Ok(bytes.parse().unwrap_or(0))
 }
 
-/// JSON and zoned times arrive as text, and DuckDB does not say which column it cannot parse.
-fn blame(error: Error, columns: &[Column]) -> Error {
+/// Adds the likely column to a failure to parse JSON or a time with a zone. Those are loaded as
+/// text, and DuckDB does not say which column it could not parse.
+fn name_column(error: Error, columns: &[Column]) -> Error {
     let parsed = if error.message.contains("JSON") { SqlType::Json } else { SqlType::TimeTz };
     let suspects = columns.iter().filter(|column| holds(&column.ty.sql, &parsed));
     let suspects: Vec<_> = suspects.map(|column| column.name.as_str()).collect();
