@@ -1,4 +1,4 @@
-//! Why a scenario did not pass.
+//! Describes why a scenario did not pass.
 
 use std::fmt;
 

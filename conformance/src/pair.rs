@@ -7,6 +7,8 @@ use std::path::PathBuf;
 use alluvia_core::Project;
 use serde_json::{Map, Value};
 
+use crate::Refusals;
+
 /// A driver and its keys, as under `connectors` in `alluvia.yaml`.
 ///
 /// A relative path starts in the scenario's temporary folder. It has no `Debug`, since its keys
@@ -15,7 +17,7 @@ use serde_json::{Map, Value};
 pub struct Connector(pub(crate) Map<String, Value>);
 
 impl Connector {
-    /// A connector with no keys yet.
+    /// Makes a connector that has no keys yet.
     pub fn new(driver: &str) -> Self {
         Self(Map::new()).with("driver", driver)
     }
@@ -25,6 +27,10 @@ impl Connector {
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.0.insert(key.to_owned(), value.into());
         self
+    }
+
+    pub(crate) fn driver(&self) -> &str {
+        self.0.get("driver").and_then(Value::as_str).unwrap_or_default()
     }
 }
 
@@ -37,8 +43,10 @@ pub struct Pair {
     pub adapter_paths: Vec<PathBuf>,
     /// The seeds that each scenario of the group `random` tries.
     pub seeds: Range<u64>,
-    /// The values that the connectors' keys stand for, and where their relative paths start.
-    pub(crate) borrowed: Option<(BTreeMap<String, String>, PathBuf)>,
+    /// What the drivers declare that they refuse.
+    pub refusals: Refusals,
+    /// For a user's connectors, the variables in their keys and the folder where paths start.
+    pub(crate) project_values: Option<(BTreeMap<String, String>, PathBuf)>,
 }
 
 impl Pair {
@@ -49,7 +57,8 @@ impl Pair {
             destination: connector,
             adapter_paths: Vec::new(),
             seeds: 0..3,
-            borrowed: None,
+            refusals: Refusals::default(),
+            project_values: None,
         }
     }
 
@@ -58,7 +67,7 @@ impl Pair {
         Self { source: Some(source), ..Self::within(destination) }
     }
 
-    /// Connectors of a user's project. Their texts reach each scenario as variables, so that no
+    /// Takes connectors from a user's project. Their keys reach each scenario as variables, so that no
     /// secret is written to disk and none is taken for a template.
     pub fn of_project(
         project: &Project,
@@ -66,18 +75,18 @@ impl Pair {
         destination: &str,
     ) -> alluvia_core::Result<Self> {
         let mut variables = BTreeMap::new();
-        let mut borrow = |name: &str| {
+        let mut connector = |name: &str| {
             let mut keys = project.connector_keys(name)?;
             for (key, value) in keys.iter_mut().filter(|(key, _)| *key != "driver") {
                 let Value::String(text) = value else { continue };
-                let variable = format!("borrowed_{}_{key}", variables.len());
+                let variable = format!("connector_{}_{key}", variables.len());
                 variables
                     .insert(variable.clone(), std::mem::replace(text, format!("${{{variable}}}")));
             }
             Ok::<_, alluvia_core::Error>(Connector(keys))
         };
         let (source, pair) =
-            (source.map(&mut borrow).transpose()?, Self::within(borrow(destination)?));
-        Ok(Self { source, borrowed: Some((variables, project.root().to_owned())), ..pair })
+            (source.map(&mut connector).transpose()?, Self::within(connector(destination)?));
+        Ok(Self { source, project_values: Some((variables, project.root().to_owned())), ..pair })
     }
 }

@@ -1,7 +1,7 @@
-//! One rule, and how it is run.
+//! Runs one rule against a pair of connectors.
 
 use crate::failure::Result;
-use crate::lab::{Lab, Scratch};
+use crate::fixture::{Fixture, ScratchProject};
 use crate::{Failure, Pair};
 
 /// A rule that can be checked against a [`Pair`].
@@ -10,10 +10,10 @@ pub struct Scenario {
     pub(crate) module: &'static str,
     pub(crate) rule: &'static str,
     pub(crate) needs: Needs,
-    pub(crate) body: fn(&mut Lab<'_>) -> Result,
+    pub(crate) body: fn(&mut Fixture<'_>) -> Result,
 }
 
-/// The pairs of which a rule speaks.
+/// The kind of pair that a rule applies to.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Needs {
     AnyPair,
@@ -21,21 +21,21 @@ pub(crate) enum Needs {
     TwoConnectors,
 }
 
-/// A scenario held.
+/// The result of a scenario whose rule held.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Passed {
-    /// Where the rule lets warehouses differ and these did, such as a value that one cannot hold.
+    /// The ways in which these warehouses differ that the rule allows, such as a declared refusal.
     pub notes: Vec<String>,
 }
 
 impl Scenario {
-    /// Its group and its rule, as `merge::null_keys_match_each_other`.
+    /// The scenario's group and rule, such as `merge::null_keys_match_each_other`.
     pub fn name(&self) -> String {
         format!("{}::{}", self.module.rsplit("::").next().unwrap_or_default(), self.rule)
     }
 
-    /// Whether its rule speaks of such a pair. A view, for one, cannot cross connectors.
+    /// Whether the rule applies to such a pair. A view, for example, cannot cross connectors.
     pub fn applies_to(&self, pair: &Pair) -> bool {
         match self.needs {
             Needs::AnyPair => true,
@@ -46,11 +46,12 @@ impl Scenario {
 
     /// Checks the rule, and cleans up whether or not it holds.
     pub fn run(&self, pair: &Pair) -> std::result::Result<Passed, Failure> {
-        let scratch = Scratch::new(pair)?;
-        let mut lab = Lab::open(&scratch, pair)?;
-        let checked = lab.prepare().and_then(|()| (self.body)(&mut lab));
-        let cleaned = lab.clean_up();
-        let (steps, notes) = lab.into_record();
+        let scratch = ScratchProject::new(pair)?;
+        let mut fixture = Fixture::open(&scratch, pair)?;
+        let checked = fixture.prepare().and_then(|()| (self.body)(&mut fixture));
+        let checked = checked.and_then(|()| fixture.expect_only_declared_refusals());
+        let cleaned = fixture.clean_up();
+        let (steps, notes) = fixture.into_record();
         checked.and(cleaned).map(|()| Passed { notes }).map_err(|failure| failure.after(steps))
     }
 }

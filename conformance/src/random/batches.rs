@@ -1,13 +1,13 @@
-//! Random batches. Values come from a few, so that NULLs, repeats and ties are common.
+//! Makes random batches. They draw on only a few values, so that NULLs, repeats and ties are common.
 
 use alluvia_abi::{Column, SqlType, Value};
 use fastrand::Rng;
 
 use super::rules::{Definition, Merge, OnSchemaChange, Row, Strategy, same_in};
-use crate::lab::TIMESTAMP;
+use crate::fixture::TIMESTAMP;
 
 pub(super) const HOUR: i128 = 3_600_000_000_000;
-/// 2024-01-01.
+/// This is midnight on 2024-01-01.
 pub(super) const EARLIEST: i128 = 473_352 * HOUR;
 
 pub(super) struct Batch {
@@ -24,7 +24,7 @@ pub(super) fn column(name: &str) -> Column {
     Column::new(name, ty)
 }
 
-/// What the batches of one sequence are like.
+/// The properties that all batches of one sequence share.
 pub(super) struct Shape<'a> {
     definition: &'a Definition,
     previous: Vec<Row>,
@@ -35,7 +35,7 @@ impl<'a> Shape<'a> {
         Self { definition, previous: Vec::new() }
     }
 
-    /// What the definition would refuse is made rare, so that most runs write something.
+    /// Rows that the model would refuse are made rare, so that most runs write something.
     pub(super) fn next_batch(&mut self, rng: &mut Rng, run: i128) -> Batch {
         let Definition { strategy, key, on_schema_change, .. } = *self.definition;
         let rarity = if on_schema_change == OnSchemaChange::Fail { 14 } else { 4 };
@@ -67,7 +67,7 @@ impl<'a> Shape<'a> {
         Batch { columns, rows }
     }
 
-    /// A row of the last batch again, or a new one whose time tends to be later.
+    /// Repeats a row of the last batch, or makes a new one whose time tends to be later.
     fn row(&self, rng: &mut Rng, run: i128) -> Row {
         if let Some(row) = rng.choice(&self.previous).filter(|_| rng.u8(..3) == 0) {
             return row.clone();

@@ -1,4 +1,5 @@
-//! Random sequences of batches through every strategy, checked against the rules as plain code.
+//! Runs random sequences of batches through every strategy, and compares each table with the one
+//! that [`rules`] computes in memory.
 
 mod batches;
 mod rules;
@@ -12,7 +13,7 @@ use self::batches::{Batch, HOUR, Shape};
 use self::rules::{Definition, Merge, OnSchemaChange, Strategy, Table};
 use crate::Failure;
 use crate::failure::{Result, equal};
-use crate::lab::{Lab, instant, same_rows};
+use crate::fixture::{Fixture, instant, same_rows};
 use crate::scenario::listed;
 
 listed! {
@@ -31,35 +32,35 @@ listed! {
 
 const BATCHES: i128 = 6;
 
-fn append_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| definition(rng, Strategy::Append))
+fn append_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| definition(rng, Strategy::Append))
 }
 
-fn merge_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| merge(rng, false))
+fn merge_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| merge(rng, false))
 }
 
-fn latest_by_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| merge(rng, true))
+fn latest_by_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| merge(rng, true))
 }
 
-fn delete_insert_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| definition(rng, Strategy::DeleteInsert))
+fn delete_insert_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| definition(rng, Strategy::DeleteInsert))
 }
 
-fn partition_overwrite_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| definition(rng, Strategy::PartitionOverwrite))
+fn partition_overwrite_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| definition(rng, Strategy::PartitionOverwrite))
 }
 
-fn a_keyless_cursor_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| Definition {
+fn a_keyless_cursor_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| Definition {
         lookback: Some(rng.i128(0..3)),
         ..definition(rng, Strategy::Append)
     })
 }
 
-fn a_cursor_with_a_key_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| {
+fn a_cursor_with_a_key_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| {
         let merge = Merge { latest_by: rng.bool(), ..Merge::default() };
         let strategy =
             if rng.u8(..4) == 0 { Strategy::DeleteInsert } else { Strategy::Merge(merge) };
@@ -67,15 +68,15 @@ fn a_cursor_with_a_key_follows_the_rules(lab: &mut Lab) -> Result {
     })
 }
 
-fn a_timestamp_snapshot_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| {
+fn a_timestamp_snapshot_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| {
         let strategy = Strategy::TimestampSnapshot { invalidate: rng.bool() };
         definition(rng, strategy)
     })
 }
 
-fn a_check_snapshot_follows_the_rules(lab: &mut Lab) -> Result {
-    check(lab, |rng| {
+fn a_check_snapshot_follows_the_rules(fixture: &mut Fixture) -> Result {
+    check(fixture, |rng| {
         let strategy = Strategy::CheckSnapshot { only_n: rng.bool(), invalidate: rng.bool() };
         definition(rng, strategy)
     })
@@ -99,47 +100,47 @@ fn definition(rng: &mut Rng, strategy: Strategy) -> Definition {
     Definition { strategy, key, on_schema_change: modes[rng.usize(..modes.len())], lookback: None }
 }
 
-fn check(lab: &mut Lab, define: fn(&mut Rng) -> Definition) -> Result {
-    lab.seeds.clone().try_for_each(|seed| {
-        lab.start_over(&format!("seed_{seed}"));
+fn check(fixture: &mut Fixture, define: fn(&mut Rng) -> Definition) -> Result {
+    fixture.seeds.clone().try_for_each(|seed| {
+        fixture.start_over(&format!("seed_{seed}"));
         let mut rng = Rng::with_seed(seed);
         let definition = define(&mut rng);
-        let checked = follows_the_rules(lab, &definition, &mut rng);
+        let checked = follows_the_rules(fixture, &definition, &mut rng);
         checked.map_err(|failure| Failure::new(format!("seed {seed}: {}", failure.message())))
     })
 }
 
-fn follows_the_rules(lab: &mut Lab, definition: &Definition, rng: &mut Rng) -> Result {
-    lab.model(&model_lines(definition).iter().map(String::as_str).collect::<Vec<_>>())?;
+fn follows_the_rules(fixture: &mut Fixture, definition: &Definition, rng: &mut Rng) -> Result {
+    fixture.model(&model_lines(definition).iter().map(String::as_str).collect::<Vec<_>>())?;
     let (mut table, mut shape) = (Table::default(), Shape::new(definition));
     for run in 0..BATCHES {
         let batch = shape.next_batch(rng, run);
-        give(lab, &batch)?;
+        give(fixture, &batch)?;
         match table.after(definition, &batch, Value::Timestamp(LATER + run)) {
-            Ok(next) => lab.run_as_planned().map(|_| table = next)?,
-            Err(part) => lab.fails_with(&RunOptions::default(), &[part]).map(drop)?,
+            Ok(next) => fixture.run_as_planned().map(|_| table = next)?,
+            Err(part) => fixture.fails_with(&RunOptions::default(), &[part]).map(drop)?,
         }
         if !table.columns.is_empty() {
-            expect(lab, &table)?;
+            expect(fixture, &table)?;
         }
     }
     Ok(())
 }
 
-fn give(lab: &mut Lab, batch: &Batch) -> Result {
+fn give(fixture: &mut Fixture, batch: &Batch) -> Result {
     let columns = batch.columns.iter().map(|name| batches::column(name)).collect::<Vec<_>>();
-    lab.given_values(&columns, &rules::cells(&batch.rows, &batch.columns))
+    fixture.given_values(&columns, &rules::cells(&batch.rows, &batch.columns))
 }
 
-fn expect(lab: &mut Lab, table: &Table) -> Result {
-    let mut columns = lab.column_names()?;
+fn expect(fixture: &mut Fixture, table: &Table) -> Result {
+    let mut columns = fixture.column_names()?;
     columns.retain(|name| name != "_scd_id");
     equal("the table's columns", columns.join(", "), table.columns.join(", "))?;
     let expected = ranked(rules::cells(&table.rows, &table.columns));
-    same_rows("the table", &expected, &ranked(lab.values(&table.columns)?))
+    same_rows("the table", &expected, &ranked(fixture.values(&table.columns)?))
 }
 
-/// Later than any batch's time. A time from here on is the start of some run.
+/// This is later than any time in a batch, so a time from here on is the start of some run.
 const LATER: i128 = batches::EARLIEST + 1000 * HOUR;
 
 /// Replaces the times at which runs started, which the rules cannot know, with their order.

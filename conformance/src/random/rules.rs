@@ -1,5 +1,5 @@
-//! What a run must do to a table, as plain code over rows in memory. It shares nothing with the
-//! planner, whose SQL it checks.
+//! Computes what a run must do to a table, on rows in memory. This shares no code with the planner,
+//! whose SQL it checks.
 
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use super::batches::{Batch, HOUR};
 /// A column that a row lacks is NULL in it.
 pub(super) type Row = BTreeMap<&'static str, Value>;
 
-/// A run that must fail gives a word that its error must have.
+/// If a run must fail, the error is a word that its message must contain.
 type Outcome<T = ()> = Result<T, &'static str>;
 
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub(super) struct Definition {
     pub strategy: Strategy,
     pub key: &'static [&'static str],
     pub on_schema_change: OnSchemaChange,
-    /// If there is a cursor, on `ts`, its lookback in hours.
+    /// The lookback in hours of the cursor on `ts`, if the model has one.
     pub lookback: Option<i128>,
 }
 
@@ -28,7 +28,7 @@ pub(super) enum Strategy {
     Append,
     Merge(Merge),
     DeleteInsert,
-    /// By `id + n`.
+    /// The groups are the values of `id + n`.
     PartitionOverwrite,
     TimestampSnapshot {
         invalidate: bool,
@@ -71,7 +71,7 @@ pub(super) struct Table {
 }
 
 impl Table {
-    /// The table after a run that starts at `now` and whose query gives `batch`.
+    /// Returns the table after a run that starts at `now` and whose query gives `batch`.
     pub(super) fn after(
         &self,
         definition: &Definition,
@@ -197,13 +197,13 @@ impl Table {
         let (repeats, undated) =
             (refuse_repeats(definition.key, rows), rows.iter().any(|row| time(row).is_none()));
         if checked.is_none() && undated {
-            // With both faults, either error will do.
+            // If the batch has both faults, the run may report either.
             return Err(if repeats.is_ok() { "NULL" } else { "" });
         }
         repeats?;
         for new in rows {
             let mut start = if checked.is_some() { now.clone() } else { new["ts"].clone() };
-            // Versions are pushed in order, so a key's last is its latest.
+            // Versions are pushed in order, so the last one of a key is its latest.
             if let Some(last) = self.rows.iter_mut().rfind(|old| same_in(definition.key, old, new))
             {
                 let changed = match &checked {
@@ -213,7 +213,7 @@ impl Table {
                 if is_current(last) && !changed {
                     continue;
                 }
-                // A key that returns was gone from its deletion until now, at least.
+                // A key that comes back counts as absent from its deletion until now, at least.
                 if !is_current(last) && compare(&start, &last["_valid_to"]).is_le() {
                     start = now.clone();
                 }
@@ -232,7 +232,7 @@ fn is_current(version: &Row) -> bool {
     version["_is_current"] == Value::Boolean(true)
 }
 
-/// Ends a version that is current, but not before it starts.
+/// Ends a current version. Its end is never put before its start.
 fn close(version: &mut Row, at: &Value) {
     if is_current(version) {
         let end = later(at, &version["_valid_from"]);

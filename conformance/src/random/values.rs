@@ -1,4 +1,4 @@
-//! Random values of each type, often at its edges, within what every warehouse can hold.
+//! Makes random values of each type. They are often extreme, but every warehouse can hold them.
 
 use alluvia_abi::TimeUnit::Micro;
 use alluvia_abi::{SqlType, Value};
@@ -18,7 +18,7 @@ pub(crate) fn types() -> Vec<SqlType> {
     plain.into_iter().chain(decimals).chain(times).chain(nested).collect()
 }
 
-/// Text made of what quotes, escapes, comments and templates are made of.
+/// Makes text from the characters that begin quotes, escapes, comments and templates.
 pub(crate) fn text(rng: &mut Rng) -> String {
     let pieces: Vec<_> =
         "'|''|\"|`|\\|\\'|\\n|\\u0041|\n|\r|\t| |--|/*|*/|;|$$|%|?|:a|{{|}}|]|,|NULL|a|é|日|🦀|\u{202e}"

@@ -1,11 +1,11 @@
-//! Runs that overlap, and runs that are stopped.
+//! Rules for runs that overlap, and for runs that are stopped.
 
 use alluvia_abi::Value;
 use alluvia_core::Interrupt;
 
 use super::prelude::*;
 use crate::Failure;
-use crate::lab::columns;
+use crate::fixture::columns;
 
 listed! {
     AnyPair: [
@@ -15,13 +15,13 @@ listed! {
     ],
 }
 
-fn runs_at_once_load_each_row_once(lab: &mut Lab) -> Result {
-    lab.given("id int", &[])?;
-    lab.model(&[TOP_ID, AFTER_TOP])?;
+fn runs_at_once_load_each_row_once(fixture: &mut Fixture) -> Result {
+    fixture.given("id int", &[])?;
+    fixture.model(&[TOP_ID, AFTER_TOP])?;
     for rows in [["1", "2"], ["3", "4"]] {
-        lab.gains(&rows)?;
-        lab.step("three runs at once");
-        let projects = [lab.project()?, lab.project()?, lab.project()?];
+        fixture.gains(&rows)?;
+        fixture.step("three runs at once");
+        let projects = [fixture.project()?, fixture.project()?, fixture.project()?];
         let runs = std::thread::scope(|scope| {
             let start = |project| scope.spawn(move || run_alone(project));
             projects.each_ref().map(start).map(|thread| thread.join())
@@ -32,8 +32,8 @@ fn runs_at_once_load_each_row_once(lab: &mut Lab) -> Result {
         }
         equal("the rows inserted by all the runs", inserted, 2)?;
     }
-    lab.expect(&["1", "2", "3", "4"])?;
-    lab.expect_no_stage()
+    fixture.expect(&["1", "2", "3", "4"])?;
+    fixture.expect_no_stage()
 }
 
 fn run_alone(project: &alluvia_core::Project) -> Result<alluvia_core::ModelReport> {
@@ -41,34 +41,34 @@ fn run_alone(project: &alluvia_core::Project) -> Result<alluvia_core::ModelRepor
 }
 
 /// Loads one row, and then gives the model a query that takes far longer than a scenario does.
-fn with_an_endless_query(lab: &mut Lab) -> Result {
+fn with_an_endless_query(fixture: &mut Fixture) -> Result {
     let numbers: Vec<_> = (1..=400).map(|n| vec![Value::Integer(n)]).collect();
-    lab.given_values(&columns("n int")?, &numbers)?;
-    lab.model(&[
+    fixture.given_values(&columns("n int")?, &numbers)?;
+    fixture.model(&[
         "sql: SELECT MAX(a.n) AS id FROM $source a {{ if incremental }}, $source b, $source c, \
          $source d WHERE a.n * b.n + c.n * d.n > a.n + b.n + c.n + d.n {{ end }}",
     ])?;
-    lab.run().map(drop)
+    fixture.run().map(drop)
 }
 
 /// The table must be as the first load left it, and the lock free.
-fn expect_nothing_changed(lab: &mut Lab) -> Result {
-    lab.expect(&["400"])?;
-    lab.expect_no_stage()?;
-    lab.options.interrupt = Interrupt::default();
-    lab.amend(&["timeout: null"])?;
-    lab.holds(&[])?;
-    lab.run_as(Incremental).map(drop)
+fn expect_nothing_changed(fixture: &mut Fixture) -> Result {
+    fixture.expect(&["400"])?;
+    fixture.expect_no_stage()?;
+    fixture.options.interrupt = Interrupt::default();
+    fixture.amend(&["timeout: null"])?;
+    fixture.holds(&[])?;
+    fixture.run_as(Incremental).map(drop)
 }
 
-fn a_second_run_fails_naming_the_holder(lab: &mut Lab) -> Result {
-    with_an_endless_query(lab)?;
-    lab.options.lock_timeout = std::time::Duration::ZERO;
-    let second = lab.project()?;
+fn a_second_run_fails_naming_the_holder(fixture: &mut Fixture) -> Result {
+    with_an_endless_query(fixture)?;
+    fixture.options.lock_timeout = std::time::Duration::ZERO;
+    let second = fixture.project()?;
     let interrupt = Interrupt::default();
-    lab.options.interrupt = interrupt.clone();
+    fixture.options.interrupt = interrupt.clone();
     let mut refused = None;
-    let first = lab.observe(&RunOptions::default(), |_, event| {
+    let first = fixture.observe(&RunOptions::default(), |_, event| {
         if let Event::ModelPlanned { .. } = event {
             refused = Some(second.run(&RunOptions::default(), |_| {}));
             interrupt.raise();
@@ -81,12 +81,12 @@ fn a_second_run_fails_naming_the_holder(lab: &mut Lab) -> Result {
     equal("the error's kind", error.as_ref().map(|error| error.kind()), Some(ErrorKind::Locked))?;
     let holder = std::process::id().to_string();
     mentions(&error.map(|error| error.to_string()).unwrap_or_default(), &[&holder])?;
-    expect_nothing_changed(lab)
+    expect_nothing_changed(fixture)
 }
 
-fn a_timeout_cancels_the_query_and_changes_nothing(lab: &mut Lab) -> Result {
-    with_an_endless_query(lab)?;
-    lab.amend(&["timeout: 500ms"])?;
-    equal("the error's kind", lab.fails(&["timeout"])?.kind(), ErrorKind::Timeout)?;
-    expect_nothing_changed(lab)
+fn a_timeout_cancels_the_query_and_changes_nothing(fixture: &mut Fixture) -> Result {
+    with_an_endless_query(fixture)?;
+    fixture.amend(&["timeout: 500ms"])?;
+    equal("the error's kind", fixture.fails(&["timeout"])?.kind(), ErrorKind::Timeout)?;
+    expect_nothing_changed(fixture)
 }

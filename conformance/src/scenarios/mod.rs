@@ -1,4 +1,4 @@
-//! The scenarios, a module for each group of rules.
+//! Lists the scenarios. Each group of rules has a module.
 
 mod append;
 mod change_modes;
@@ -66,28 +66,28 @@ fn counted(report: &ModelReport, expected: [u64; 3]) -> Result {
     equal("the rows inserted, updated and deleted", found, expected)
 }
 
-/// What a scenario's module needs.
+/// The imports that every group of scenarios uses.
 mod prelude {
     pub(super) use alluvia_core::RunKind::{First, Full, Incremental};
     pub(super) use alluvia_core::{ErrorKind, Event, Outcome, RunOptions, Selection};
 
     pub(super) use crate::failure::{Result, ensure, equal, mentions};
-    pub(super) use crate::lab::{Lab, SUBJECT, full_refresh, named, options, report_of};
+    pub(super) use crate::fixture::{Fixture, SUBJECT, full_refresh, named, options, report_of};
     pub(super) use crate::scenario::listed;
 
     pub(super) const BY_ID: &str = "output.unique_key: id";
-    /// With [`AFTER_TOP`], a model that reads only ids that it has not seen.
+    /// Together with [`AFTER_TOP`], this makes a model read only ids that it has not seen.
     pub(super) const TOP_ID: &str = "state.sql: SELECT MAX(id) AS top_id FROM {{ this }}";
     pub(super) const AFTER_TOP: &str =
         "sql: SELECT * FROM $source {{ if incremental }} WHERE id > {{ .state.top_id }} {{ end }}";
     /// A test that a row breaks by having the value `bad`.
     pub(super) const NOTHING_BAD: &str = "tests: [{name: nothing_bad, assert: val <> 'bad'}]";
-    /// The same, of the table once it is written.
+    /// The same test, run on the table once it is written.
     pub(super) const NOTHING_BAD_WRITTEN: &str =
         r#"tests: [{name: nothing_bad, sql: "SELECT * FROM {{ this }} WHERE val = 'bad'"}]"#;
 
-    /// Of those two, the one that stops a run as late as it can still be undone.
-    pub(super) fn last_chance(lab: &Lab) -> &'static str {
-        if lab.rolls_back_rows() { NOTHING_BAD_WRITTEN } else { NOTHING_BAD }
+    /// Picks the one of those two tests that stops a run as late as it can still be undone.
+    pub(super) fn latest_stopping_test(fixture: &Fixture) -> &'static str {
+        if fixture.rolls_back_rows() { NOTHING_BAD_WRITTEN } else { NOTHING_BAD }
     }
 }

@@ -1,4 +1,4 @@
-//! A partition is known by its value, and its rows are not thrown away unasked.
+//! Rules for how a partition is known by its value, and for when its rows may be discarded.
 
 use super::partitions::{WATERMARK, list, partitioned, ran};
 use super::prelude::*;
@@ -13,85 +13,90 @@ listed! {
     ],
 }
 
-/// A model that loads one row for each value of `$days`, whatever their type.
+/// Defines a model that loads one row for each value of `$days`, whatever their type.
 const BY_DAY: [&str; 2] = ["partitions.sql: SELECT d FROM $days", "sql: SELECT * FROM $source"];
 
-fn a_partition_is_the_same_in_another_type(lab: &mut Lab) -> Result {
+fn a_partition_is_the_same_in_another_type(fixture: &mut Fixture) -> Result {
     let changes = [
         [("d timestamp", "00:00"), ("d timestamptz", "00:00:00Z"), ("d date", "2024-01-31")],
         [("d int", "7"), ("d text", "7"), ("d decimal", "7.0")],
     ];
-    lab.given("id int", &["1"])?;
+    fixture.given("id int", &["1"])?;
     for (at, types) in changes.into_iter().enumerate() {
-        lab.start_over(&format!("subject_{at}"));
-        lab.model(&BY_DAY)?;
+        fixture.start_over(&format!("subject_{at}"));
+        fixture.model(&BY_DAY)?;
         for (header, value) in types {
-            lab.given_table("days", header, &[value])?;
-            lab.run()?;
-            lab.expect(&["1"])?;
-            equal("the partitions", lab.project()?.partitions(SUBJECT)?.partitions.len(), 1)?;
+            fixture.given_table("days", header, &[value])?;
+            fixture.run()?;
+            fixture.expect(&["1"])?;
+            equal("the partitions", fixture.project()?.partitions(SUBJECT)?.partitions.len(), 1)?;
         }
     }
-    lab.given_table("days", "d text", &["7", "8"])?;
-    ran(&lab.run_as_planned()?.1, (1, 0))
+    fixture.given_table("days", "d text", &["7", "8"])?;
+    ran(&fixture.run_as_planned()?.1, (1, 0))
 }
 
-fn values_that_cannot_be_matched_are_refused(lab: &mut Lab) -> Result {
-    lab.given("id int", &["1"])?;
-    lab.given_table("days", "d int", &["20240131"])?;
-    lab.model(&BY_DAY)?;
-    lab.run()?;
-    lab.given_table("days", "d date", &["2024-01-31"])?;
-    lab.fails(&["20240131", "2024-01-31", "alluvia refresh --model subject --full", "--adopt"])?;
-    lab.run_with(&full_refresh())?;
-    lab.expect(&["1"])?;
-    lab.given_table("days", "d int", &["1"])?;
-    lab.fails(&["--adopt"])?;
-    lab.run_with(&options(|run| run.adopt = true))?;
-    ran(&lab.run()?, (0, 0))?;
-    lab.expect(&["1", "1"])
+fn values_that_cannot_be_matched_are_refused(fixture: &mut Fixture) -> Result {
+    fixture.given("id int", &["1"])?;
+    fixture.given_table("days", "d int", &["20240131"])?;
+    fixture.model(&BY_DAY)?;
+    fixture.run()?;
+    fixture.given_table("days", "d date", &["2024-01-31"])?;
+    fixture.fails(&[
+        "20240131",
+        "2024-01-31",
+        "alluvia refresh --model subject --full",
+        "--adopt",
+    ])?;
+    fixture.run_with(&full_refresh())?;
+    fixture.expect(&["1"])?;
+    fixture.given_table("days", "d int", &["1"])?;
+    fixture.fails(&["--adopt"])?;
+    fixture.run_with(&options(|run| run.adopt = true))?;
+    ran(&fixture.run()?, (0, 0))?;
+    fixture.expect(&["1", "1"])
 }
 
-fn texts_that_read_as_one_number_are_two_partitions(lab: &mut Lab) -> Result {
-    lab.given("id int", &["1"])?;
-    lab.given_table("days", "d text", &["7"])?;
-    lab.model(&BY_DAY)?;
-    lab.run()?;
-    lab.given_table("days", "d text", &["7.0"])?;
-    ran(&lab.run()?, (1, 0))
+fn texts_that_read_as_one_number_are_two_partitions(fixture: &mut Fixture) -> Result {
+    fixture.given("id int", &["1"])?;
+    fixture.given_table("days", "d text", &["7"])?;
+    fixture.model(&BY_DAY)?;
+    fixture.run()?;
+    fixture.given_table("days", "d text", &["7.0"])?;
+    ran(&fixture.run()?, (1, 0))
 }
 
-fn a_text_watermark_advances_by_any_change(lab: &mut Lab) -> Result {
-    lab.given("id int", &["1"])?;
-    lab.given_table("days", "d int, ts text", &["1, v9"])?;
-    lab.model(&["partitions.sql: SELECT d, ts FROM $days", WATERMARK])?;
-    lab.run()?;
-    lab.given_table("days", "d int, ts text", &["1, v10"])?;
-    ran(&lab.run()?, (1, 0))
+fn a_text_watermark_advances_by_any_change(fixture: &mut Fixture) -> Result {
+    fixture.given("id int", &["1"])?;
+    fixture.given_table("days", "d int, ts text", &["1, v9"])?;
+    fixture.model(&["partitions.sql: SELECT d, ts FROM $days", WATERMARK])?;
+    fixture.run()?;
+    fixture.given_table("days", "d int, ts text", &["1, v10"])?;
+    ran(&fixture.run()?, (1, 0))
 }
 
-fn an_unasked_rebuild_pauses_before_it_drops_a_partition(lab: &mut Lab) -> Result {
+fn an_unasked_rebuild_pauses_before_it_drops_a_partition(fixture: &mut Fixture) -> Result {
     let edit = |value: &str| {
         format!(
             "sql: SELECT grp, '{value}' AS val FROM $source WHERE grp = '{{{{ .partition.grp }}}}'"
         )
     };
-    partitioned(lab, &["a, 1", "b, 2"], &[])?;
-    lab.run()?;
-    list(lab, &["b, 10:00"])?;
-    lab.amend(&[&edit("edited")])?;
-    equal("the planned outcome", lab.plan(|_| {})?.outcome, Outcome::Paused)?;
-    let reason = lab.ends(Outcome::Paused, &RunOptions::default())?.reason.unwrap_or_default();
+    partitioned(fixture, &["a, 1", "b, 2"], &[])?;
+    fixture.run()?;
+    list(fixture, &["b, 10:00"])?;
+    fixture.amend(&[&edit("edited")])?;
+    equal("the planned outcome", fixture.plan(|_| {})?.outcome, Outcome::Paused)?;
+    let reason = fixture.ends(Outcome::Paused, &RunOptions::default())?.reason.unwrap_or_default();
     mentions(&reason, &["grp=a", "change_mode: patch", "alluvia refresh --model subject --full"])?;
-    lab.expect_no_stage()?;
-    lab.expect(&["a, 1", "b, 2"])?;
+    fixture.expect_no_stage()?;
+    fixture.expect(&["a, 1", "b, 2"])?;
 
-    lab.amend(&["change_mode: patch"])?;
-    lab.run_as(Incremental)?;
-    lab.expect(&["a, 1", "b, 2"])?;
+    fixture.amend(&["change_mode: patch"])?;
+    fixture.run_as(Incremental)?;
+    fixture.expect(&["a, 1", "b, 2"])?;
 
-    lab.amend(&["change_mode: reset", &edit("again")])?;
-    lab.ends(Outcome::Paused, &named())?;
-    lab.run_with(&full_refresh())?;
-    lab.expect(&["b, again"])
+    fixture.amend(&["change_mode: reset", &edit("again")])?;
+    fixture.ends(Outcome::Paused, &named())?;
+    fixture.run_with(&full_refresh())?;
+    fixture.expect(&["b, again"])
 }

@@ -87,10 +87,13 @@ fn the_sqlite_example_passes_the_suite_and_takes_rows_from_postgres() {
     let project = Project::between(Engine::Postgres, Engine::DuckDb);
     install(&project, &["--path", workspace().join("examples/sqlite-adapter").to_str().unwrap()]);
     project.append("alluvia.yaml", "  lite: {driver: sqlite, path: shop.sqlite}\n");
-    project.alluvia("adapter test lite").ok();
+    let refusals = workspace().join("examples/sqlite-adapter/refusals.yaml");
+    project.write("refusals.yaml", &std::fs::read_to_string(refusals).unwrap());
+    let test = "adapter test lite --refusals refusals.yaml";
+    project.alluvia(test).ok();
     project
-        .alluvia(
-            "adapter test lite --source postgres --only merge:: --only snapshots:: --only types::",
-        )
+        .alluvia(&format!(
+            "{test} --source postgres --only merge:: --only snapshots:: --only types::"
+        ))
         .ok();
 }

@@ -4,7 +4,9 @@
 //! connector, and arguments filter by name as usual. To add a warehouse, see [`warehouses`].
 //!
 //! `ALLUVIA_SEEDS=100` gives each random scenario that many seeds, and `ALLUVIA_SEEDS=17..18` just
-//! those. `--nocapture` shows where a rule let warehouses differ.
+//! those. `--nocapture` shows where a rule let warehouses differ. What each warehouse refuses is
+//! declared in `conformance/src/refusals.yaml`. For a live run, `ALLUVIA_REFUSALS` may give the
+//! absolute path of a file whose declarations replace those.
 //!
 //! An emulator is slow, so its pairs run only the scenarios in which the crossing matters, and it
 //! alone runs those and the first few of each group. `ALLUVIA_MATRIX=all` runs the rest too.
@@ -21,7 +23,7 @@ use alluvia_conformance::{Connector, Pair, Scenario, scenarios};
 use alluvia_test_servers::Built;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use crate::warehouses::{Role, Warehouse};
+use crate::warehouses::{POSTGRES, Role, Warehouse};
 
 /// What the names begin with of the scenarios that carry values, names or state between connectors.
 const CROSSING: &[&str] = &[
@@ -33,6 +35,10 @@ const CROSSING: &[&str] = &[
     "state::a_timestamp_keeps",
     "state::text_is_escaped",
 ];
+
+/// The scenarios that also run from Postgres to a warehouse that is not its partner. Postgres alone
+/// holds every extreme decimal, so without them a declared refusal of one would never be checked.
+const EXTREME_VALUES: &str = "_arrive_or_are_refused";
 
 /// How many scenarios of each group an emulator runs alone, unless all are asked for.
 const FIRST_FEW: usize = 3;
@@ -75,6 +81,9 @@ impl Route {
         let mut pair = self.pair(Warehouse::connector);
         pair.adapter_paths = adapter_paths();
         pair.seeds = seeds()?.unwrap_or(pair.seeds);
+        if let Some(path) = std::env::var_os("ALLUVIA_REFUSALS") {
+            pair.refusals.declare(&std::fs::read_to_string(path)?)?;
+        }
         for note in scenario.run(&pair)?.notes.iter().filter(|_| show_notes) {
             eprintln!("{}::{}: {note}", self.name(), scenario.name());
         }
@@ -89,7 +98,15 @@ impl Route {
         let crosses = !scenario.applies_to(&outline(Route { source: None, ..self }))
             || CROSSING.iter().any(|start| scenario.name().starts_with(start));
         let sampled = self.source.is_none() && is_among_the_first(&scenario.name());
-        scenario.applies_to(&outline(self)) && (!slow || all || crosses || sampled)
+        let wanted = self.joins_partners() || scenario.name().ends_with(EXTREME_VALUES);
+        scenario.applies_to(&outline(self)) && wanted && (!slow || all || crosses || sampled)
+    }
+
+    fn joins_partners(self) -> bool {
+        let lists =
+            |a: &Warehouse, b: &Warehouse| a.partners.iter().any(|it| it.driver == b.driver);
+        let to = self.destination;
+        self.source.is_none_or(|from| lists(from, to) || lists(to, from))
     }
 
     fn trials(self, arguments: &Arguments) -> impl Iterator<Item = Trial> {
@@ -117,6 +134,10 @@ fn routes() -> Vec<Route> {
         for &partner in warehouse.partners {
             routes.push(Route { source: Some(warehouse), destination: partner });
             routes.push(Route { source: Some(partner), destination: warehouse });
+        }
+        let from_postgres = Route { source: Some(&POSTGRES), destination: warehouse };
+        if warehouse.driver != POSTGRES.driver && !from_postgres.joins_partners() {
+            routes.push(from_postgres);
         }
     }
     routes

@@ -1,10 +1,11 @@
 //! `alluvia adapter test`: the conformance suite, on a project's connector.
 
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::channel;
 
-use alluvia_conformance::{Pair, Scenario, scenarios};
+use alluvia_conformance::{Pair, Refusals, Scenario, scenarios};
 use clap::Args;
 use serde::Serialize;
 use serde_json::json;
@@ -25,6 +26,9 @@ pub(crate) struct Test {
     /// Check only the rules whose names hold this text; may be repeated
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
+    /// A YAML file that declares which odd names and extreme values a driver refuses
+    #[arg(long, value_name = "FILE")]
+    refusals: Option<PathBuf>,
     /// How many rules are checked at once
     #[arg(short, long, value_name = "N", default_value = "2")]
     threads: NonZeroUsize,
@@ -44,12 +48,14 @@ struct Checked {
 impl Test {
     pub(super) fn execute(self, context: &Context) -> Ended {
         let (console, project) = (&context.console, context.open(&self.opening)?);
+        let refusals = self.refusals.as_deref().map(read_refusals).transpose()?;
         let source = self.source.as_deref().filter(|source| *source != self.connector);
         // These stay open throughout, so that no other process takes a database file and a bad key is reported once.
         let sessions =
             source.into_iter().chain([&*self.connector]).map(|name| project.connect(name));
         let _sessions = sessions.collect::<Result<Vec<_>, _>>()?;
-        let pair = Pair::of_project(&project, source, &self.connector)?;
+        let mut pair = Pair::of_project(&project, source, &self.connector)?;
+        pair.refusals = refusals.unwrap_or(pair.refusals);
         let wanted = |rule: &Scenario| {
             self.only.is_empty() || self.only.iter().any(|text| rule.name().contains(text))
         };
@@ -91,6 +97,17 @@ impl Test {
         }
         Ok(Exit::success_if(failed == 0 && all.len() == rules.len()))
     }
+}
+
+fn read_refusals(path: &Path) -> Result<Refusals, Box<Failure>> {
+    let invalid = |why: String| {
+        Failure::usage(format!("cannot read the refusals in {}: {why}", path.display()))
+            .with_hint("write them as `DRIVER: {source: [CASE, …], destination: [CASE, …]}`")
+    };
+    let yaml = std::fs::read_to_string(path).map_err(|error| invalid(error.to_string()))?;
+    let mut refusals = Refusals::default();
+    refusals.declare(&yaml).map_err(|failure| invalid(failure.to_string()))?;
+    Ok(refusals)
 }
 
 fn check(rule: &Scenario, pair: &Pair) -> Checked {

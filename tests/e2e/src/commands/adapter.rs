@@ -153,3 +153,20 @@ fn the_suite_runs_on_a_projects_connector_and_leaves_nothing() {
     );
     project.alluvia("adapter test duckdb --only nothing_like_it").exits(2);
 }
+
+#[test]
+fn the_suite_fails_unless_a_driver_refuses_exactly_what_is_declared() {
+    let project = Project::duckdb();
+    let test = "adapter test duckdb --only nan_and_infinities";
+    project.alluvia(test).ok().prints("the source refuses `numeric_nan`, as declared");
+    let with = |refusals| {
+        project.write("refusals.yaml", refusals);
+        project.alluvia(&format!("{test} --refusals refusals.yaml"))
+    };
+    with("duckdb: {source: [numeric_nan]}").ok();
+    with("duckdb: {}").exits(1).prints("duckdb refuses `numeric_nan`");
+    let too_many = with("duckdb: {source: [numeric_nan, date_infinity]}");
+    too_many.exits(1).prints("duckdb accepts `date_infinity`");
+    with("duckdb: {source: [nan]}").exits(2).says("refusals.yaml").says("`numeric_nan`");
+    project.alluvia(&format!("{test} --refusals absent.yaml")).exits(2).says("absent.yaml");
+}

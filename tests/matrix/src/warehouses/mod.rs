@@ -1,4 +1,5 @@
 //! The warehouses of the matrix. To add one, write a module like `postgres` and list it in [`ALL`].
+//! Then declare what it refuses in `conformance/src/refusals.yaml`.
 //!
 //! A live run needs nothing more: `ALLUVIA_LIVE_<DRIVER>` holds a real connector's keys as a JSON
 //! object, which then take the stand-in's place, and no scenario is left out.
@@ -13,6 +14,7 @@ mod snowflake;
 
 use alluvia_conformance::{Connector, scenarios};
 use libtest_mimic::Failed;
+pub(crate) use postgres::POSTGRES;
 
 pub(crate) static ALL: &[&Warehouse] = &[
     &duckdb::DUCKDB,

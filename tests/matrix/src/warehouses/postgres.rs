@@ -7,7 +7,7 @@ use alluvia_test_servers::Postgres;
 
 use super::{Warehouse, duckdb};
 
-pub(super) static POSTGRES: Warehouse = Warehouse {
+pub(crate) static POSTGRES: Warehouse = Warehouse {
     driver: "postgres",
     stand_in,
     partners: &[&duckdb::DUCKDB],
