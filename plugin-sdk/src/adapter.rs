@@ -1,4 +1,4 @@
-//! The two traits through which an adapter reaches its warehouse.
+//! Defines the two traits through which an adapter reaches its warehouse.
 
 use crate::storage::Grant;
 use crate::{
@@ -184,6 +184,16 @@ pub trait Connection: Send + 'static {
     /// Rolls back. Called only after `begin`, also when a statement or the commit has failed.
     fn rollback(&mut self) -> Result<()> {
         self.execute("ROLLBACK").map(drop)
+    }
+
+    /// Runs `work` in a transaction of its own, which is rolled back if `work` or the commit fails.
+    fn in_new_transaction<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T>
+    where
+        Self: Sized,
+    {
+        self.begin()?;
+        let done = work(self).and_then(|done| self.commit().map(|()| done));
+        done.inspect_err(|_| drop(self.rollback()))
     }
 
     /// A text that marks this point in a table's history, such as its version. Needed only under

@@ -1,4 +1,4 @@
-//! A connection's line to the host: cancellation comes in, events go out.
+//! Connects an adapter to the host, which cancels its work and receives its warnings and costs.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
@@ -61,7 +61,7 @@ impl Host {
         self.check()
     }
 
-    /// Tells the user something.
+    /// Shows the user a warning.
     pub fn warn(&self, message: impl Into<String>) {
         self.emit(&Event::Warning(message.into()));
     }

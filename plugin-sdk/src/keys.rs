@@ -1,4 +1,4 @@
-//! Reading a connector's keys, with errors that name the key and never its value.
+//! Reads a connector's keys, with errors that name the key and never its value.
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;

@@ -47,7 +47,9 @@ pub use dialect::Dialect;
 pub use host::Host;
 pub use keys::Keys;
 pub use log::logged;
-pub use rows::{BATCH_BYTES, BATCH_ROWS, Incoming, Inserts, RowSink, RowWriter, array_of};
+pub use rows::{
+    BATCH_BYTES, BATCH_ROWS, Incoming, Inserts, RowSink, RowWriter, array_of, infer_columns,
+};
 pub use tokens::{Token, TokenKind, tokenize};
 pub use transfers::Transfers;
 pub use {arrow_array, arrow_buffer, arrow_schema, serde_json, tracing};

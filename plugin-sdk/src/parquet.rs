@@ -1,4 +1,4 @@
-//! The rows of a load as Parquet files of bounded size, for a warehouse's bulk route.
+//! Writes the rows of a load as Parquet files of bounded size, for a warehouse's bulk route.
 
 use ::parquet::arrow::ArrowWriter;
 use ::parquet::arrow::arrow_writer::ArrowWriterOptions;

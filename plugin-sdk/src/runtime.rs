@@ -1,4 +1,4 @@
-//! A private Tokio runtime, and the bridge to it from the synchronous protocol.
+//! Runs async drivers on a private Tokio runtime, for the synchronous protocol.
 //!
 //! Pull [`Incoming`](crate::Incoming) and send to a [`RowSink`](crate::RowSink) between calls of
 //! [`block_on`], never inside its future: both wait on another plugin, which would stall the

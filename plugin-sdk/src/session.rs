@@ -1,4 +1,4 @@
-//! Answering the host's requests on one connection.
+//! Answers the host's requests on one connection.
 
 use alluvia_abi::{Render, Request};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;

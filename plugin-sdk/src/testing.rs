@@ -1,4 +1,4 @@
-//! Driving a [`Connection`] as the host would, for an adapter's own tests.
+//! Drives a [`Connection`] as the host would, for an adapter's own tests.
 
 use arrow_array::RecordBatch;
 

@@ -1,4 +1,4 @@
-//! Ending the transactions that killed runs left open.
+//! Ends the transactions that killed runs left open.
 //!
 //! BigQuery cannot tell that a client is gone. Its session lives on for a day, and until then its
 //! transaction keeps everyone else from updating the tables that it touched.
@@ -13,8 +13,8 @@ use crate::read;
 /// A live run sends a transaction's statements one right after another.
 const IDLE_SECONDS: u32 = 60;
 
-/// Ends this account's Alluvia transactions that have gone quiet. Ending one that is alive after
-/// all only fails its run, so this is safe; and it is a courtesy, so its own failure is no error.
+/// Ends this account's idle Alluvia transactions. If one was in fact alive, its run fails but no
+/// data is harmed. A failure here is only a warning.
 pub(crate) fn end_transactions(api: &Api, location: Option<&str>) {
     let Some(location) = location else { return };
     let scope = Scope { location: Some(location.to_owned()), ..Scope::default() };

@@ -1,4 +1,4 @@
-//! Datasets and tables through their own API, which is quicker than a job and costs nothing.
+//! Manages datasets and tables through their REST API, which is quicker than a job and is free.
 
 use alluvia_plugin_sdk::http::{Http, Method, Repeat};
 use alluvia_plugin_sdk::{Error, ErrorKind, Identifier, Result, TableInfo, TableKind, TableName};
@@ -63,7 +63,7 @@ pub(crate) fn create_dataset(
     location: Option<String>,
 ) -> Result<()> {
     let dataset = DatasetRef::new(&api.config.project, schema.as_str());
-    // Looking first serves an account that may use the dataset and not make one.
+    // The check comes first because an account may be allowed to use datasets but not create them.
     if api.find::<Dataset>(&dataset.path())?.is_some() {
         return Ok(());
     }

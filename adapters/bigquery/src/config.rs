@@ -1,4 +1,4 @@
-//! A connector's keys.
+//! Reads and checks a connector's keys.
 
 use std::path::PathBuf;
 
@@ -30,7 +30,7 @@ pub(crate) struct Config {
     pub location: Option<String>,
     pub login: Login,
     pub max_bytes_billed: Option<u64>,
-    /// With no closing slash, and without the API's own path.
+    /// The REST API's address, without the API's own path or a closing slash.
     pub endpoint: String,
     pub storage_endpoint: Option<Url>,
     pub read_only: bool,
@@ -43,7 +43,7 @@ pub(crate) enum Login {
     Json(String),
     File(PathBuf),
     Ambient,
-    /// Enough to write SQL, which needs no server.
+    /// There are no credentials. The connector can still write SQL, which needs no server.
     Missing,
 }
 

@@ -9,7 +9,7 @@ mod dialect;
 mod load;
 mod read;
 mod session;
-mod statement;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -47,7 +47,7 @@ impl Adapter for BigQuery {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(self.config.dataset.as_str(), statement::syntax());
+        let mut profile = Profile::new(self.config.dataset.as_str(), syntax::syntax());
         profile.longest_name = Some(300);
         profile
     }

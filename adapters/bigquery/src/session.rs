@@ -1,5 +1,5 @@
-//! A connection. BigQuery has none, so this keeps what one would: a default dataset, and a server
-//! session for transactions and for a user's variables and temporary tables.
+//! Implements `Connection`. BigQuery has no connections, so this keeps a default dataset, and a
+//! server session for transactions and for a user's variables and temporary tables.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -13,20 +13,20 @@ use crate::api::wire::{Dataset, DatasetRef, Job, QueryStatistics};
 use crate::api::{Api, error};
 use crate::config::Config;
 use crate::dialect::GoogleSql;
-use crate::{catalog, load, read, statement, types};
+use crate::{catalog, load, read, syntax, types};
 
 pub(crate) struct Session {
     api: Api,
-    /// Stops the request under way.
+    /// Cancelling this stops the request that is running.
     stop: Arc<Mutex<Host>>,
     /// The connector's dataset, once it is known to exist.
     dataset: Option<Dataset>,
-    /// Where the table that was last looked at lies.
-    nearby: Option<String>,
+    /// The location of the table that was last looked up.
+    last_location: Option<String>,
     /// The scope of the server's session, if there is one.
     session: Option<Scope>,
     /// Whether the user has put something in that session, so that everything must run there.
-    inhabited: bool,
+    has_user_state: bool,
     transaction: Transaction,
 }
 
@@ -47,16 +47,16 @@ impl Session {
             api: Api::new(config, host)?,
             stop,
             dataset: None,
-            nearby: None,
+            last_location: None,
             session: None,
-            inhabited: false,
+            has_user_state: false,
             transaction: Transaction::None,
         };
         session.default_dataset(&session.api.clone())?;
         Ok(session)
     }
 
-    /// The API for one request of the host's, which an interrupt stops without affecting the next.
+    /// The API for one request from the host. An interrupt stops that request and not the next.
     fn api(&self) -> Result<Api> {
         let stop = Host::default();
         *self.stop.lock().unwrap_or_else(PoisonError::into_inner) = stop.clone();
@@ -69,7 +69,7 @@ impl Session {
         let name = DatasetRef::new(&api.config.project, &api.config.dataset);
         if self.dataset.is_none() {
             self.dataset = match api.find(&name.path()) {
-                // One may be allowed to read a table and not its dataset.
+                // An account may be allowed to read a table but not its dataset.
                 Err(error) if error::is(&error, "accessDenied") => Some(Dataset::default()),
                 found => found?,
             };
@@ -77,10 +77,10 @@ impl Session {
         Ok(self.dataset.is_some().then_some(name))
     }
 
-    /// Where something goes that names no table from which BigQuery could tell.
-    fn home(&self) -> Option<String> {
+    /// The location for a job or dataset when BigQuery has no table to infer it from.
+    fn default_location(&self) -> Option<String> {
         let dataset = self.dataset.as_ref().and_then(|dataset| dataset.location.clone());
-        self.api.config.location.clone().or_else(|| self.nearby.clone()).or(dataset)
+        self.api.config.location.clone().or_else(|| self.last_location.clone()).or(dataset)
     }
 
     fn scope(&mut self, api: &Api) -> Result<Scope> {
@@ -89,7 +89,7 @@ impl Session {
         }
         let in_transaction = self.transaction == Transaction::Open;
         let dataset = self.default_dataset(api)?;
-        let session = self.session.clone().filter(|_| in_transaction || self.inhabited);
+        let session = self.session.clone().filter(|_| in_transaction || self.has_user_state);
         let alone = || Scope { location: api.config.location.clone(), ..Scope::default() };
         Ok(Scope { dataset, in_transaction, ..session.unwrap_or_else(alone) })
     }
@@ -112,7 +112,11 @@ impl Session {
     fn in_session(&mut self, sql: &str, in_transaction: bool) -> Result<Job> {
         let api = self.api()?;
         let dataset = self.default_dataset(&api)?;
-        let new = || Scope { session: SessionUse::New, location: self.home(), ..Scope::default() };
+        let new = || Scope {
+            session: SessionUse::New,
+            location: self.default_location(),
+            ..Scope::default()
+        };
         let session = self.session.clone().unwrap_or_else(new);
         let job = jobs::execute(&api, &Scope { dataset, in_transaction, ..session.clone() }, sql)?;
         if self.session.is_none() {
@@ -122,23 +126,23 @@ impl Session {
     }
 
     fn end_session(&mut self) {
-        self.inhabited = false;
+        self.has_user_state = false;
         if let Some(session) = self.session.take() {
             jobs::end_session(&self.api, &session);
         }
     }
 
     fn run(&mut self, sql: &str) -> Result<Job> {
-        if !statement::only_reads(sql) {
+        if !syntax::only_reads(sql) {
             self.may_write()?;
         }
-        let lasting = statement::needs_session(sql);
+        let lasting = syntax::needs_session(sql);
         let job = if lasting && self.transaction == Transaction::None {
             self.in_session(sql, false)?
         } else {
             self.in_scope(|api, scope| jobs::execute(api, scope, sql))?
         };
-        self.inhabited |= lasting;
+        self.has_user_state |= lasting;
         Ok(job)
     }
 
@@ -150,7 +154,7 @@ impl Session {
         Ok(())
     }
 
-    /// The API for a change that is not a statement, which no transaction could undo.
+    /// The API for a change that is not a statement. It is refused inside a transaction.
     fn for_change(&self) -> Result<Api> {
         self.may_write()?;
         if self.transaction != Transaction::None {
@@ -160,8 +164,8 @@ impl Session {
         self.api()
     }
 
-    /// Sends `COMMIT` or `ROLLBACK`, which a cancel must not leave half said.
-    fn conclude(&mut self, api: &Api, sql: &str) -> Result<()> {
+    /// Sends `COMMIT` or `ROLLBACK`. Pass an `api` that a cancel does not interrupt.
+    fn end_transaction(&mut self, api: &Api, sql: &str) -> Result<()> {
         let session = self.session.clone().filter(|_| self.transaction != Transaction::None);
         let session =
             session.ok_or_else(|| Error::new(ErrorKind::Internal, "there is no transaction"))?;
@@ -184,7 +188,7 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        if statement::only_reads(sql) {
+        if syntax::only_reads(sql) {
             return self.in_scope(|api, scope| read::query(api, scope, sql, out));
         }
         let job = self.run(sql)?;
@@ -193,7 +197,7 @@ impl Connection for Session {
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
         let Some(found) = catalog::table(&self.api()?, table)? else { return Ok(None) };
-        self.nearby.clone_from(&found.location);
+        self.last_location.clone_from(&found.location);
         Ok(Some(catalog::info(&found)))
     }
 
@@ -217,7 +221,7 @@ impl Connection for Session {
     fn apply(&mut self, step: &Step, dialect: &dyn Dialect) -> Result<Affected> {
         let by_api = match step {
             Step::CreateSchema(schema) => {
-                catalog::create_dataset(&self.for_change()?, schema, self.home())
+                catalog::create_dataset(&self.for_change()?, schema, self.default_location())
             }
             Step::DropTable(table) => catalog::drop(&self.for_change()?, table, "TABLE"),
             Step::DropView(view) => catalog::drop(&self.for_change()?, view, "VIEW"),
@@ -259,7 +263,7 @@ impl Connection for Session {
         if self.transaction == Transaction::Broken {
             return Err(Error::new(ErrorKind::Sql, "the transaction has failed"));
         }
-        self.conclude(&self.api.until(Host::default()), "COMMIT TRANSACTION").map_err(
+        self.end_transaction(&self.api.until(Host::default()), "COMMIT TRANSACTION").map_err(
             |mut error| {
                 // A fault on the server's side does not say how far the commit got.
                 if error.kind == ErrorKind::Retryable && error.code.is_some() {
@@ -271,8 +275,8 @@ impl Connection for Session {
     }
 
     fn rollback(&mut self) -> Result<()> {
-        // Whatever became of it, a transaction whose session is forgotten never commits.
-        if self.conclude(&self.api.briefly(), "ROLLBACK TRANSACTION").is_err() {
+        // If the rollback fails, the session is ended, so its transaction can never commit.
+        if self.end_transaction(&self.api.for_cleanup(), "ROLLBACK TRANSACTION").is_err() {
             self.end_session();
         }
         self.transaction = Transaction::None;

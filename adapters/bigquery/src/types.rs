@@ -1,4 +1,4 @@
-//! BigQuery's types and the common ones.
+//! Maps between BigQuery's types and the common ones.
 
 use alluvia_plugin_sdk::{Column, Result, SqlType, TimeUnit, Value, dialect};
 
@@ -16,7 +16,7 @@ pub(crate) const DAYS: std::ops::Range<i64> = -719_162..2_932_897;
 pub(crate) const INSTANTS: std::ops::Range<i64> = DAYS.start * DAY..DAYS.end * DAY;
 pub(crate) const TIMES: std::ops::Range<i64> = 0..DAY;
 
-/// Whether a date or time is in BigQuery's range and precision. Any other value is.
+/// Whether BigQuery can hold a value. Only dates and times can be too large or too precise.
 pub(crate) fn holds(value: &Value) -> bool {
     let micros = |nanos: i128| i64::try_from(nanos / 1000).ok().filter(|_| nanos % 1000 == 0);
     match value {
@@ -47,7 +47,7 @@ pub(crate) fn stored_as(ty: &SqlType) -> SqlType {
         SqlType::Timestamp(_) => SqlType::Timestamp(TimeUnit::Micro),
         SqlType::TimestampTz(_) => SqlType::TimestampTz(TimeUnit::Micro),
         SqlType::Uuid | SqlType::TimeTz | SqlType::Interval => SqlType::Text,
-        // An ARRAY can be neither NULL nor hold one, so it would not keep every list.
+        // An ARRAY cannot be NULL or contain a NULL, so it could not hold every list.
         SqlType::List(_) | SqlType::Map(..) => SqlType::Json,
         SqlType::Struct(fields) if fields.iter().all(|(name, _)| is_plain(name.as_str())) => {
             SqlType::Struct(fields.iter().map(|(name, ty)| (name.clone(), nested(ty))).collect())
@@ -57,7 +57,7 @@ pub(crate) fn stored_as(ty: &SqlType) -> SqlType {
     }
 }
 
-/// Only a whole column can be converted on its way in.
+/// The type of a struct's field. JSON and BIGNUMERIC are converted only as whole columns.
 fn nested(ty: &SqlType) -> SqlType {
     match stored_as(ty) {
         SqlType::Json | SqlType::Numeric => SqlType::Text,

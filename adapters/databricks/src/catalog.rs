@@ -1,4 +1,4 @@
-//! What tables there are, and their columns.
+//! Looks up schemas, tables and their columns.
 
 use alluvia_plugin_sdk::{
     Column, Dialect, Error, ErrorKind, Identifier, Result, TableInfo, TableKind, TableName,
@@ -10,7 +10,7 @@ use crate::api::{Api, error};
 use crate::dialect::{DatabricksSql, quoted};
 use crate::types;
 
-/// The result of a statement about something that may not exist.
+/// Runs a statement about a table or schema, and returns `None` if that does not exist.
 fn look_up(api: &Api, sql: &str) -> Result<Option<Texts>> {
     match statements::texts(api, sql, Names::Qualified) {
         Err(error) if error::is(&error, &["TABLE_OR_VIEW_NOT_FOUND", "SCHEMA_NOT_FOUND"]) => {

@@ -1,4 +1,4 @@
-//! A connector's keys.
+//! Reads and checks a connector's keys.
 
 use alluvia_plugin_sdk::http::{Retries, Url, carries_secrets_safely};
 use alluvia_plugin_sdk::{ConfigKey, Error, ErrorKind, Keys, Result};
@@ -37,7 +37,7 @@ pub(crate) enum Login {
         id: String,
         secret: String,
     },
-    /// Enough to write SQL, which needs no server.
+    /// There are no credentials. The connector can still write SQL, which needs no server.
     Missing,
 }
 

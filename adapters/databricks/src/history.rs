@@ -1,4 +1,4 @@
-//! Whether a write landed, as a Delta table's history tells it.
+//! Finds out from a Delta table's history whether an interrupted write was committed.
 
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Result, TableName};
 

@@ -9,8 +9,8 @@ mod history;
 mod load;
 mod read;
 mod session;
-mod sql_text;
 mod steps;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -39,7 +39,7 @@ impl Adapter for Databricks {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(self.0.schema.as_str(), sql_text::syntax());
+        let mut profile = Profile::new(self.0.schema.as_str(), syntax::syntax());
         profile.names_ignore_case = true;
         profile.longest_name = Some(255);
         profile

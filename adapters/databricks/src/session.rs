@@ -1,4 +1,4 @@
-//! A connection. The API has none: every statement stands alone, and commits by itself.
+//! Implements `Connection`. The API has no sessions, so every statement commits by itself.
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! Running steps, and turning on the features of Delta that a table turns out to need.
+//! Runs steps, and turns on the Delta features that a table turns out to need.
 
 use alluvia_plugin_sdk::{Affected, Dialect, Error, ErrorKind, Result, Step};
 use serde_json::json;
@@ -6,9 +6,10 @@ use serde_json::json;
 use crate::api::statements::{self, Delivery, Names};
 use crate::api::{Api, error};
 use crate::dialect::DatabricksSql;
-use crate::{catalog, sql_text};
+use crate::{catalog, syntax};
 
-/// Names with spaces or punctuation need it. It shuts out older readers, so it is not the default.
+/// Column names with spaces or punctuation need this. It is not the default, since older readers
+/// cannot read such a table.
 const COLUMN_MAPPING: &str = "delta.columnMapping.mode";
 const NEEDS_MAPPING: [&str; 2] =
     ["DELTA_INVALID_CHARACTERS_IN_COLUMN_NAME", "DELTA_UNSUPPORTED_COLUMN_MAPPING_MODE_CHANGE"];
@@ -17,7 +18,7 @@ const NEEDS_MAPPING: [&str; 2] =
 pub(crate) fn execute(api: &Api, sql: &str, names: Names) -> Result<Affected> {
     let run = || {
         let mut affected = Affected::default();
-        if !sql_text::counts_rows(sql) {
+        if !syntax::counts_rows(sql) {
             return statements::run(api, sql, Delivery::Links, names).map(|_| affected);
         }
         let counts = statements::texts(api, sql, names)?;
@@ -37,7 +38,7 @@ pub(crate) fn apply(api: &Api, step: &Step) -> Result<Affected> {
     let raced = refusal.kind == ErrorKind::Conflict
         || error::is(&refusal, &["TABLE_OR_VIEW_ALREADY_EXISTS"]);
     let there = match step {
-        // Another run may have made it, or we may use schemas and not make them.
+        // Another run may have created it, or this account may not be allowed to create schemas.
         Step::CreateSchema(schema) => catalog::has_schema(api, schema).unwrap_or(false),
         Step::CreateTable { table, if_missing: true, .. } if raced => {
             catalog::table(api, table)?.is_some()
@@ -67,7 +68,7 @@ fn run(api: &Api, step: &Step) -> Result<Affected> {
     statements.iter().try_fold(Affected::default(), |_, sql| execute(api, sql, names))
 }
 
-/// Delta refuses for one missing feature at a time.
+/// Turns on the features that new columns need. Delta names only one in each refusal.
 fn add_columns(api: &Api, step: &Step, mut refusal: Error) -> Result<Affected> {
     let Step::AddColumns { table, .. } = step else { return Err(refusal) };
     let mut tried = Vec::new();

@@ -1,4 +1,4 @@
-//! Databricks's types and the common ones.
+//! Maps between Databricks's types and the common ones.
 
 use alluvia_plugin_sdk::TimeUnit::Micro;
 use alluvia_plugin_sdk::arrow_array::RecordBatch;

@@ -1,6 +1,5 @@
-//! Names that are never given twice, and that tell their age.
+//! Makes unique names that include the time at which they were made.
 
-use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, SystemTime};
 
 fn now() -> Duration {
@@ -8,7 +7,7 @@ fn now() -> Duration {
 }
 
 pub(crate) fn name() -> String {
-    format!("{}-{:016x}", now().as_secs(), RandomState::new().hash_one(now()))
+    format!("{}-{:016x}", now().as_secs(), uuid::Uuid::new_v4().as_u64_pair().1)
 }
 
 /// How long ago the name was given, if it is one of ours.

@@ -1,4 +1,4 @@
-//! What the warehouse says of its tables.
+//! Looks up tables, their columns and what is attached to them.
 //!
 //! Another transaction's DDL locks its rows of the catalog, so one table is looked up by its id,
 //! and a list is read without locks.
@@ -52,7 +52,7 @@ pub(crate) fn tables(
     Ok(names.filter(|name| name.to_lowercase().starts_with(&prefix)).map(Into::into).collect())
 }
 
-/// The kinds of things that hang on a table, and would go if it were dropped.
+/// The kinds of objects that are attached to a table and would be lost if it were dropped.
 pub(crate) fn attachments(session: &mut Session, table: &TableName) -> Result<Vec<String>> {
     let id = object_id(table)?;
     let rows = session.fetch(&format!(

@@ -1,4 +1,4 @@
-//! One TDS connection, blocking: logging in, sending a batch, and reading what it gives.
+//! Logs in over TDS, sends batches and reads their replies, with a blocking interface.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -46,7 +46,7 @@ impl Client {
         context.encryption_options.mode = EncryptionSetting::Required;
         context.encryption_options.server_certificate.clone_from(&config.server_certificate);
         context.connect_timeout = config.connect_timeout;
-        // Else the driver would replace a lost session unasked. The host retries whole attempts.
+        // Otherwise the driver would silently replace a lost session. The host does the retrying.
         context.connect_retry_count = 0;
 
         let login = Box::pin(TdsConnectionProvider.create_client(context, &address, None));
@@ -78,7 +78,11 @@ impl Client {
     }
 
     /// Sends a batch that no cancel interrupts.
-    pub(crate) fn send_shielded(&mut self, sql: &str, if_lost: ErrorKind) -> Result<Reply<'_>> {
+    pub(crate) fn send_uncancellable(
+        &mut self,
+        sql: &str,
+        if_lost: ErrorKind,
+    ) -> Result<Reply<'_>> {
         self.start(sql, ExecuteOptions::new(), if_lost)
     }
 
@@ -97,7 +101,7 @@ impl Client {
 }
 
 impl Reply<'_> {
-    /// Goes on to a statement that gives rows, and gives its columns. `None` is the batch's end.
+    /// Advances to the next statement that has rows and returns its columns, or `None` at the end.
     pub(crate) fn next_result(&mut self) -> Result<Option<Vec<ColumnMetadata>>> {
         loop {
             match std::mem::replace(&mut self.at, StatementResult::NoRows { rows_affected: None }) {

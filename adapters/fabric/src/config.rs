@@ -1,4 +1,4 @@
-//! A connector's keys.
+//! Reads and checks a connector's keys.
 
 use std::path::PathBuf;
 
@@ -91,7 +91,7 @@ fn is_plain_name(text: &str) -> bool {
     text.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '.' | '-' | '_'))
 }
 
-/// A URL that is sent secrets, without its closing slash.
+/// Reads a key that is a URL to which secrets are sent, and drops its closing slash.
 fn url(keys: &Keys, name: &str) -> Result<Option<String>> {
     let Some(text) = keys.text(name)? else { return Ok(None) };
     let is_safe = |url: Url| {

@@ -1,19 +1,16 @@
-//! Access tokens from Entra ID.
+//! Gets access tokens from Entra ID.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
 
-use alluvia_plugin_sdk::http::{Http, Repeat};
+use alluvia_plugin_sdk::http::{Http, Repeat, TokenCache};
 use alluvia_plugin_sdk::serde_json::Value as Json;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
 
-/// A token is renewed this long before it runs out.
-const MARGIN: Duration = Duration::from_secs(600);
-
-/// Each token and when to renew it. A run opens many connections, and they share these.
-type Issued = BTreeMap<(Principal, Audience), (String, SystemTime)>;
-static ISSUED: Mutex<Issued> = Mutex::new(BTreeMap::new());
+/// A run opens many connections, and they share their tokens.
+static TOKENS: Mutex<BTreeMap<(Principal, Audience), Arc<TokenCache>>> =
+    Mutex::new(BTreeMap::new());
 
 #[derive(Clone)]
 pub(crate) enum Credentials {
@@ -42,20 +39,15 @@ impl Credentials {
             (Self::Tokens { storage, .. }, Audience::Storage) => return Ok(storage.clone()),
             (Self::Principal(principal), _) => principal,
         };
-        let issued = || ISSUED.lock().unwrap_or_else(PoisonError::into_inner);
-        let (key, now) = ((principal.clone(), audience), SystemTime::now());
-        if let Some((token, _)) = issued().get(&key).filter(|(_, renewal)| now < *renewal) {
-            return Ok(token.clone());
-        }
-        let (token, lifetime) = principal.ask(audience, http)?;
-        let renewal = now.checked_add(lifetime.saturating_sub(MARGIN)).unwrap_or(now);
-        issued().insert(key, (token.clone(), renewal));
-        Ok(token)
+        let key = (principal.clone(), audience);
+        let cache =
+            TOKENS.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        cache.get(|| principal.sign_in(audience, http))
     }
 }
 
 impl Principal {
-    fn ask(&self, audience: Audience, http: &Http) -> Result<(String, Duration)> {
+    fn sign_in(&self, audience: Audience, http: &Http) -> Result<(String, Duration)> {
         let scope = match audience {
             Audience::Sql => "https://database.windows.net/.default",
             Audience::Storage => "https://storage.azure.com/.default",

@@ -1,4 +1,4 @@
-//! What the driver's errors mean to the host.
+//! Converts the driver's errors to the kinds that the host acts on.
 
 use alluvia_plugin_sdk::{Error, ErrorKind};
 use mssql_tds::error::{Error as Tds, SqlErrorInfo};
@@ -42,22 +42,23 @@ pub(crate) fn of_login(error: Tds, server: &str) -> Error {
 
 fn reported(errors: &[SqlErrorInfo], if_lost: ErrorKind) -> Error {
     let kind = |error: &SqlErrorInfo| match error.number {
-        // Write conflicts, a schema changed under the snapshot, and the victim of a deadlock.
+        // These are write conflicts, a schema change during a snapshot, and deadlocks.
         24556 | 24706 | 3960 | 3961 | 1205 => ErrorKind::Conflict,
-        // The session was ended, by an upgrade or a failover, say, wherever the statement stood.
+        // An upgrade or a failover ended the session, at any point in the statement.
         6005 | 40197 | 40143 | 40540 => if_lost,
-        // Turned away before any work: busy, throttled, or not there for now.
+        // The server was busy, throttled or unavailable, and did no work.
         1222 | 10928 | 10929 | 24801 | 40501 | 40613 | 49918..=49920 => ErrorKind::Retryable,
         _ if error.class >= 20 => if_lost,
         _ => ErrorKind::Sql,
     };
-    let telling = errors.iter().find(|error| kind(error) != ErrorKind::Sql).or(errors.first());
-    let Some(telling) = telling else {
+    let decisive = errors.iter().find(|error| kind(error) != ErrorKind::Sql).or(errors.first());
+    let Some(decisive) = decisive else {
         return Error::new(ErrorKind::Sql, "the statement failed, and Fabric gave no reason");
     };
     let messages: Vec<_> = errors.iter().map(|error| error.message.trim()).collect();
-    let error = Error::new(kind(telling), messages.join(" ")).with_code(telling.number.to_string());
-    match telling.number {
+    let error =
+        Error::new(kind(decisive), messages.join(" ")).with_code(decisive.number.to_string());
+    match decisive.number {
         1038 | 8155 => error.with_hint("give each column of the query a name, with AS"),
         _ => error,
     }

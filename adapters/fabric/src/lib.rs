@@ -10,9 +10,9 @@ mod load;
 mod read;
 mod session;
 mod steps;
+mod syntax;
 #[cfg(test)]
 mod tests;
-mod tokens;
 mod types;
 
 use alluvia_plugin_sdk::{Adapter, Description, Dialect, Host, Keys, Profile, Result};
@@ -35,7 +35,7 @@ impl Adapter for Fabric {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(&self.0.schema, tokens::syntax());
+        let mut profile = Profile::new(&self.0.schema, syntax::syntax());
         profile.longest_name = Some(128);
         profile
     }

@@ -1,4 +1,4 @@
-//! One session, and the state of its transaction.
+//! Implements `Connection`, and tracks the state of its transaction.
 
 use alluvia_plugin_sdk::{
     Affected, Capabilities, Connection, Dialect, Error, ErrorKind, Host, Identifier, Incoming,
@@ -7,7 +7,7 @@ use alluvia_plugin_sdk::{
 
 use crate::client::{Client, Reply};
 use crate::config::Config;
-use crate::{catalog, load, read, steps, tokens};
+use crate::{catalog, load, read, steps, syntax};
 
 pub(crate) struct Session {
     pub config: Config,
@@ -51,7 +51,7 @@ impl Session {
 
     fn run<T>(&mut self, sql: &str, read: impl FnOnce(Reply<'_>) -> Result<T>) -> Result<T> {
         self.check_transaction()?;
-        let writes = tokens::may_write(sql);
+        let writes = syntax::may_write(sql);
         if writes && self.config.read_only {
             let message = "the connector is read-only, and this statement may write";
             return Err(Error::new(ErrorKind::Sql, message));
@@ -85,12 +85,12 @@ impl Connection for Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
-        let changed = self.run(&tokens::terminated(sql), |reply| reply.finish())?;
+        let changed = self.run(&syntax::terminated(sql), |reply| reply.finish())?;
         Ok(changed.map(Affected::rows).unwrap_or_default())
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        self.run(&tokens::terminated(sql), |reply| read::stream(reply, out))
+        self.run(&syntax::terminated(sql), |reply| read::stream(reply, out))
     }
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
@@ -118,14 +118,16 @@ impl Connection for Session {
     fn commit(&mut self) -> Result<()> {
         self.check_transaction()?;
         self.transaction = Transaction::Failed;
-        self.client.send_shielded("COMMIT TRANSACTION", ErrorKind::OutcomeUnknown)?.finish()?;
+        self.client
+            .send_uncancellable("COMMIT TRANSACTION", ErrorKind::OutcomeUnknown)?
+            .finish()?;
         self.transaction = Transaction::None;
         Ok(())
     }
 
     fn rollback(&mut self) -> Result<()> {
         let sql = "IF @@TRANCOUNT > 0 ROLLBACK TRANSACTION";
-        self.client.send_shielded(sql, ErrorKind::Retryable)?.finish()?;
+        self.client.send_uncancellable(sql, ErrorKind::Retryable)?.finish()?;
         self.transaction = Transaction::None;
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! The steps that must ask the warehouse something first.
+//! Runs steps, some of which must first ask the warehouse something.
 
 use alluvia_plugin_sdk::dialect::{self, names};
 use alluvia_plugin_sdk::{
@@ -28,7 +28,7 @@ pub(crate) fn apply(session: &mut Session, step: &Step) -> Result<Affected> {
     match &step {
         Step::CreateSchema(_) | Step::CreateTable { if_missing: true, .. } => {
             match session.execute_all(&statements) {
-                // Another run made it between the look and the statement.
+                // Another run created it between the check and the statement.
                 Err(error) if error.code.as_deref() == Some(ALREADY_EXISTS) => {
                     Ok(Affected::default())
                 }
@@ -39,7 +39,7 @@ pub(crate) fn apply(session: &mut Session, step: &Step) -> Result<Affected> {
             session.execute_all(&statements).map(|_| Affected::rows(rows.len() as u64))
         }
         Step::Merge(merge) => {
-            let (inserted, deleted) = foresee(session, merge)?;
+            let (inserted, deleted) = count_changes(session, merge)?;
             let mut affected = session.execute_all(&statements)?;
             (affected.inserted, affected.deleted) = (Some(inserted), Some(deleted));
             Ok(affected)
@@ -83,7 +83,7 @@ fn keep_digits(session: &mut Session, query: &mut Query) -> Result<()> {
 
 /// How many rows a merge will insert and delete. Fabric's `MERGE` has no `OUTPUT` to say so, but
 /// the counts and the merge read one snapshot.
-fn foresee(session: &mut Session, merge: &Merge) -> Result<(u64, u64)> {
+fn count_changes(session: &mut Session, merge: &Merge) -> Result<(u64, u64)> {
     let (source, table) = (dialect::source(&TransactSql, &merge.source)?, target(&merge.table));
     let on = TransactSql.condition(&merge.on)?;
     let mut counts = (0, 0);

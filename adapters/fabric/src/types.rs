@@ -1,4 +1,4 @@
-//! Fabric's types, and the values that they hold.
+//! Maps between Fabric's types and the common ones, and checks the range of values.
 
 use alluvia_plugin_sdk::dialect::unsupported;
 use alluvia_plugin_sdk::{ColumnType, Result, SqlType, TimeUnit, Value};

@@ -1,4 +1,4 @@
-//! What exists. `SHOW` and `DESCRIBE` answer without waking a virtual warehouse.
+//! Looks up schemas and tables with `SHOW` and `DESCRIBE`, which wake no virtual warehouse.
 
 use alluvia_plugin_sdk::{
     Column, Dialect, Error, Identifier, Result, TableInfo, TableKind, TableName,
@@ -7,8 +7,8 @@ use alluvia_plugin_sdk::{
 use crate::client::{Effect, Session};
 use crate::connection::SnowflakeConnection;
 use crate::dialect::string;
-use crate::names;
-use crate::read::{self, Listed};
+use crate::names::{self, Owner};
+use crate::read::{self, ReportRow};
 use crate::types::Described;
 
 /// A table's columns, those of them that a policy guards, and those that Snowflake fills.
@@ -28,7 +28,7 @@ impl SnowflakeConnection {
                 let found =
                     self.show(&format!("SHOW OBJECTS LIKE {pattern} IN SCHEMA {schema}"))?;
                 let Some(found) = found.iter().find(|object| object.text("name") == name) else {
-                    self.sql.owner(table).remember(&[]);
+                    self.sql.spellings().remember(Owner::table(table), &[]);
                     return Ok(None);
                 };
                 found.text("kind").contains("VIEW")
@@ -38,23 +38,23 @@ impl SnowflakeConnection {
         let Description { columns, defaulted, .. } = self.describe(table)?;
         let mut info = TableInfo::new(kind, columns);
         info.defaulted = defaulted;
-        // A view whose tables are gone cannot be described, but is still in the way.
+        // A view whose tables are gone cannot be described, but it still occupies its name.
         Ok((is_view || !info.columns.is_empty()).then_some(info))
     }
 
-    /// With no columns, if there is no such table.
+    /// Describes a table. The description has no columns if the table does not exist.
     pub(crate) fn describe(&mut self, table: &TableName) -> Result<Description> {
         let sql = format!("DESCRIBE TABLE {}", self.sql.table(table));
         let rows =
             if table.is_temporary() { listed(&mut self.session, &sql) } else { self.show(&sql) }?;
-        let column = |row: &Listed| {
+        let column = |row: &ReportRow| {
             let native = row.text("type");
             Column::native(row.text("name"), Described::new(native).common(), native)
         };
         let columns: Vec<_> = rows.iter().map(column).collect();
-        self.sql.owner(table).remember(&columns);
+        self.sql.spellings().remember(Owner::table(table), &columns);
         let having = |any: &[&str]| {
-            let has = |row: &&Listed| any.iter().any(|field| !row.text(field).is_empty());
+            let has = |row: &&ReportRow| any.iter().any(|field| !row.text(field).is_empty());
             rows.iter().filter(has).map(|row| row.text("name").into()).collect()
         };
         // An identity is described as a default, and a virtual column by its expression.
@@ -72,7 +72,7 @@ impl SnowflakeConnection {
         let durable = found.iter().filter(|table| table.text("kind") != "TEMPORARY");
         let names = durable.map(|table| table.text("name"));
         let wanted = names.filter(|name| name.to_lowercase().starts_with(&prefix.to_lowercase()));
-        Ok(wanted.map(|name| names::reaching(name).into()).collect())
+        Ok(wanted.map(|name| names::name_for_stored(name).into()).collect())
     }
 
     pub(crate) fn schema_exists(&mut self, schema: &Identifier) -> Result<bool> {
@@ -86,7 +86,7 @@ impl SnowflakeConnection {
 
     /// Snowflake's manual counts these commands as DDL, which commits, so during a transaction
     /// they go through a session of their own.
-    fn show(&mut self, sql: &str) -> Result<Vec<Listed>> {
+    fn show(&mut self, sql: &str) -> Result<Vec<ReportRow>> {
         if self.session.in_transaction() {
             return listed(
                 &mut Session::open(self.session.config.clone(), &self.session.host)?,
@@ -97,8 +97,8 @@ impl SnowflakeConnection {
     }
 }
 
-/// Nothing is listed of an object that does not exist.
-fn listed(session: &mut Session, sql: &str) -> Result<Vec<Listed>> {
+/// Runs a `SHOW` or `DESCRIBE`, and returns no rows if its object does not exist.
+fn listed(session: &mut Session, sql: &str) -> Result<Vec<ReportRow>> {
     match session.run(sql, Effect::Read) {
         Ok(outcome) => read::listing(session, outcome),
         Err(error) if is_absent(&error) => Ok(Vec::new()),
@@ -106,7 +106,7 @@ fn listed(session: &mut Session, sql: &str) -> Result<Vec<Listed>> {
     }
 }
 
-/// The last is for a view that reads something absent.
+/// The code 002037 means that a view reads something that does not exist.
 fn is_absent(error: &Error) -> bool {
     matches!(error.code.as_deref(), Some("002003" | "002043" | "002037"))
 }

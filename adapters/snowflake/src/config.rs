@@ -1,4 +1,4 @@
-//! A connector's keys.
+//! Reads and checks a connector's keys.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -37,7 +37,7 @@ pub(crate) fn keys() -> Vec<ConfigKey> {
 pub(crate) struct Config {
     /// The scheme, host and port.
     pub endpoint: String,
-    /// Without its region and cloud.
+    /// The account's name, without its region and cloud.
     pub account: String,
     pub user: Option<String>,
     pub credentials: Credentials,
@@ -67,7 +67,7 @@ pub(crate) enum KeySource {
     File(PathBuf),
 }
 
-/// The connector's own keys, and beneath them those of its `dsn`.
+/// The connector's keys, with the values in its `dsn` as a fallback.
 struct Given<'a> {
     keys: &'a Keys,
     dsn: HashMap<String, String>,
@@ -122,7 +122,7 @@ struct Address {
 }
 
 impl Address {
-    /// From an identifier, a locator with its region, or the account's whole URL.
+    /// Parses an account identifier, a locator with its region, or the account's whole URL.
     fn read(text: &str) -> Result<Self> {
         let text = text.trim().trim_start_matches("https://").trim_end_matches('/').to_lowercase();
         let (name, top_level) = match text.split_once(".snowflakecomputing.") {
@@ -138,7 +138,8 @@ impl Address {
             Some((account, _)) if place == "global" => account,
             _ => account,
         };
-        // Snowflake also serves each name with hyphens, and a certificate cannot match the other.
+        // No certificate can match a name with underscores, so Snowflake also serves it with
+        // hyphens.
         let host = format!("{}.snowflakecomputing.{top_level}", name.replace('_', "-"));
         Ok(Self { account: account.to_uppercase(), host })
     }
@@ -192,9 +193,9 @@ fn session_parameters(keys: &Keys, from_dsn: Vec<(String, String)>) -> Result<Ma
         Some(_) => return Err(Keys::invalid("session_parameters", "a map of names to values")),
     };
     let mut parameters = Map::from_iter([
-        // The statements of a killed run stop costing credits.
+        // This stops the statements of a killed run, which would go on costing credits.
         ("ABORT_DETACHED_QUERY".to_owned(), true.into()),
-        // In megabytes. Each parallel fetch holds one chunk.
+        // The size is in megabytes. Each parallel fetch holds one chunk in memory.
         ("CLIENT_RESULT_CHUNK_SIZE".to_owned(), 48.into()),
         ("JSON_INDENT".to_owned(), 0.into()),
         ("QUERY_TAG".to_owned(), "alluvia".into()),

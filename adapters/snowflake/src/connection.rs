@@ -1,17 +1,21 @@
-//! The SDK's connection, over a session.
+//! Implements the SDK's `Connection` on a Snowflake session.
 
 use std::sync::Arc;
 
 use alluvia_plugin_sdk::{
     Affected, Capabilities, ColumnChange, Connection, Dialect, Error, ErrorKind, Host, Identifier,
-    Incoming, MergeStyle, Result, RowSink, SpanKind, Step, TableInfo, TableName, Transactions,
+    Incoming, MergeStyle, Query, Result, RowSink, Step, TableInfo, TableName, Transactions,
 };
 
-use crate::client::{Effect, Session};
+use crate::client::{Effect, Outcome, Session};
 use crate::config::Config;
-use crate::dialect::{SnowflakeSql, syntax};
+use crate::dialect::SnowflakeSql;
 use crate::names::{self, Owner};
 use crate::read::{self, Rows};
+use crate::syntax::only_reads;
+
+/// Snowflake's codes for a column's name that is unknown, given twice or ambiguous.
+const WRONG_NAME: [&str; 3] = ["000904", "002025", "002028"];
 
 pub(crate) struct SnowflakeConnection {
     pub session: Session,
@@ -19,8 +23,36 @@ pub(crate) struct SnowflakeConnection {
 }
 
 impl SnowflakeConnection {
-    pub(crate) fn open(config: Arc<Config>, host: &Host) -> Result<Self> {
-        Ok(Self { sql: SnowflakeSql::new(&config), session: Session::open(config, host)? })
+    pub(crate) fn open(config: Arc<Config>, sql: SnowflakeSql, host: &Host) -> Result<Self> {
+        Ok(Self { sql, session: Session::open(config, host)? })
+    }
+
+    /// Writes a statement and runs it, and returns the statement with its result.
+    ///
+    /// The host may use a column that it saw on another connection. If Snowflake refuses a name,
+    /// nothing has run, so this looks up the spellings and tries again if they change the text.
+    pub(crate) fn with_spellings<S: PartialEq, T>(
+        &mut self,
+        write: impl Fn(&SnowflakeSql) -> Result<S>,
+        run: impl Fn(&mut Self, &S) -> Result<T>,
+    ) -> Result<(S, T)> {
+        let first = self.sql.spelt(&write)?;
+        let refusal = match run(self, &first) {
+            Err(error) if error.code.as_deref().is_some_and(|c| WRONG_NAME.contains(&c)) => error,
+            result => return Ok((first, result?)),
+        };
+        for owner in self.sql.mentioned(&write) {
+            // A lookup that fails leaves the text as it was, and the refusal is then reported.
+            let _ = match owner {
+                Owner::Table(table) => self.describe(&table).map(drop),
+                Owner::Query(sql) => {
+                    let probe = format!("SELECT * FROM ({sql}\n) LIMIT 0");
+                    self.start(&probe).and_then(|outcome| self.rows_of(probe, outcome).map(drop))
+                }
+            };
+        }
+        let second = self.sql.spelt(&write)?;
+        if second == first { Err(refusal) } else { run(self, &second).map(|done| (second, done)) }
     }
 
     /// Runs a statement that may write.
@@ -31,7 +63,7 @@ impl SnowflakeConnection {
             return Ok(Affected::default());
         }
         let counts = read::listing(&mut self.session, outcome)?;
-        // A further column counts again the updated rows that matched twice.
+        // The column of multi-joined rows is left out, since it counts updated rows again.
         let [inserted, updated, deleted] = ["inserted", "updated", "deleted"]
             .map(|verb| counts.first()?.number(&format!("number of rows {verb}")));
         let mut affected = Affected::default();
@@ -52,7 +84,7 @@ impl SnowflakeConnection {
         Ok(())
     }
 
-    fn start(&mut self, sql: &str) -> Result<Rows<'_>> {
+    fn start(&mut self, sql: &str) -> Result<Outcome> {
         self.check_allowed(sql)?;
         let effect = if only_reads(sql) { Effect::Read } else { Effect::Write };
         let outcome = self.session.run(sql, effect)?;
@@ -60,7 +92,14 @@ impl SnowflakeConnection {
             return Err(Error::new(ErrorKind::Unsupported, "PUT and GET cannot be run as queries")
                 .with_hint("move files with Snowflake's own command line"));
         }
-        Rows::new(&mut self.session, outcome)
+        Ok(outcome)
+    }
+
+    /// Begins to read a query's result, and remembers how its columns are spelt.
+    fn rows_of(&mut self, sql: String, outcome: Outcome) -> Result<Rows<'_>> {
+        let rows = Rows::new(&mut self.session, outcome)?;
+        self.sql.spellings().remember(Owner::Query(sql), &rows.columns());
+        Ok(rows)
     }
 }
 
@@ -69,7 +108,7 @@ impl Connection for SnowflakeConnection {
         let server = format!("Snowflake {}", self.session.server_version);
         let mut capabilities = Capabilities::new(server, Transactions::RowsOnly);
         capabilities.merge = MergeStyle::Statement;
-        // They lie in the current schema, and the connector's may be yet to be made.
+        // Temporary tables go in the current schema, and the connector's may not exist yet.
         capabilities.temporary_tables = self.session.schema.is_some();
         capabilities
     }
@@ -79,15 +118,22 @@ impl Connection for SnowflakeConnection {
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        let rows = self.start(sql)?;
-        let columns = rows.columns();
-        Owner::Query(sql.to_owned()).remember(&columns);
-        out.start(names::unfolded(&columns))?;
+        let last = self.sql.spellings().last_query.take();
+        let is_this = |query: &Query| self.sql.spelt(|d| d.query(query)).is_ok_and(|s| s == sql);
+        let (sql, outcome) = match last
+            .filter(|q| matches!(q, Query::Select(_) | Query::UnionAll(_)) && is_this(q))
+        {
+            Some(query) => self.with_spellings(|d| d.query(&query), |this, sql| this.start(sql))?,
+            None => (sql.to_owned(), self.start(sql)?),
+        };
+        let rows = self.rows_of(sql, outcome)?;
+        out.start(names::unfolded(&rows.columns()))?;
         rows.for_each(|batch| out.send(batch))
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        let rows = self.start(sql)?;
+        let outcome = self.start(sql)?;
+        let rows = Rows::new(&mut self.session, outcome)?;
         if rows.columns().is_empty() {
             return Ok(None);
         }
@@ -127,33 +173,4 @@ impl Connection for SnowflakeConnection {
         self.session.rollback();
         Ok(())
     }
-}
-
-fn only_reads(sql: &str) -> bool {
-    let code = syntax().spans(sql).into_iter().filter(|span| span.kind == SpanKind::Code);
-    let code: Vec<_> = code.map(|span| sql[span.range].to_ascii_uppercase()).collect();
-    // After `->>`, another statement follows.
-    code.join(" ").split("->>").all(|statement| {
-        let words = statement.split(|c: char| !c.is_alphanumeric() && c != '_');
-        let words: Vec<_> = words.filter(|word| !word.is_empty()).take(4).collect();
-        match words.as_slice() {
-            ["WITH", .., "AS", "PROCEDURE"] | ["WITH", "AS", "PROCEDURE", _] => false,
-            ["ALTER", "SESSION", ..] => true,
-            [first, ..] => matches!(
-                *first,
-                "SELECT"
-                    | "WITH"
-                    | "SHOW"
-                    | "DESC"
-                    | "DESCRIBE"
-                    | "EXPLAIN"
-                    | "LIST"
-                    | "LS"
-                    | "USE"
-                    | "SET"
-                    | "UNSET"
-            ),
-            [] => false,
-        }
-    })
 }

@@ -1,36 +1,28 @@
-//! Snowflake's SQL.
+//! Writes the SQL in which Snowflake differs from the standard.
 
 use std::cell::RefCell;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use alluvia_plugin_sdk::dialect::{self as standard, column_definitions, list};
-use alluvia_plugin_sdk::serde_json::Value as Json;
+use alluvia_plugin_sdk::dialect::{self as standard, LayoutOptions, column_definitions, list};
 use alluvia_plugin_sdk::{
-    ColumnChange, Dialect, Error, ErrorKind, Expr, Identifier, Layout, Query, Result, SqlType,
-    Step, Syntax, TableName, Value,
+    ColumnChange, Dialect, Expr, Identifier, Layout, Query, Result, SqlType, Step, TableName, Value,
 };
 
 use crate::config::Config;
-use crate::names::{self, Owner};
+use crate::names::{self, Owner, Spellings};
 use crate::types::{self, Described};
-
-pub(crate) fn syntax() -> Syntax {
-    let mut syntax = Syntax::default();
-    syntax.backslash_escapes = true;
-    syntax.dollar_quotes = true;
-    syntax.slash_comments = true;
-    syntax
-}
 
 #[derive(Clone)]
 pub(crate) struct SnowflakeSql {
-    endpoint: String,
     database: Option<String>,
-    /// Absent until a statement is being written.
-    statement: Option<Spelling>,
+    /// Clones share these, so that the adapter writes names as its connection has seen them.
+    spellings: Arc<Mutex<Spellings>>,
+    /// This is set only on the copy that writes one statement.
+    statement: Option<Statement>,
 }
 
 #[derive(Clone, Default)]
-struct Spelling {
+struct Statement {
     /// The names that are not folded in this statement.
     exact: Vec<Identifier>,
     mentioned: RefCell<Vec<Owner>>,
@@ -38,42 +30,39 @@ struct Spelling {
 
 impl SnowflakeSql {
     pub(crate) fn new(config: &Config) -> Self {
-        Self {
-            endpoint: config.endpoint.clone(),
-            database: config.database.clone(),
-            statement: None,
-        }
+        Self { spellings: Arc::default(), database: config.database.clone(), statement: None }
     }
 
-    pub(crate) fn owner(&self, table: &TableName) -> Owner {
-        Owner::Table(format!("{}/{}", self.endpoint, self.qualified(table)))
+    pub(crate) fn spellings(&self) -> MutexGuard<'_, Spellings> {
+        self.spellings.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// With its database, so that a hook's `USE DATABASE` moves neither tables nor the ledger.
+    /// Names a schema with its database, so that a hook's `USE DATABASE` cannot redirect writes.
     pub(crate) fn schema(&self, schema: &Identifier) -> String {
         let parts = self.database.as_deref().into_iter().chain([schema.as_str()]);
         parts.map(|part| names::quote(&names::object(part))).collect::<Vec<_>>().join(".")
     }
 
-    /// Writes a statement, and again if a table or query in it has names that must not be folded.
-    pub(crate) fn spelt<T>(&self, write: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        let first = self.keeping(Vec::new());
-        let sql = write(&first)?;
-        let mentioned = first.statement.unwrap_or_default().mentioned.into_inner();
-        let exact: Vec<_> = mentioned.iter().flat_map(Owner::exact_names).collect();
-        if exact.is_empty() { Ok(sql) } else { write(&self.keeping(exact)) }
+    /// The tables and users' queries that a statement mentions.
+    pub(crate) fn mentioned<T>(&self, write: impl Fn(&Self) -> T) -> Vec<Owner> {
+        let recorder = self.keeping(Vec::new());
+        write(&recorder);
+        recorder.statement.unwrap_or_default().mentioned.into_inner()
+    }
+
+    /// Writes a statement with the exact spellings that are known for what it mentions.
+    pub(crate) fn spelt<T>(&self, write: impl Fn(&Self) -> T) -> T {
+        let exact_names = |owner| self.spellings().exact_names(&owner);
+        write(&self.keeping(self.mentioned(&write).into_iter().flat_map(exact_names).collect()))
     }
 
     /// Whether a step runs a user's own statement or query.
     pub(crate) fn has_users_sql(&self, step: &Step) -> bool {
-        let survey = self.keeping(Vec::new());
-        let _ = survey.step(step);
-        let mentioned = survey.statement.unwrap_or_default().mentioned.into_inner();
+        let mentioned = self.mentioned(|sql| sql.step(step));
         matches!(step, Step::Sql(_)) || mentioned.iter().any(|of| matches!(of, Owner::Query(_)))
     }
 
-    /// The rows of `query` in the order of the clustering key, which spares Snowflake sorting them
-    /// again in the background.
+    /// Sorts `query` by the clustering key, so that Snowflake need not sort the rows again later.
     pub(crate) fn sorted(query: String, layout: &Layout) -> Result<String> {
         Ok(match cluster_key(layout)? {
             Some(key) => format!("SELECT * FROM ({query}) ORDER BY {key}"),
@@ -94,7 +83,7 @@ impl SnowflakeSql {
     }
 
     fn keeping(&self, exact: Vec<Identifier>) -> Self {
-        Self { statement: Some(Spelling { exact, ..Spelling::default() }), ..self.clone() }
+        Self { statement: Some(Statement { exact, ..Statement::default() }), ..self.clone() }
     }
 
     fn mention(&self, owner: Owner) {
@@ -137,7 +126,7 @@ impl Dialect for SnowflakeSql {
     }
 
     fn table(&self, table: &TableName) -> String {
-        self.mention(self.owner(table));
+        self.mention(Owner::table(table));
         self.qualified(table)
     }
 
@@ -169,7 +158,10 @@ impl Dialect for SnowflakeSql {
 
     fn query(&self, query: &Query) -> Result<String> {
         match query {
-            _ if self.statement.is_none() => self.spelt(|dialect| dialect.query(query)),
+            _ if self.statement.is_none() => {
+                self.spellings().last_query = Some(query.clone());
+                self.spelt(|dialect| dialect.query(query))
+            }
             Query::Sql(sql) => {
                 self.mention(Owner::Query(sql.clone()));
                 Ok(sql.clone())
@@ -191,7 +183,7 @@ impl Dialect for SnowflakeSql {
                 format!("CREATE SCHEMA IF NOT EXISTS {}", self.schema(schema))
             }
             Step::CreateTable { columns, .. } => {
-                return standard::step(&self.keeping(names::kept_as_spelt(columns)), step);
+                return standard::step(&self.keeping(names::never_folded(columns)), step);
             }
             Step::CreateAs { table, query, layout } => {
                 let temporary = if table.is_temporary() { "TEMPORARY " } else { "" };
@@ -204,7 +196,7 @@ impl Dialect for SnowflakeSql {
             }
             Step::AddColumns { table, columns } => {
                 let added =
-                    column_definitions(&self.keeping(names::kept_as_spelt(columns)), columns);
+                    column_definitions(&self.keeping(names::never_folded(columns)), columns);
                 format!("ALTER TABLE {} ADD COLUMN {}", self.table(table), added?.join(", "))
             }
             Step::AlterColumns { table, columns } => {
@@ -218,14 +210,14 @@ impl Dialect for SnowflakeSql {
                 })?;
                 format!("ALTER TABLE {} ALTER {changes}", self.table(table))
             }
-            // `VALUES` takes constants only, and a `VARIANT` has none.
+            // `VALUES` takes only constants, and there is no constant of type `VARIANT`.
             Step::InsertValues { table, columns, rows } if rows.iter().flatten().any(is_json) => {
                 let row = |row: &Vec<Value>| list(row, ", ", |value| self.literal(value));
                 let (columns, rows) =
                     (standard::names(self, columns), list(rows, " UNION ALL SELECT ", row)?);
                 format!("INSERT INTO {} ({columns}) SELECT {rows}", self.table(table))
             }
-            // Snowflake evaluates only the simplest correlated subqueries, but any join.
+            // Snowflake supports only simple correlated subqueries, so this uses a join.
             Step::Delete { table, source: Some(source), filter } => format!(
                 "DELETE FROM {} AS {} USING {} WHERE {}",
                 self.table(table),
@@ -253,21 +245,7 @@ fn is_json(value: &Value) -> bool {
 
 /// The columns or expressions of `cluster_by`, as the model wrote them.
 fn cluster_key(layout: &Layout) -> Result<Option<String>> {
-    let refused = |message: String| {
-        let hint = "the only option is `cluster_by`: a column or expression, or a list of them";
-        Error::new(ErrorKind::Config, message).with_hint(hint)
-    };
-    if let Some(other) = layout.keys().find(|key| *key != "cluster_by") {
-        return Err(refused(format!("Snowflake has no layout option `{other}`")));
-    }
-    let parts = match layout.get("cluster_by") {
-        None => return Ok(None),
-        Some(Json::Array(parts)) => parts.as_slice(),
-        Some(part) => std::slice::from_ref(part),
-    };
-    let key = list(parts, ", ", |part| match part.as_str().map(str::trim) {
-        Some(text) if !text.is_empty() => Ok(text.to_owned()),
-        _ => Err(refused(format!("`cluster_by` cannot hold {part}"))),
-    })?;
+    let parts = LayoutOptions::new(layout, "Snowflake", &["cluster_by"])?.list("cluster_by")?;
+    let key = list(&parts.unwrap_or_default(), ", ", |part| Ok(part.trim().to_owned()))?;
     Ok(Some(key).filter(|key| !key.is_empty()))
 }

@@ -1,4 +1,4 @@
-//! The connection strings of Snowflake's Go driver, which Rill projects use.
+//! Parses the connection strings of Snowflake's Go driver, which Rill projects use.
 
 use std::collections::HashMap;
 
@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 
 #[derive(Default)]
 pub(crate) struct Dsn {
-    /// Under the names of a connector's keys.
+    /// The string's values, by the names of the connector keys that they stand for.
     pub keys: HashMap<String, String>,
     pub session_parameters: Vec<(String, String)>,
 }

@@ -8,10 +8,10 @@ mod dialect;
 mod dsn;
 mod load;
 mod names;
-mod random;
 mod read;
 mod stage;
-mod tables;
+mod steps;
+mod syntax;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -44,7 +44,7 @@ impl Adapter for Snowflake {
     }
 
     fn profile(&self) -> Profile {
-        let mut profile = Profile::new(self.config.schema.as_str(), dialect::syntax());
+        let mut profile = Profile::new(self.config.schema.as_str(), syntax::syntax());
         profile.names_ignore_case = true;
         profile.longest_name = Some(255);
         profile
@@ -55,7 +55,7 @@ impl Adapter for Snowflake {
     }
 
     fn connect(&self, host: &Host) -> Result<SnowflakeConnection> {
-        SnowflakeConnection::open(self.config.clone(), host)
+        SnowflakeConnection::open(self.config.clone(), self.dialect.clone(), host)
     }
 }
 

@@ -1,10 +1,8 @@
-//! Loading rows: Parquet files are put on a temporary stage while the source is still being read,
-//! and one `COPY INTO` takes them all.
+//! Loads rows. Parquet files are uploaded to a temporary stage while the source is still being
+//! read, and then one `COPY INTO` loads them all.
 
-use std::collections::VecDeque;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
-use std::thread::{self, ScopedJoinHandle};
 
 use alluvia_plugin_sdk::arrow_array::cast::AsArray;
 use alluvia_plugin_sdk::arrow_array::types::{
@@ -15,15 +13,15 @@ use alluvia_plugin_sdk::arrow_array::{Array, ArrowPrimitiveType, RecordBatch};
 use alluvia_plugin_sdk::dialect::names;
 use alluvia_plugin_sdk::parquet::Files;
 use alluvia_plugin_sdk::{
-    Column, Dialect, Error, ErrorKind, Incoming, Result, SqlType, TableName, TimeUnit,
+    Column, Dialect, Error, ErrorKind, Incoming, Result, SqlType, TableName, TimeUnit, Transfers,
     arrow_schema_of, value_at,
 };
 
 use crate::client::Effect;
 use crate::connection::SnowflakeConnection;
-use crate::dialect::string;
+use crate::dialect::{SnowflakeSql, string};
 use crate::stage::Upload;
-use crate::{random, read, types, variant};
+use crate::{read, types, variant};
 
 const PARALLEL_UPLOADS: usize = 4;
 
@@ -38,7 +36,7 @@ const DAY_MICROS: i64 = 86_400_000_000;
 impl SnowflakeConnection {
     pub(crate) fn copy_in(&mut self, table: &TableName, rows: Incoming) -> Result<u64> {
         let columns = rows.columns().to_vec();
-        let name = format!("_alv_files_{}", random::uuid()?.replace('-', "")).into();
+        let name = format!("_alv_files_{}", uuid::Uuid::new_v4().simple()).into();
         let stage = self.sql.table(&TableName { schema: table.schema.clone(), name });
         let files =
             Files::new(rows, self.session.config.file_bytes).with(prepare(columns.clone())?);
@@ -49,38 +47,30 @@ impl SnowflakeConnection {
             _ => self.copy(table, &columns, &stage, sent),
         });
         if made {
-            // Otherwise it goes with the session.
+            // If this fails, the stage is dropped when the session ends.
             let _ = self.write(&format!("DROP STAGE IF EXISTS {stage}"), Effect::Write);
         }
         loaded
     }
 
-    /// Gives the number of rows in the files. The stage is `made` for the first.
-    fn put_all(&mut self, mut files: Files, stage: &str, made: &mut bool) -> Result<u64> {
-        let http = self.session.http.clone();
-        thread::scope(|scope| {
-            let (mut uploads, mut rows) = (VecDeque::new(), 0);
-            while let Some(file) = files.next_file()? {
-                if !std::mem::replace(made, true) {
-                    self.write(&format!("CREATE TEMPORARY STAGE {stage}"), Effect::Write)?;
-                }
-                if uploads.len() == PARALLEL_UPLOADS {
-                    uploads.pop_front().map_or(Ok(()), finish)?;
-                }
-                // A `PUT` for each file, so that no load outlasts its storage credentials.
-                let name = format!("rows_from_{rows}.parquet");
-                let put = format!(
-                    "PUT 'file:///{name}' {} AUTO_COMPRESS = FALSE OVERWRITE = TRUE",
-                    string(&format!("@{stage}"))
-                );
-                let (granted, http) = (self.session.run(&put, Effect::Put)?, &http);
-                rows += file.rows;
-                uploads.push_back(
-                    scope.spawn(move || Upload::new(&granted, &name, file.bytes)?.send(http)),
-                );
+    /// Uploads the files and counts their rows. It creates the stage, and sets `made`, at the
+    /// first.
+    fn put_all(&mut self, files: Files, stage: &str, made: &mut bool) -> Result<u64> {
+        let mut rows = 0;
+        let uploads = files.map(|file| {
+            let file = file?;
+            if !std::mem::replace(made, true) {
+                self.write(&format!("CREATE TEMPORARY STAGE {stage}"), Effect::Write)?;
             }
-            uploads.into_iter().try_for_each(finish).map(|()| rows)
-        })
+            // Each file has its own `PUT`, so that no load outlasts its storage credentials.
+            let (name, to) = (format!("rows_from_{rows}.parquet"), string(&format!("@{stage}")));
+            let put = format!("PUT 'file:///{name}' {to} AUTO_COMPRESS = FALSE OVERWRITE = TRUE");
+            let (granted, http) = (self.session.run(&put, Effect::Put)?, self.session.http.clone());
+            rows += file.rows;
+            Ok(move || Upload::new(&granted, &name, file.bytes)?.send(&http))
+        });
+        Transfers::new(PARALLEL_UPLOADS, uploads).collect::<Result<()>>()?;
+        Ok(rows)
     }
 
     fn copy(
@@ -98,12 +88,13 @@ impl SnowflakeConnection {
         };
         let values = columns.iter().enumerate().map(value).collect::<Result<Vec<_>>>()?.join(", ");
         let targets: Vec<_> = columns.iter().map(|column| column.name.clone()).collect();
-        let into =
-            self.sql.spelt(|sql| Ok(format!("{} ({})", sql.table(table), names(sql, &targets))))?;
         let from = string(&format!("@{stage}"));
-        let copy = format!("COPY INTO {into} FROM (SELECT {values} FROM {from}) {COPY_OPTIONS}");
-
-        let outcome = self.session.run(&copy, Effect::Write)?;
+        let write = |sql: &SnowflakeSql| {
+            let into = format!("{} ({})", sql.table(table), names(sql, &targets));
+            Ok(format!("COPY INTO {into} FROM (SELECT {values} FROM {from}) {COPY_OPTIONS}"))
+        };
+        let (copy, outcome) =
+            self.with_spellings(write, |this, copy| this.session.run(copy, Effect::Write))?;
         let report = read::listing(&mut self.session, outcome)?;
         match report.iter().filter_map(|file| file.number("rows_loaded")).sum::<u64>() {
             loaded if loaded == sent => Ok(sent),
@@ -114,10 +105,6 @@ impl SnowflakeConnection {
             }
         }
     }
-}
-
-fn finish(upload: ScopedJoinHandle<Result<()>>) -> Result<()> {
-    upload.join().map_err(|panic| Error::from_panic(&*panic))?
 }
 
 /// Refuses what Snowflake would change, and names the columns by position, so that any name loads.

@@ -1,55 +1,68 @@
-//! The case of names.
+//! Decides the letter case of names.
 //!
-//! A plain name is folded to upper case, as Snowflake folds it unquoted. But a table or query may
-//! have a column such as `"orderId"` that only its exact spelling reaches. Those are remembered
-//! when they are reported to the host, and kept in statements that mention their table or query.
+//! A plain name is folded to upper case, as Snowflake folds it when it has no quotes. But a table
+//! or query may have a column such as `"orderId"` that only its exact spelling reaches. A
+//! connection remembers the ones that it has seen, and does not fold them in statements that
+//! mention their table or query.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use alluvia_plugin_sdk::{Column, Identifier};
+use alluvia_plugin_sdk::{Column, Identifier, Query, TableName};
 
 /// How many tables and queries with such columns are remembered.
 const REMEMBERED: usize = 4096;
 
-/// For the whole process, since the host may send a name back on another connection.
-static SPELLINGS: Mutex<VecDeque<(Owner, Vec<Identifier>)>> = Mutex::new(VecDeque::new());
-
-/// Something that has columns.
+/// A table or a query, which has columns.
 #[derive(Clone, PartialEq)]
 pub(crate) enum Owner {
-    /// A table's quoted name, after its account's endpoint.
-    Table(String),
+    Table(TableName),
     Query(String),
 }
 
 impl Owner {
-    /// Notes the owner's columns as they are now.
-    pub(crate) fn remember(self, columns: &[Column]) {
+    /// Gives the same owner for every way to write a table's name.
+    pub(crate) fn table(table: &TableName) -> Self {
+        let stored = |name: &Identifier| Identifier::from(name_for_stored(&object(name.as_str())));
+        Self::Table(TableName {
+            schema: table.schema.as_ref().map(stored),
+            name: stored(&table.name),
+        })
+    }
+}
+
+/// What one connection knows about the columns that must not be folded.
+#[derive(Default)]
+pub(crate) struct Spellings {
+    known: VecDeque<(Owner, Vec<Identifier>)>,
+    /// The query that was last written as SQL. It is written again if a spelling was wrong.
+    pub last_query: Option<Query>,
+}
+
+impl Spellings {
+    /// Records the owner's columns as they are now.
+    pub(crate) fn remember(&mut self, owner: Owner, columns: &[Column]) {
         let names = columns.iter().map(|column| &column.name);
         let exact: Vec<_> = names.filter(|name| folds(name.as_str())).cloned().collect();
-        let mut known = spellings();
-        known.retain(|(owner, _)| *owner != self);
+        self.known.retain(|(other, _)| *other != owner);
         if !exact.is_empty() {
-            known.truncate(REMEMBERED - 1);
-            known.push_front((self, exact));
+            self.known.truncate(REMEMBERED - 1);
+            self.known.push_front((owner, exact));
         }
     }
 
     /// The owner's columns that folding would miss.
-    pub(crate) fn exact_names(&self) -> Vec<Identifier> {
-        let concerns = |owner: &Owner| match (owner, self) {
-            // The host learns a query's columns from a query around it.
-            (Self::Query(ran), Self::Query(part)) => ran.contains(part),
-            _ => owner == self,
+    pub(crate) fn exact_names(&self, owner: &Owner) -> Vec<Identifier> {
+        let concerns = |other: &Owner| match (other, owner) {
+            // The host learns a query's columns by running another query around it.
+            (Owner::Query(ran), Owner::Query(part)) => ran.contains(part),
+            _ => other == owner,
         };
-        let known = spellings();
-        known.iter().filter(|(owner, _)| concerns(owner)).flat_map(|(_, n)| n.clone()).collect()
+        self.known
+            .iter()
+            .filter(|(other, _)| concerns(other))
+            .flat_map(|(_, n)| n.clone())
+            .collect()
     }
-}
-
-fn spellings() -> MutexGuard<'static, VecDeque<(Owner, Vec<Identifier>)>> {
-    SPELLINGS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_plain(name: &str) -> bool {
@@ -76,15 +89,15 @@ pub(crate) fn quote(stored: &str) -> String {
     format!("\"{}\"", stored.replace('"', "\"\""))
 }
 
-/// The new columns that must keep their spelling: those copied from another table here, and those
-/// that folding would make one.
-pub(crate) fn kept_as_spelt(columns: &[Column]) -> Vec<Identifier> {
+/// The new columns that keep their spelling: those copied from another Snowflake table, and those
+/// whose names differ only in case.
+pub(crate) fn never_folded(columns: &[Column]) -> Vec<Identifier> {
     let kept = |column: &&Column| column.ty.native.is_some() || has_twin(column, columns);
     let names = columns.iter().filter(kept).map(|column| &column.name);
     names.filter(|name| folds(name.as_str())).cloned().collect()
 }
 
-/// Gives names that need no quotes in Snowflake the case in which they need none elsewhere.
+/// Turns plain upper-case names to lower case, in which other warehouses need no quotes.
 pub(crate) fn unfolded(columns: &[Column]) -> Vec<Column> {
     let unfold = |column: &Column| {
         let (mut unfolded, name) = (column.clone(), column.name.as_str());
@@ -108,6 +121,6 @@ pub(crate) fn as_typed(name: &str) -> String {
 }
 
 /// The name that [`object`] turns into this stored one.
-pub(crate) fn reaching(stored: &str) -> String {
+pub(crate) fn name_for_stored(stored: &str) -> String {
     if object(stored) == stored { stored.to_owned() } else { quote(stored) }
 }

@@ -1,4 +1,4 @@
-//! Snowflake's types and the common ones.
+//! Maps between Snowflake's types and the common ones.
 
 use alluvia_plugin_sdk::dialect::unsupported;
 use alluvia_plugin_sdk::{Result, SqlType, TimeUnit};

@@ -1,4 +1,4 @@
-//! Where the text of a `VARIANT` is not quite JSON.
+//! Handles the ways in which the text of a `VARIANT` differs from JSON.
 
 use std::borrow::Cow;
 use std::ops::Range;

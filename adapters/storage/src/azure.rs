@@ -1,4 +1,4 @@
-//! Azure Blob Storage, with or without a hierarchical namespace.
+//! Connects to Azure Blob Storage, with or without a hierarchical namespace.
 
 use std::sync::Arc;
 
@@ -11,7 +11,7 @@ use object_store::azure::{
 use object_store::list::PaginatedListStore;
 use url::form_urlencoded::Serializer;
 
-use crate::cloud::{Cloud, Place, authority, checked, current};
+use crate::cloud::{Cloud, Location, authority, checked, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::transport::{self, Transport};
@@ -104,7 +104,7 @@ impl Cloud for Azure {
     }
 
     /// The root is `CONTAINER`, `CONTAINER@ACCOUNT.HOST` or `ACCOUNT.HOST`. No container has a dot.
-    fn place<'a>(&self, listing: &'a Listing) -> Result<Place<'a>> {
+    fn location<'a>(&self, listing: &'a Listing) -> Result<Location<'a>> {
         let authority = authority(listing);
         let (bucket, host, before) = match authority.split_once('@') {
             Some((container, host)) => (container, Some(host), ""),
@@ -122,23 +122,23 @@ impl Cloud for Azure {
             return Err(misconfigured(format!("the connector is for the account {own}"))
                 .with_hint(format!("declare a connector for {named}, and name it in the glob")));
         }
-        Ok(Place { bucket: checked(bucket)?, account, before })
+        Ok(Location { bucket: checked(bucket)?, account, before })
     }
 
     fn client(
         &mut self,
-        place: &Place<'_>,
+        location: &Location<'_>,
         transport: &Transport,
     ) -> Result<Box<dyn PaginatedListStore>> {
         self.discover()?;
-        let account = self.account.as_deref().or(place.account).ok_or_else(|| {
+        let account = self.account.as_deref().or(location.account).ok_or_else(|| {
             misconfigured("neither the URI nor the connector names an account")
                 .with_hint(format!("add `{ACCOUNT}` to the connector"))
         })?;
         let endpoint = self.endpoint(account);
         let builder = MicrosoftAzureBuilder::new()
             .with_account(account)
-            .with_container_name(place.bucket)
+            .with_container_name(location.bucket)
             .with_client_options(transport::options(Some(&endpoint)))
             .with_endpoint(endpoint)
             .with_retry(transport::retries())

@@ -1,4 +1,4 @@
-//! What differs between the three services.
+//! Defines what the three storage services each do in their own way.
 
 use std::sync::Arc;
 
@@ -10,8 +10,8 @@ use object_store::list::PaginatedListStore;
 
 use crate::transport::Transport;
 
-/// Where a listing looks.
-pub(crate) struct Place<'a> {
+/// The bucket that a listing reads.
+pub(crate) struct Location<'a> {
     pub bucket: &'a str,
     /// The Azure account, if the URI names it.
     pub account: Option<&'a str>,
@@ -22,17 +22,17 @@ pub(crate) struct Place<'a> {
 pub(crate) trait Cloud: Send {
     fn name(&self) -> &'static str;
 
-    fn place<'a>(&self, listing: &'a Listing) -> Result<Place<'a>> {
-        Ok(Place { bucket: checked(authority(listing))?, account: None, before: "" })
+    fn location<'a>(&self, listing: &'a Listing) -> Result<Location<'a>> {
+        Ok(Location { bucket: checked(authority(listing))?, account: None, before: "" })
     }
 
     fn client(
         &mut self,
-        place: &Place<'_>,
+        location: &Location<'_>,
         transport: &Transport,
     ) -> Result<Box<dyn PaginatedListStore>>;
 
-    /// Notes a bucket's region, and says whether that is news.
+    /// Records a bucket's region, and returns whether it differs from the one that was tried.
     fn moved(&mut self, _bucket: &str, _region: String) -> bool {
         false
     }

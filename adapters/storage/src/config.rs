@@ -1,4 +1,4 @@
-//! The keys that all three drivers have, and the checks that they share.
+//! Reads and checks the keys that all three drivers have.
 
 use alluvia_plugin_sdk::serde_json::Value as Json;
 use alluvia_plugin_sdk::storage::KeyPair;

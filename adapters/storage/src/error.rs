@@ -1,4 +1,4 @@
-//! What the host should make of a failed request.
+//! Converts a failed request to an error that the host can act on.
 
 use std::error::Error as Cause;
 

@@ -1,4 +1,4 @@
-//! Google Cloud Storage.
+//! Connects to Google Cloud Storage.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
 use object_store::list::PaginatedListStore;
 
-use crate::cloud::{Cloud, Place, current};
+use crate::cloud::{Cloud, Location, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::s3::S3;
@@ -55,7 +55,7 @@ impl Gcs {
         Ok(Self { endpoint: config::endpoint(keys)?, login, provider: None })
     }
 
-    /// What gives OAuth tokens, for the logins that have them.
+    /// The provider of OAuth tokens, for the logins that use them.
     fn provider(&mut self) -> Result<Option<GcpCredentialProvider>> {
         let builder = match &self.login {
             _ if self.provider.is_some() => return Ok(self.provider.clone()),
@@ -83,12 +83,12 @@ impl Cloud for Gcs {
 
     fn client(
         &mut self,
-        place: &Place<'_>,
+        location: &Location<'_>,
         transport: &Transport,
     ) -> Result<Box<dyn PaginatedListStore>> {
         let endpoint = self.endpoint.clone().unwrap_or_else(|| ENDPOINT.to_owned());
         if let Login::Hmac(key) = &self.login {
-            return S3::compatible(endpoint, key.clone()).client(place, transport);
+            return S3::compatible(endpoint, key.clone()).client(location, transport);
         }
         let provider = self.provider()?;
         // With no provider at all, the client would look for this machine's credentials.
@@ -96,7 +96,7 @@ impl Cloud for Gcs {
             Arc::new(StaticCredentialProvider::new(GcpCredential { bearer: String::new() }))
         };
         let builder = GoogleCloudStorageBuilder::new()
-            .with_bucket_name(place.bucket)
+            .with_bucket_name(location.bucket)
             .with_base_url(&endpoint)
             .with_skip_signature(provider.is_none())
             .with_credentials(provider.unwrap_or_else(nobody))

@@ -18,7 +18,7 @@ use alluvia_plugin_sdk::storage::{Credentials, FileInfo, FilePage, Listing, Stor
 use alluvia_plugin_sdk::{Description, Host, Keys, Result};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 
-use crate::cloud::{Cloud, Place};
+use crate::cloud::{Cloud, Location};
 use crate::transport::Transport;
 
 struct ObjectStorage {
@@ -30,22 +30,27 @@ struct ObjectStorage {
 }
 
 impl ObjectStorage {
-    fn page(&mut self, place: &Place<'_>, listing: &Listing, host: &Host) -> Result<FilePage> {
-        let client = match self.clients.entry((listing.root.clone(), place.bucket.to_owned())) {
+    fn page(
+        &mut self,
+        location: &Location<'_>,
+        listing: &Listing,
+        host: &Host,
+    ) -> Result<FilePage> {
+        let client = match self.clients.entry((listing.root.clone(), location.bucket.to_owned())) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(self.cloud.client(place, &self.transport)?),
+            Entry::Vacant(new) => new.insert(self.cloud.client(location, &self.transport)?),
         };
         let options = PaginatedListOptions {
             delimiter: (!listing.recursive).then_some("/".into()),
             page_token: listing.page.clone(),
             ..PaginatedListOptions::default()
         };
-        let prefix = Some(&listing.prefix[place.before.len()..]).filter(|text| !text.is_empty());
+        let prefix = Some(&listing.prefix[location.before.len()..]).filter(|text| !text.is_empty());
         self.transport.forget();
         let page = block_on(host, client.list_paginated(prefix, options))?
             .map_err(|error| error::explain(&error, self.transport.refusal()))?;
         let files = page.result.objects.into_iter().filter_map(|object| {
-            let path = format!("{}{}", place.before, transport::key_of(&object.location));
+            let path = format!("{}{}", location.before, transport::key_of(&object.location));
             let version = object.e_tag.unwrap_or_else(|| object.size.to_string());
             // Consoles and Hadoop mark a folder with an empty object whose key ends in a slash.
             let is_file = !path.ends_with('/');
@@ -77,13 +82,13 @@ impl Storage for ObjectStorage {
     }
 
     fn files(&mut self, listing: &Listing, host: &Host) -> Result<FilePage> {
-        let place = self.cloud.place(listing)?;
-        let page = self.page(&place, listing, host);
+        let location = self.cloud.location(listing)?;
+        let page = self.page(&location, listing, host);
         // S3 refuses a request that went to the wrong region, and names the right one.
         let region = self.transport.refusal().and_then(|refusal| refusal.region);
-        if page.is_err() && region.is_some_and(|region| self.cloud.moved(place.bucket, region)) {
+        if page.is_err() && region.is_some_and(|region| self.cloud.moved(location.bucket, region)) {
             self.clients.clear();
-            return self.page(&place, listing, host);
+            return self.page(&location, listing, host);
         }
         page
     }

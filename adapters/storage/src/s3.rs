@@ -1,4 +1,4 @@
-//! Amazon S3, and services with its interface.
+//! Connects to Amazon S3 and to other services that have its interface.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
 use object_store::list::PaginatedListStore;
 
-use crate::cloud::{Cloud, Place, checked, current};
+use crate::cloud::{Cloud, Location, checked, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::transport::{self, Transport};
@@ -82,20 +82,20 @@ impl Cloud for S3 {
 
     fn client(
         &mut self,
-        place: &Place<'_>,
+        location: &Location<'_>,
         transport: &Transport,
     ) -> Result<Box<dyn PaginatedListStore>> {
         let provider = self.provider()?;
         // With no provider at all, the client would make one that asks the metadata service.
         let nobody = || fixed(KeyPair { id: String::new(), secret: String::new() }, None);
         let mut builder = AmazonS3Builder::new()
-            .with_bucket_name(place.bucket)
+            .with_bucket_name(location.bucket)
             .with_skip_signature(provider.is_none())
             .with_credentials(provider.unwrap_or_else(nobody))
             .with_client_options(transport::options(self.endpoint.as_deref()))
             .with_retry(transport::retries())
             .with_http_connector(transport.clone());
-        if let Some(region) = self.regions.get(place.bucket).or(self.region.as_ref()) {
+        if let Some(region) = self.regions.get(location.bucket).or(self.region.as_ref()) {
             builder = builder.with_region(region);
         }
         if let Some(endpoint) = &self.endpoint {
@@ -106,8 +106,8 @@ impl Cloud for S3 {
 
     fn moved(&mut self, bucket: &str, region: String) -> bool {
         let tried = self.regions.get(bucket).or(self.region.as_ref());
-        let is_news = tried.map_or("us-east-1", String::as_str) != region;
-        if !is_news || checked(&region).is_err() {
+        let differs = tried.map_or("us-east-1", String::as_str) != region;
+        if !differs || checked(&region).is_err() {
             return false;
         }
         self.regions.insert(bucket.to_owned(), region);

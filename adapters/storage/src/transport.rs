@@ -1,4 +1,4 @@
-//! The HTTP beneath `object_store`, which makes up for what its listings lose.
+//! Wraps the HTTP client of `object_store`, to keep what its listings would lose.
 //!
 //! It parses each key as a path: a folder's marker `a/` becomes a file `a`, and one key with `//`
 //! fails the whole listing. So each key is wrapped on its way up, and [`key_of`] unwraps it. Its
@@ -19,7 +19,7 @@ use percent_encoding::percent_decode_str;
 const LISTINGS: [(&str, &[&str]); 2] =
     [("ListBucketResult", &["Key", "Prefix"]), ("EnumerationResults", &["Name"])];
 
-/// A reply that was no success.
+/// A reply that reported a failure.
 #[derive(Clone, Debug)]
 pub(crate) struct Refusal {
     pub status: u16,
@@ -28,7 +28,7 @@ pub(crate) struct Refusal {
     pub region: Option<String>,
 }
 
-/// Makes clients that all tell it of their last refusal.
+/// Makes HTTP clients, and records the last refusal that any of them got.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transport(Arc<Mutex<Option<Refusal>>>);
 
@@ -47,7 +47,7 @@ impl Transport {
     }
 }
 
-/// A few seconds' worth; beyond that, the model's own `retry` takes over.
+/// Retries for a few seconds. After that, the model's own `retry` takes over.
 pub(crate) fn retries() -> RetryConfig {
     RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() }
 }
@@ -77,7 +77,7 @@ impl HttpService for Service {
         let lists = query.any(|pair| pair == "list-type=2" || pair == "comp=list");
         self.transport.forget();
         let (head, body) = self.inner.execute(request).await?.into_parts();
-        // Read here, where a reply that breaks off is still retried.
+        // The body is read here, so that `object_store` retries a reply that breaks off.
         let body = body.bytes().await.map_err(|e| HttpError::new(HttpErrorKind::Interrupted, e))?;
         let mut body = String::from_utf8_lossy(&body).into_owned();
         let refusal = |body: &str| {
@@ -92,7 +92,7 @@ impl HttpService for Service {
         if !head.status.is_success() {
             self.transport.note(refusal(&body));
         } else if lists {
-            // Any other page would be read as a list of no files.
+            // A reply that is not a listing must fail, or it would be read as an empty one.
             body = wrap_keys(&body).ok_or_else(|| {
                 self.transport.note(refusal(&body));
                 HttpError::new(HttpErrorKind::Decode, std::io::Error::other("it is no listing"))

@@ -6,7 +6,7 @@
 use alluvia_plugin_sdk::{
     Adapter, Affected, Capabilities, ConfigKey, Connection, Description, Dialect, Error, ErrorKind,
     Host, Identifier, Keys, Profile, Result, RowSink, SqlType, Syntax, TableInfo, TableName,
-    TimeUnit, Transactions, export_adapter,
+    TimeUnit, Transactions, dialect, export_adapter,
 };
 
 export_adapter!(Connector);
@@ -64,7 +64,7 @@ impl Connection for Session {
     }
 
     fn query(&mut self, _sql: &str, _out: &RowSink) -> Result<Option<u64>> {
-        // Call `out.start(columns)`, push each row to `out.rows()`, and flush that.
+        // Call `out.start(columns)`, and then `out.send_rows(rows)`.
         unwritten("query")
     }
 
@@ -83,16 +83,13 @@ struct Sql;
 
 impl Dialect for Sql {
     fn stored_as(&self, ty: &SqlType) -> SqlType {
-        match ty {
-            SqlType::Int8 => SqlType::Int16,
-            SqlType::Time(_) => SqlType::Time(TimeUnit::Micro),
-            SqlType::Timestamp(_) => SqlType::Timestamp(TimeUnit::Micro),
-            SqlType::TimestampTz(_) => SqlType::TimestampTz(TimeUnit::Micro),
-            // Text holds any value exactly.
-            SqlType::TimeTz | SqlType::Interval | SqlType::Uuid | SqlType::Json => SqlType::Text,
-            nested if nested.is_nested() => SqlType::Text,
-            other => other.clone(),
-        }
+        // The types that the warehouse has. The SDK stores each other type in one of these.
+        dialect::nearest_type(ty, |ty| {
+            use SqlType::*;
+            matches!(ty, Boolean | Int16 | Int32 | Int64 | Float32 | Float64 | Text | Bytes | Date)
+                || matches!(ty, Decimal { .. } | Numeric)
+                || matches!(ty, Time(unit) | Timestamp(unit) | TimestampTz(unit) if *unit == TimeUnit::Micro)
+        })
     }
 
     fn type_name(&self, ty: &SqlType) -> Result<String> {

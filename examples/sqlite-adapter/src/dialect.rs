@@ -1,4 +1,4 @@
-//! Where SQLite's SQL is not the standard's.
+//! Writes the SQL in which SQLite differs from the standard.
 
 use alluvia_plugin_sdk::*;
 use rusqlite::types::Value as Cell;
@@ -7,29 +7,20 @@ use crate::types::{self, DECLARED};
 
 pub struct Sql;
 
-/// A file has no schemas, so any but `main` becomes part of the table's name.
+/// A file has no schemas, so any schema but `main` becomes part of the table's name.
 pub fn flat(table: &TableName) -> String {
-    match &table.schema {
-        Some(schema) if schema.as_str() != "main" => format!("{schema}.{}", table.name),
-        _ => table.name.to_string(),
-    }
+    let schema = table.schema.as_ref().filter(|schema| schema.as_str() != "main");
+    schema.map_or_else(|| table.name.to_string(), |schema| format!("{schema}.{}", table.name))
 }
 
 impl Dialect for Sql {
     fn stored_as(&self, ty: &SqlType) -> SqlType {
-        match ty {
-            SqlType::Int8 | SqlType::Int16 | SqlType::Int32 => SqlType::Int64,
-            SqlType::Float32 => SqlType::Float64,
-            SqlType::Decimal { .. } => SqlType::Numeric,
-            SqlType::Timestamp(_) | SqlType::TimestampTz(_) => types::TIMESTAMP,
-            _ if DECLARED.iter().any(|(_, own)| own == ty) => ty.clone(),
-            _ => SqlType::Text,
-        }
+        dialect::nearest_type(ty, |ty| self.type_name(ty).is_ok())
     }
 
     fn type_name(&self, ty: &SqlType) -> Result<String> {
-        let (name, _) =
-            DECLARED.iter().find(|(_, own)| own == ty).ok_or_else(|| dialect::unsupported(ty))?;
+        let found = DECLARED.iter().find(|(_, own)| own == ty);
+        let (name, _) = found.ok_or_else(|| dialect::unsupported(ty))?;
         Ok(format!("{name}{}", if *ty == SqlType::Numeric { " COLLATE decimal" } else { "" }))
     }
 
@@ -39,8 +30,12 @@ impl Dialect for Sql {
 
     fn literal(&self, value: &Value) -> Result<String> {
         match types::write(value).map_err(|why| Error::new(ErrorKind::Data, why))? {
+            // A statement cannot hold a NUL, and SQLite's parser may round a float.
+            Cell::Text(text) if text.contains('\0') => {
+                Ok(format!("CAST({} AS TEXT)", self.literal(&Value::Bytes(text.into()))?))
+            }
+            Cell::Real(number) => Ok(format!("strict_cast('{number:e}', 'REAL')")),
             Cell::Text(text) => self.string(&text),
-            Cell::Real(number) => Ok(format!("{number:e}").replace("inf", "9e999")),
             _ => dialect::literal(self, value),
         }
     }
@@ -60,18 +55,15 @@ impl Dialect for Sql {
                 let (view, query) = (self.table(view), self.query(query)?);
                 // SQLite checks a view's query only when it is read.
                 let check = format!("SELECT * FROM ({query}) LIMIT 0");
-                vec![
-                    check,
-                    format!("DROP VIEW IF EXISTS {view}"),
-                    format!("CREATE VIEW {view} AS {query}"),
-                ]
+                let drop = format!("DROP VIEW IF EXISTS {view}");
+                vec![check, drop, format!("CREATE VIEW {view} AS {query}")]
             }
-            Step::Replace { table, stage, .. } => {
-                let (table, stage) = (self.table(table), self.table(stage));
-                vec![
-                    format!("DROP TABLE IF EXISTS {table}"),
-                    format!("ALTER TABLE {stage} RENAME TO {table}"),
-                ]
+            Step::Replace { table, stage, layout } => {
+                let table = TableName::new("main", flat(table));
+                dialect::step(
+                    self,
+                    &Step::Replace { table, stage: stage.clone(), layout: layout.clone() },
+                )?
             }
             _ => dialect::step(self, step)?,
         })

@@ -3,19 +3,13 @@
 mod dialect;
 mod types;
 
-use std::path::PathBuf;
-use std::time::Duration;
-
-use alluvia_plugin_sdk::*;
-use dialect::Sql;
-use rusqlite::{OpenFlags, OptionalExtension, params_from_iter};
+use alluvia_plugin_sdk::{dialect::create_then_insert, *};
+use dialect::{Sql, flat};
+use rusqlite::{OpenFlags, config::DbConfig};
 
 export_adapter!(Sqlite);
 
-struct Sqlite {
-    path: PathBuf,
-    read_only: bool,
-}
+struct Sqlite(std::path::PathBuf, OpenFlags);
 
 impl Adapter for Sqlite {
     type Connection = Session;
@@ -27,7 +21,8 @@ impl Adapter for Sqlite {
 
     fn open(keys: &Keys) -> Result<Self> {
         let path = keys.path("path")?.ok_or_else(|| Keys::invalid("path", "a file's name"))?;
-        Ok(Self { path, read_only: keys.read_only() })
+        let read_only = keys.read_only().then_some(OpenFlags::SQLITE_OPEN_READ_ONLY);
+        Ok(Self(path, read_only.unwrap_or_default()))
     }
 
     fn profile(&self) -> Profile {
@@ -42,19 +37,16 @@ impl Adapter for Sqlite {
     }
 
     fn connect(&self, host: &Host) -> Result<Session> {
-        let flags =
-            if self.read_only { OpenFlags::SQLITE_OPEN_READ_ONLY } else { OpenFlags::default() };
-        let db = rusqlite::Connection::open_with_flags(&self.path, flags).map_err(failed)?;
-        db.busy_timeout(Duration::from_secs(60)).map_err(failed)?;
-        if !self.read_only {
+        let db = rusqlite::Connection::open_with_flags(&self.0, self.1).map_err(failed)?;
+        // The legacy mode lets a table be swapped although a view reads it.
+        db.execute_batch("PRAGMA busy_timeout = 60000; PRAGMA legacy_alter_table = on")
+            .map_err(failed)?;
+        if self.1 != OpenFlags::SQLITE_OPEN_READ_ONLY {
             // Otherwise a long query keeps every other connection from committing.
             db.pragma_update(None, "journal_mode", "wal").map_err(failed)?;
         }
-        // A view must not stop the table that it reads from being swapped, and a quoted name that
-        // is no column must not be taken for a string.
-        db.pragma_update(None, "legacy_alter_table", true).map_err(failed)?;
-        db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_DQS_DML, false)
-            .map_err(failed)?;
+        // Otherwise a quoted name that is no column is taken for a string.
+        db.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false).map_err(failed)?;
         types::register(&db).map_err(failed)?;
         let handle = db.get_interrupt_handle();
         host.on_cancel(move || handle.interrupt());
@@ -64,124 +56,74 @@ impl Adapter for Sqlite {
 
 struct Session(rusqlite::Connection);
 
+impl Session {
+    /// The texts that a query of one column gives.
+    fn texts(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<Vec<String>> {
+        let mut statement = self.0.prepare(sql).map_err(failed)?;
+        statement
+            .query_map(parameters, |row| row.get(0))
+            .and_then(Iterator::collect)
+            .map_err(failed)
+    }
+}
+
 impl Connection for Session {
     fn capabilities(&self) -> Capabilities {
-        let mut can =
-            Capabilities::new(format!("SQLite {}", rusqlite::version()), Transactions::Full);
-        can.temporary_tables = true;
-        can
+        let server = format!("SQLite {}", rusqlite::version());
+        let mut capabilities = Capabilities::new(server, Transactions::Full);
+        capabilities.temporary_tables = true;
+        capabilities
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
-        self.0.execute_batch(sql).map_err(failed)?;
-        Ok(Affected::rows(self.0.changes()))
+        self.0.execute_batch(sql).map(|()| Affected::rows(self.0.changes())).map_err(failed)
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
-        let columns = types::columns_of(&self.0, sql).map_err(failed)?;
-        let (width, mut statement) = (columns.len(), self.0.prepare(sql).map_err(failed)?);
-        if width == 0 {
-            return self.0.execute_batch(sql).map(|()| None).map_err(failed);
+        let columns = types::columns_of(&self.0, sql)?;
+        if columns.is_empty() {
+            return self.execute(sql).map(|_| None);
         }
         out.start(columns)?;
-        let (mut rows, mut writer) = (statement.raw_query(), out.rows()?);
-        while let Some(row) = rows.next().map_err(failed)? {
-            let values = (0..width).map(|at| types::read(row.get_ref(at)?));
-            writer.push(values.collect::<Result<Vec<_>, _>>().map_err(failed)?)?;
-        }
-        writer.flush().map(|()| None)
+        out.send_rows(types::rows(&mut self.0.prepare(sql).map_err(failed)?)).map(|()| None)
     }
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
-        let sql = "SELECT type = 'view' FROM pragma_table_list(?1) WHERE schema = iif(?2, 'temp', 'main')";
-        let found =
-            self.0.query_row(sql, (dialect::flat(table), table.is_temporary()), |row| row.get(0));
-        let Some(is_view) = found.optional().map_err(failed)? else { return Ok(None) };
-        let columns = types::columns_of(&self.0, &format!("SELECT * FROM {}", Sql.table(table)));
-        let kind = if is_view { TableKind::View } else { TableKind::Table };
-        Ok(Some(TableInfo::new(kind, columns.map_err(failed)?)))
+        let sql = "SELECT type FROM pragma_table_list(?1) WHERE schema = iif(?2, 'temp', 'main')";
+        let Some(kind) = self.texts(sql, (flat(table), table.is_temporary()))?.pop() else {
+            return Ok(None);
+        };
+        let kind = if kind == "view" { TableKind::View } else { TableKind::Table };
+        let columns = types::columns_of(&self.0, &format!("SELECT * FROM {}", Sql.table(table)))?;
+        Ok(Some(TableInfo::new(kind, columns)))
     }
 
     fn tables(&mut self, schema: &Identifier, prefix: &str) -> Result<Vec<Identifier>> {
         let sql = "SELECT substr(name, length(?1) + 1) FROM sqlite_schema \
                    WHERE type = 'table' AND instr(lower(name), lower(?1 || ?2)) = 1";
-        let (start, mut statement) =
-            (dialect::flat(&TableName::new(schema, "")), self.0.prepare(sql).map_err(failed)?);
-        let names =
-            statement.query_map((start, prefix), |row| row.get::<_, String>(0).map(Into::into));
-        names.and_then(Iterator::collect).map_err(failed)
+        let names = self.texts(sql, (flat(&TableName::new(schema, "")), prefix))?;
+        Ok(names.into_iter().map(Identifier::from).collect())
     }
 
     /// SQLite's own `CREATE TABLE AS` forgets the declared types.
-    fn apply(&mut self, step: &Step, dialect: &dyn Dialect) -> Result<Affected> {
-        let Step::CreateAs { table, query, layout } = step.clone() else {
-            return self.execute_all(&dialect.step(step)?);
+    fn apply(&mut self, step: &Step, _: &dyn Dialect) -> Result<Affected> {
+        let Step::CreateAs { table, query, layout } = step else {
+            return self.execute_all(&Sql.step(step)?);
         };
-        let sql = dialect.query(&query)?;
-        let mut columns =
-            types::columns_of(&self.0, &sql).map_err(|e| failed(e).with_statement(&sql))?;
-        if let Query::Select(select) = &query {
-            for (column, given) in columns.iter_mut().zip(&select.columns) {
-                if let Expr::Cast(_, ty) = &given.expr {
-                    column.ty = ty.clone();
-                }
-            }
-        }
-        let insert = format!("INSERT INTO {} {sql}", dialect.table(&table));
-        let create = Step::CreateTable {
-            table,
-            columns,
-            primary_key: Vec::new(),
-            layout,
-            if_missing: false,
-        };
-        self.atomically(|session| {
-            session.apply(&create, dialect).and_then(|_| session.execute_all(&[insert]))
-        })
+        let sql = Sql.query(query)?;
+        let columns =
+            types::columns_of(&self.0, &sql).map_err(|error| error.with_statement(sql))?;
+        let statements = create_then_insert(&Sql, table, query, layout, columns)?;
+        self.in_new_transaction(|session| session.execute_all(&statements))
     }
 
-    fn load(
-        &mut self,
-        table: &TableName,
-        mut rows: Incoming,
-        dialect: &dyn Dialect,
-    ) -> Result<u64> {
-        let (columns, mut loaded) = (rows.columns().to_vec(), 0);
-        let sql = format!(
-            "INSERT INTO {} VALUES ({})",
-            dialect.table(table),
-            vec!["?"; columns.len()].join(", ")
-        );
-        // A batch at a time, since the source may be this same file.
-        while let Some(batch) = rows.next_values()? {
-            self.atomically(|session| {
-                let mut statement = session.0.prepare_cached(&sql).map_err(failed)?;
-                batch.iter().try_for_each(|row| {
-                    let cell = |(value, column): (_, &Column)| {
-                        types::write(value).map_err(|why| Error::data(&column.name, why))
-                    };
-                    let cells = row.iter().zip(&columns).map(cell).collect::<Result<Vec<_>>>()?;
-                    statement
-                        .execute(params_from_iter(cells))
-                        .map(|rows| loaded += rows as u64)
-                        .map_err(failed)
-                })
-            })?;
-        }
-        Ok(loaded)
+    fn load(&mut self, table: &TableName, rows: Incoming, _: &dyn Dialect) -> Result<u64> {
+        Inserts::new(&Sql, 1 << 20).load(table, rows, |insert| self.execute(insert))
     }
 
     /// Takes the write lock at once, since SQLite will not wait for it after a read.
     fn begin(&mut self) -> Result<()> {
         self.execute("BEGIN IMMEDIATE").map(drop)
-    }
-}
-
-impl Session {
-    fn atomically<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        self.begin()?;
-        let done = work(self).and_then(|done| self.commit().map(|()| done));
-        done.inspect_err(|_| drop(self.rollback()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Rebuilding a nested value in another type, field by field.
+//! Rebuilds a nested value in another type, field by field.
 
 use super::Dialect;
 use crate::{ColumnType, Expr, Identifier, Result, SqlType, Value};
@@ -60,7 +60,7 @@ pub fn convert<D: Nested + ?Sized>(
     }
 }
 
-/// `depth` keeps apart the names of the items of lists within lists.
+/// Converts one part. `depth` gives the items of nested lists different names.
 fn part<D: Nested + ?Sized>(
     dialect: &D,
     value: String,

@@ -1,9 +1,9 @@
-//! Constants in standard SQL.
+//! Writes constants in standard SQL.
 
 use super::{Dialect, unsupported};
 use crate::{Result, SqlType, TimeUnit, Value};
 
-/// A constant: bare where SQL has a form for it, else its text cast to its type.
+/// Writes a constant: as a literal where SQL has one, and otherwise as its text cast to its type.
 ///
 /// ```
 /// # use alluvia_plugin_sdk::*;

@@ -1,4 +1,4 @@
-//! How steps and queries are written in a warehouse's SQL.
+//! Writes steps and queries in a warehouse's SQL.
 //!
 //! An override that changes only some cases hands the rest to the function of the same name here,
 //! which writes standard SQL and calls back into the dialect for every part.
@@ -8,12 +8,14 @@ mod layout;
 mod literal;
 mod query;
 mod step;
+mod types;
 
 pub use convert::{Nested, convert};
 pub use layout::LayoutOptions;
 pub use literal::literal;
 pub use query::{condition, expr, list, select, source};
-pub use step::{assignments, column_definitions, names, step};
+pub use step::{assignments, column_definitions, create_then_insert, names, step};
+pub use types::nearest_type;
 
 use crate::{
     ColumnType, Condition, Error, ErrorKind, Expr, Identifier, Layout, Order, Query, Result,
@@ -55,8 +57,8 @@ pub trait Dialect {
     /// The name of a type that [`stored_as`](Self::stored_as) gives.
     fn type_name(&self, ty: &SqlType) -> Result<String>;
 
-    /// The type in which the warehouse keeps values of `ty`; it must give its own results back
-    /// unchanged. Incoming values are converted to it exactly, or the load fails.
+    /// The type in which the warehouse stores values of `ty`. A type that this returns must map to
+    /// itself. Incoming values are converted to it exactly, or the load fails.
     fn stored_as(&self, ty: &SqlType) -> SqlType {
         ty.clone()
     }
@@ -87,7 +89,7 @@ pub trait Dialect {
         literal(self, value)
     }
 
-    /// A value.
+    /// Writes an expression.
     fn expr(&self, value: &Expr) -> Result<String> {
         expr(self, value)
     }

@@ -1,4 +1,4 @@
-//! Queries, values and conditions in standard SQL.
+//! Writes queries, values and conditions in standard SQL.
 
 use super::{Dialect, unsupported};
 use crate::{Comparison, Condition, Expr, JoinKind, Relation, Result, Select, Source};
@@ -74,7 +74,7 @@ pub fn source<D: Dialect + ?Sized>(dialect: &D, source: &Source) -> Result<Strin
     Ok(format!("{relation} AS {}", dialect.identifier(&source.alias)))
 }
 
-/// A value.
+/// Writes an expression.
 ///
 /// ```
 /// # use alluvia_plugin_sdk::*;
@@ -121,7 +121,7 @@ pub fn expr<D: Dialect + ?Sized>(dialect: &D, value: &Expr) -> Result<String> {
     })
 }
 
-/// A condition.
+/// Writes a condition.
 ///
 /// ```
 /// # use alluvia_plugin_sdk::*;

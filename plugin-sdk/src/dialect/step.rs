@@ -1,9 +1,9 @@
-//! Steps in standard SQL.
+//! Writes steps in standard SQL.
 
 use super::{Dialect, list, source, unsupported};
 use crate::{
-    Assignment, Column, ColumnChange, Condition, Error, Expr, Identifier, Merge, Projection,
-    Result, Select, Step, TableName, Value,
+    Assignment, Column, ColumnChange, Condition, Error, Expr, Identifier, Layout, Merge,
+    Projection, Query, Result, Select, Step, TableName, Value,
 };
 
 /// The statements of a step. Its `Replace` drops and renames, which is atomic only where a
@@ -99,6 +99,29 @@ pub fn step<D: Dialect + ?Sized>(dialect: &D, step: &Step) -> Result<Vec<String>
     }])
 }
 
+/// Writes a [`Step::CreateAs`] as a `CREATE TABLE` and an `INSERT`, for a warehouse whose own
+/// `CREATE TABLE AS` is missing or loses types. Run both in one transaction.
+///
+/// `columns` are those of the query. Where the query casts a column, the cast's type is used.
+pub fn create_then_insert<D: Dialect + ?Sized>(
+    dialect: &D,
+    table: &TableName,
+    query: &Query,
+    layout: &Layout,
+    mut columns: Vec<Column>,
+) -> Result<Vec<String>> {
+    let selected = if let Query::Select(select) = query { &select.columns[..] } else { &[] };
+    for (column, selected) in columns.iter_mut().zip(selected) {
+        if let Expr::Cast(_, ty) = &selected.expr {
+            column.ty = ty.clone();
+        }
+    }
+    let insert = format!("INSERT INTO {} {}", dialect.table(table), dialect.query(query)?);
+    let (table, layout, primary_key) = (table.clone(), layout.clone(), Vec::new());
+    let create = Step::CreateTable { table, columns, primary_key, layout, if_missing: false };
+    Ok([dialect.step(&create)?, vec![insert]].concat())
+}
+
 /// Quoted names, with commas between.
 ///
 /// ```
@@ -132,7 +155,7 @@ pub fn column_definitions<D: Dialect + ?Sized>(
     columns.iter().map(define).collect()
 }
 
-/// What follows `SET`.
+/// Writes the assignments that follow `SET`.
 ///
 /// ```
 /// # use alluvia_plugin_sdk::*;

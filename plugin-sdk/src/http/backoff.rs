@@ -1,11 +1,11 @@
-//! How long to wait between attempts.
+//! Decides how long to wait between attempts.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::Duration;
 
 use crate::{Host, Result};
 
-/// A server that asks for a longer wait than this gets this.
+/// The longest wait that a server may ask for.
 const LONGEST_ASKED: Duration = Duration::from_secs(120);
 
 /// How often and how patiently something is tried. The default is 8 attempts in about a minute.
@@ -22,7 +22,7 @@ pub struct Retries {
 }
 
 impl Retries {
-    /// So many attempts in all. The wait doubles each time, up to 64 times the first.
+    /// Allows this many attempts in all. The wait doubles each time, up to 64 times the first.
     pub fn new(attempts: u32, first_wait: Duration) -> Self {
         Self { attempts, first_wait }
     }

@@ -1,5 +1,5 @@
-//! Blocking HTTP that retries passing faults, stops when the host cancels, and never repeats a
-//! write whose fate is unknown.
+//! Sends blocking HTTP requests. It retries transient faults, stops when the host cancels, and
+//! never repeats a write whose outcome is unknown.
 //!
 //! Errors name a request by its method, host and path alone, so headers, bodies and the
 //! signatures of URLs stay out of them. Redirects are not followed. `HTTPS_PROXY` and `NO_PROXY`
@@ -46,7 +46,8 @@ impl Http {
         Self { host: host.clone(), retries: Retries::default(), timeout: Duration::from_secs(120) }
     }
 
-    /// The same client, deaf to the host: for a commit, a rollback, or the cancel itself.
+    /// A copy that ignores the host's cancel, for a commit, a rollback or the cancel request
+    /// itself.
     #[must_use]
     pub fn uncancellable(&self) -> Self {
         Self { host: Host::default(), ..self.clone() }
@@ -58,7 +59,7 @@ impl Http {
         Self { retries, ..self }
     }
 
-    /// Sets how long the server may be silent, 120 s unless set. An upload gets more by its size.
+    /// Sets how long the server may be silent: 120 s by default, and longer for a large upload.
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -84,7 +85,7 @@ impl Http {
         self.request(Method::PUT, url)
     }
 
-    /// This client's waits, for a loop of the adapter's own.
+    /// Starts a series of waits like this client's own, for a retry loop in the adapter.
     pub fn backoff(&self) -> Backoff {
         Backoff::new(&self.host, self.retries)
     }

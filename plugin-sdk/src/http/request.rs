@@ -1,4 +1,4 @@
-//! Building a request, and deciding after each failure whether it may be sent again.
+//! Builds a request, and decides after each failure whether it may be sent again.
 
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use serde::Serialize;
@@ -18,10 +18,10 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Repeat {
-    /// Nothing that matters. When the attempts run out, the error is `Retryable`.
+    /// A second request does no harm. When the attempts run out, the error is `Retryable`.
     Safe,
-    /// It is a write that the server knows again by an id, and applies once. When the attempts
-    /// run out, the error is `OutcomeUnknown` if any of them may have arrived.
+    /// It is a write that the server recognizes by an id and applies once. When the attempts run
+    /// out, the error is `OutcomeUnknown` if any of them may have arrived.
     Deduplicated,
     /// It would be applied twice. It is sent again only if it surely was not applied (no
     /// connection, or status 429); otherwise the error is `OutcomeUnknown`.

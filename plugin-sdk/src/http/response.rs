@@ -1,4 +1,4 @@
-//! A whole reply.
+//! Holds a reply that has been read to its end.
 
 use std::fmt;
 use std::time::{Duration, SystemTime};

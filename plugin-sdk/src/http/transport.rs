@@ -1,19 +1,16 @@
-//! One attempt on the wire. It runs on a private runtime, since a blocked socket cannot be cancelled.
+//! Makes one attempt at a request. It is async inside, since a blocked socket cannot be cancelled.
 
 use std::net::IpAddr;
-use std::pin::pin;
 use std::sync::OnceLock;
 use std::time::Duration;
 
-use ::tokio::runtime::{Builder, Runtime};
 use ::tokio::time::timeout;
 use reqwest::Client;
 
 use super::{Http, Response, Url};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, runtime};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-const CANCEL_CHECK: Duration = Duration::from_millis(20);
 /// An upload that is slower than this, in bytes a second, counts as stalled.
 const SLOWEST_UPLOAD: u64 = 32 << 10;
 
@@ -42,28 +39,21 @@ fn is_loopback(url: &Url) -> bool {
     host == "localhost" || address.is_ok_and(|address| address.is_loopback())
 }
 
-/// The outer error is one that no further attempt can mend.
+/// Makes the attempt. The outer error is one that another attempt would not fix.
 pub(super) fn exchange(
     http: &Http,
     request: reqwest::Request,
     label: &str,
 ) -> Result<Result<Response, Failure>> {
     let client = client(is_loopback(request.url()))?;
-    runtime()?.block_on(async {
-        let mut reply = pin!(fetch(client, request, http.timeout, label));
-        loop {
-            http.host.check()?;
-            match timeout(CANCEL_CHECK, &mut reply).await {
-                Ok(Ok(Ok(response))) => return Ok(Ok(response)),
-                Ok(Ok(Err(error))) => return failure(error, label).map(Err),
-                Ok(Err(_)) => {
-                    let reason = format!("the server was silent for {:?}", http.timeout);
-                    return Ok(Err(Failure { reason, may_have_applied: true, retry_after: None }));
-                }
-                Err(_) => {}
-            }
+    match runtime::block_on(&http.host, fetch(client, request, http.timeout, label))? {
+        Ok(Ok(response)) => Ok(Ok(response)),
+        Ok(Err(error)) => failure(error, label).map(Err),
+        Err(_) => {
+            let reason = format!("the server was silent for {:?}", http.timeout);
+            Ok(Err(Failure { reason, may_have_applied: true, retry_after: None }))
         }
-    })
+    }
 }
 
 async fn fetch(
@@ -103,17 +93,6 @@ fn failure(error: reqwest::Error, label: &str) -> Result<Failure> {
     Ok(Failure { reason, may_have_applied: !error.is_connect(), retry_after: None })
 }
 
-fn runtime() -> Result<&'static Runtime> {
-    static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
-    let start = || {
-        let mut builder = Builder::new_multi_thread();
-        let threads = std::thread::available_parallelism().map_or(1, |cores| cores.get().min(4));
-        builder.worker_threads(threads).thread_name("alluvia-http").enable_all();
-        builder.build().map_err(cannot_start)
-    };
-    RUNTIME.get_or_init(start).as_ref().map_err(Clone::clone)
-}
-
 fn client(loopback: bool) -> Result<&'static Client> {
     static CLIENTS: [OnceLock<Result<Client>>; 2] = [const { OnceLock::new() }; 2];
     let build = || {
@@ -126,11 +105,9 @@ fn client(loopback: bool) -> Result<&'static Client> {
             .pool_idle_timeout(Duration::from_secs(15))
             .tcp_keepalive(Duration::from_secs(30));
         let builder = if loopback { builder.no_proxy() } else { builder };
-        builder.build().map_err(cannot_start)
+        builder.build().map_err(|why| {
+            Error::new(ErrorKind::Internal, format!("cannot start an HTTP client: {why}"))
+        })
     };
     CLIENTS[usize::from(loopback)].get_or_init(build).as_ref().map_err(Clone::clone)
-}
-
-fn cannot_start(error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Internal, format!("cannot start an HTTP client: {error}"))
 }

@@ -1,4 +1,4 @@
-//! From values to a canonical array, exactly or not at all.
+//! Builds a canonical array from values, and refuses any value that it would change.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! The rows of a load, in the types that the destination stores.
+//! Converts the rows of a load to the types that the destination stores.
 
 use alluvia_abi::arrow::{Batches, import, schema, value_at};
 use arrow_array::RecordBatch;
@@ -59,7 +59,7 @@ impl Incoming {
         &self.stored
     }
 
-    /// The same, as Arrow has them.
+    /// The Arrow schema of every batch.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }

@@ -1,9 +1,9 @@
-//! The casts that hints give for a value that cannot be carried as it is.
+//! Writes the hints that suggest a cast for a value that cannot be carried as it is.
 
 use crate::{Column, Dialect, Error, Expr, SqlType, TimeUnit, Value};
 
-/// Spells the cast that [`Error::data`] suggests as the source does. Not every warehouse has `text`,
-/// and Redshift's holds only 256 bytes.
+/// Rewrites the cast that [`Error::data`] suggests in the source's dialect. Not every warehouse has
+/// `text`, and Redshift's holds only 256 bytes.
 pub(crate) fn in_dialect(error: Error, dialect: &dyn Dialect) -> Error {
     let respelt = error.hint.as_deref().and_then(|hint| {
         let (before, rest) = hint.split_once("`CAST(\"")?;
@@ -15,7 +15,7 @@ pub(crate) fn in_dialect(error: Error, dialect: &dyn Dialect) -> Error {
     respelt.into_iter().fold(error, Error::with_hint)
 }
 
-/// Adds that cast to the hint of a failed conversion to `stored`, if rounding is all that it takes.
+/// Suggests a cast that rounds, if rounding would make the values fit `stored`.
 pub(super) fn with_rounding(
     error: Error,
     stored: &Column,

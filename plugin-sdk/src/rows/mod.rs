@@ -1,7 +1,8 @@
-//! Rows on their way out of a warehouse and into one.
+//! Moves rows out of a warehouse and into one.
 
 mod build;
 mod incoming;
+mod infer;
 mod inserts;
 pub(crate) mod misfit;
 mod running;
@@ -9,12 +10,13 @@ mod sink;
 
 pub use build::array_of;
 pub use incoming::Incoming;
+pub use infer::infer_columns;
 pub use inserts::Inserts;
 pub(crate) use running::{Producer, Running};
 pub(crate) use sink::gather;
 pub use sink::{RowSink, RowWriter};
 
-/// The rows at which a batch should be sent.
+/// The number of rows at which a batch should be sent.
 ///
 /// ```
 /// # use alluvia_plugin_sdk::*;

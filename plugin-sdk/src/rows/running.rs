@@ -1,5 +1,5 @@
-//! A query on a thread of its own, so that it runs while the destination loads, and the proof
-//! that its stream was whole.
+//! Runs a query on a thread of its own while the destination loads, and checks that every row of
+//! its stream arrived.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
@@ -15,7 +15,7 @@ use crate::{Column, Error, ErrorKind, Host, Result};
 
 /// Batches that may wait between a source and its destination.
 const BATCHES_IN_FLIGHT: usize = 2;
-/// Embedded engines parse and plan on the calling thread, recursively.
+/// The stack is large because embedded engines parse and plan recursively on the calling thread.
 const STACK_BYTES: usize = 16 << 20;
 
 pub(crate) type Producer<C> = fn(&mut C, &str, &RowSink) -> Result<Option<u64>>;
@@ -78,7 +78,7 @@ impl<C: Send + 'static> Running<C> {
 
     /// Gives the connection back, with the number of rows if the host took every one.
     pub(crate) fn finish(self) -> (Option<C>, Result<u64>) {
-        // A pull may still be waiting on the server, with the consumer in hand.
+        // Another thread may hold the consumer while it waits for the server, so interrupt it.
         while matches!(self.consumer.try_lock(), Err(TryLockError::WouldBlock)) {
             self.host.interrupt();
             std::thread::sleep(Duration::from_millis(10));

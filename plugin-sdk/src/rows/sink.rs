@@ -1,4 +1,4 @@
-//! Where a query's rows go.
+//! Receives a query's columns and rows from the adapter.
 
 use std::sync::OnceLock;
 use std::sync::mpsc::{SyncSender, sync_channel};
@@ -50,6 +50,13 @@ impl RowSink {
         if batch.num_rows() == 0 { self.host.check() } else { self.deliver(Message::Batch(batch)) }
     }
 
+    /// Sends all of these rows as a [`RowWriter`] would, and stops at the first error.
+    pub fn send_rows(&self, rows: impl IntoIterator<Item = Result<Vec<Value>>>) -> Result<()> {
+        let mut writer = self.rows()?;
+        rows.into_iter().try_for_each(|row| writer.push(row?))?;
+        writer.flush()
+    }
+
     /// A writer of single rows, for a driver that has no Arrow of its own.
     pub fn rows(&self) -> Result<RowWriter<'_>> {
         let columns = &self.shape()?.0;
@@ -67,7 +74,7 @@ impl RowSink {
     }
 }
 
-/// Everything that `query` sends, once it has ended with no other count than that.
+/// Collects everything that `query` sends, and checks it against the query's own count.
 pub(crate) fn gather(
     query: impl FnOnce(&RowSink) -> Result<Option<u64>>,
 ) -> Result<(Vec<Column>, Vec<RecordBatch>)> {

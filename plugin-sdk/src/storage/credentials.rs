@@ -1,5 +1,5 @@
-//! What one adapter tells another about a storage service. The JSON of these types passes between
-//! plugins of any age, so a variant never changes: a new need becomes a new variant.
+//! Defines what one adapter tells another about a storage service. The JSON of these types passes
+//! between plugins of any age, so a variant never changes: a new need becomes a new variant.
 
 use serde::{Deserialize, Serialize};
 
@@ -18,18 +18,18 @@ use serde::{Deserialize, Serialize};
 pub enum Credentials {
     /// Amazon S3, or a service with its interface.
     S3 {
-        /// Where it is, if not at Amazon.
+        /// The service's address, if it is not Amazon's.
         endpoint: Option<String>,
         /// The buckets' region, if known.
         region: Option<String>,
-        /// What signs requests. Without it they are anonymous.
+        /// The key that signs requests. Without it they are anonymous.
         key: Option<KeyPair>,
-        /// What goes with a temporary key.
+        /// The token that goes with a temporary key.
         session_token: Option<String>,
     },
     /// Google Cloud Storage.
     Gcs {
-        /// Where it is, if not at Google's usual address.
+        /// The service's address, if it is not Google's usual one.
         endpoint: Option<String>,
         /// Without it requests are anonymous.
         login: Option<GcsLogin>,
@@ -54,9 +54,9 @@ pub enum Credentials {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KeyPair {
-    /// What names it.
+    /// The key's id.
     pub id: String,
-    /// What signs.
+    /// The key's secret.
     pub secret: String,
 }
 

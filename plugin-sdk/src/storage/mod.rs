@@ -68,7 +68,7 @@ pub trait Storage: Sized + Send + 'static {
     /// so keep a token until it is about to expire.
     fn credentials(&mut self, host: &Host) -> Result<Option<Credentials>>;
 
-    /// What the URIs that the credentials are meant for begin with.
+    /// The prefixes of the URIs that the credentials are meant for.
     fn prefixes(&self) -> Vec<String>;
 }
 
@@ -85,7 +85,7 @@ pub trait Storage: Sized + Send + 'static {
 pub struct Grant {
     /// The storage connector's name.
     pub connector: String,
-    /// What the URIs that it is for begin with. The longest prefix of any grant wins.
+    /// The prefixes of the URIs that it is for. The longest matching prefix of any grant wins.
     pub prefixes: Vec<String>,
     /// The service, and how to log in to it.
     pub credentials: Credentials,

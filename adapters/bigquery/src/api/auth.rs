@@ -1,23 +1,17 @@
-//! Finding the credentials, and keeping an access token fresh.
+//! Finds the credentials, and keeps an access token fresh.
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, Instant};
 
-use alluvia_plugin_sdk::http::Http;
-use alluvia_plugin_sdk::{Error, ErrorKind, Result};
+use alluvia_plugin_sdk::http::{Http, TokenCache};
+use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
 
 use super::credentials::Credentials;
 use crate::config::Login;
 
-/// A token is renewed this long before it runs out, so that it outlasts a request's retries.
-const MARGIN: Duration = Duration::from_secs(180);
-
 pub(super) struct Auth {
     credentials: Credentials,
-    /// With the time until which it is used.
-    token: Mutex<Option<(String, Instant)>>,
+    token: TokenCache,
 }
 
 impl Auth {
@@ -35,24 +29,17 @@ impl Auth {
                     ));
             }
         };
-        Ok(Self { credentials, token: Mutex::new(None) })
+        Ok(Self { credentials, token: TokenCache::default() })
     }
 
-    pub(super) fn headers(&self, http: &Http) -> Result<Vec<(&'static str, String)>> {
-        let mut cached = self.token.lock().unwrap_or_else(PoisonError::into_inner);
-        let token = match &*cached {
-            Some((token, until)) if Instant::now() < *until => token,
-            _ => {
-                let (token, life) = self.credentials.token(http)?;
-                &cached.insert((token, Instant::now() + life.saturating_sub(MARGIN))).0
-            }
-        };
+    pub(super) fn headers(&self, http: &Http, stop: &Host) -> Result<Vec<(&'static str, String)>> {
+        let token = self.token.get(|| self.credentials.token(http, stop))?;
         let quota = self.credentials.quota_project().map(|id| ("x-goog-user-project", id.into()));
         Ok([("authorization", format!("Bearer {token}"))].into_iter().chain(quota).collect())
     }
 
     pub(super) fn forget(&self) -> bool {
-        *self.token.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        self.token.forget();
         !matches!(self.credentials, Credentials::Token(_))
     }
 }
@@ -66,7 +53,7 @@ fn read(path: &Path) -> Result<Credentials> {
     Credentials::parse(&json)
 }
 
-/// Google's Application Default Credentials, in Google's order.
+/// Looks for Application Default Credentials in the order that Google documents.
 fn ambient(
     variable: impl Fn(&str) -> Option<String>,
     home: Option<PathBuf>,
@@ -90,7 +77,6 @@ fn ambient(
 
 #[cfg(test)]
 mod tests {
-    use alluvia_plugin_sdk::Host;
     use alluvia_test_servers::{Reply, Scripted};
     use serde_json::json;
 
@@ -117,7 +103,7 @@ mod tests {
                 _ => None,
             };
             let found = ambient(variable, Some(home.path().to_owned())).unwrap();
-            found.token(&Http::new(&Host::default())).unwrap().0
+            found.token(&Http::new(&Host::default()), &Host::default()).unwrap().0
         };
 
         assert_eq!(token(None), "machine");

@@ -1,21 +1,21 @@
-//! Google's kinds of credentials, and how each is exchanged for an access token.
+//! Exchanges each of Google's kinds of credentials for an access token.
+//!
+//! `yup-oauth2` handles service accounts. Each other kind is a plain request or two, made here for
+//! the reason that its variant gives.
 
 use std::collections::BTreeMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use alluvia_plugin_sdk::http::{Http, Repeat, Request, Retries, Url, carries_secrets_safely};
-use alluvia_plugin_sdk::{Error, ErrorKind, Result};
-use base64::Engine;
-use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use ring::rand::SystemRandom;
-use ring::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
-use rustls_pki_types::PrivatePkcs8KeyDer;
-use rustls_pki_types::pem::PemObject;
+use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
+use yup_oauth2::ServiceAccountKey;
 
-const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
-const HOUR: Duration = Duration::from_secs(3600);
+use super::service_account;
+
+pub(super) const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
+pub(super) const HOUR: Duration = Duration::from_secs(3600);
 
 /// The variants that can be read are the values of `type` in a credentials file.
 #[derive(Deserialize)]
@@ -27,6 +27,7 @@ pub(super) enum Credentials {
         #[serde(default = "googles_token_uri")]
         token_uri: String,
     },
+    /// A user's login. `yup-oauth2` would ignore `token_uri`.
     AuthorizedUser {
         client_id: String,
         client_secret: String,
@@ -35,13 +36,14 @@ pub(super) enum Credentials {
         token_uri: String,
         quota_project_id: Option<String>,
     },
+    /// `yup-oauth2` impersonates only from a user's login, with no delegates and at a fixed URL.
     ImpersonatedServiceAccount {
         source_credentials: Box<Credentials>,
         service_account_impersonation_url: String,
         #[serde(default)]
         delegates: Vec<String>,
     },
-    /// Workload identity federation.
+    /// Workload identity federation. `yup-oauth2` cannot read a token file that is JSON.
     ExternalAccount {
         audience: String,
         subject_token_type: String,
@@ -51,7 +53,8 @@ pub(super) enum Credentials {
     },
     #[serde(skip)]
     Token(String),
-    /// The host of the metadata server.
+    /// The host of the metadata server. `yup-oauth2` would not ask it while the variable
+    /// `GOOGLE_APPLICATION_CREDENTIALS` is set but empty.
     #[serde(skip)]
     Machine(String),
 }
@@ -74,7 +77,7 @@ fn googles_token_uri() -> String {
 impl Credentials {
     pub(super) fn parse(json: &str) -> Result<Self> {
         serde_json::from_str(json.trim_start_matches('\u{feff}')).map_err(|error| {
-            // Other messages of the parser may quote a value.
+            // The parser's other messages may quote a secret.
             let why = Some(error.to_string()).filter(|why| why.starts_with("missing field"));
             unusable(why.as_deref().unwrap_or("they are not the JSON of a Google credentials file"))
         })
@@ -89,14 +92,14 @@ impl Credentials {
     }
 
     /// An access token and how long it lasts.
-    pub(super) fn token(&self, http: &Http) -> Result<(String, Duration)> {
+    pub(super) fn token(&self, http: &Http, stop: &Host) -> Result<(String, Duration)> {
         match self {
             Self::Token(token) => Ok((token.clone(), HOUR)),
             Self::ServiceAccount { client_email, private_key, token_uri } => {
-                exchange(post(http, token_uri)?.form(&[
-                    ("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"),
-                    ("assertion", &assertion(client_email, private_key, token_uri)?),
-                ]))
+                let key = json!({"client_email": client_email, "private_key": private_key, "token_uri": secure(token_uri)?});
+                let key =
+                    ServiceAccountKey::deserialize(key).map_err(|_| unusable("they are no key"))?;
+                service_account::token(&key, http, stop)
             }
             Self::AuthorizedUser { client_id, client_secret, refresh_token, token_uri, .. } => {
                 exchange(post(http, token_uri)?.form(&[
@@ -110,7 +113,7 @@ impl Credentials {
                 source_credentials: source,
                 service_account_impersonation_url: url,
                 delegates,
-            } => impersonate(http, url, &source.token(http)?.0, delegates),
+            } => impersonate(http, url, &source.token(http, stop)?.0, delegates),
             Self::ExternalAccount {
                 audience,
                 subject_token_type,
@@ -164,16 +167,20 @@ impl Subject {
     }
 }
 
-fn unusable(why: &str) -> Error {
+pub(super) fn unusable(why: &str) -> Error {
     Error::new(ErrorKind::Config, format!("the credentials cannot be used: {why}"))
         .with_hint("give a service account's key file, or one that gcloud made, as it was saved")
 }
 
+/// Checks that secrets may be sent to a URL. `yup-oauth2` would panic at one that is no URI.
+fn secure(url: &str) -> Result<String> {
+    let url = Url::parse(url).ok().filter(carries_secrets_safely).map(String::from);
+    url.filter(|url| url.parse::<tonic::transport::Uri>().is_ok())
+        .ok_or_else(|| unusable("they name a token service that is not an https address"))
+}
+
 fn post(http: &Http, url: &str) -> Result<Request> {
-    if !Url::parse(url).is_ok_and(|url| carries_secrets_safely(&url)) {
-        return Err(unusable("they name a token service that is not an https address"));
-    }
-    Ok(http.post(url).repeat(Repeat::Safe))
+    Ok(http.post(secure(url)?).repeat(Repeat::Safe))
 }
 
 fn impersonate(http: &Http, url: &str, token: &str, via: &[String]) -> Result<(String, Duration)> {
@@ -189,25 +196,10 @@ fn exchange(request: Request) -> Result<(String, Duration)> {
     }
     let why = [&reply["error_description"], &reply["error"]["message"], &reply["error"]];
     let why = why.into_iter().find_map(Json::as_str).map(str::to_owned);
-    let why = why.unwrap_or_else(|| format!("the token service answered {}", response.status()));
-    Err(Error::new(ErrorKind::Auth, format!("Google gave no access token: {why}"))
-        .with_hint("check that the key or login is still valid, and that this clock is right"))
+    Err(refused(why.unwrap_or_else(|| format!("the token service answered {}", response.status()))))
 }
 
-/// A JSON Web Token with which a service account asks for access.
-fn assertion(account: &str, private_key: &str, audience: &str) -> Result<String> {
-    let bad_key = || unusable("their `private_key` is not an RSA key in PKCS#8 PEM");
-    let der = PrivatePkcs8KeyDer::from_pem_slice(private_key.as_bytes()).map_err(|_| bad_key())?;
-    let key = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).map_err(|_| bad_key())?;
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    let claims = json!({
-        "iss": account, "scope": SCOPE, "aud": audience,
-        "iat": now.as_secs(), "exp": (now + HOUR).as_secs(),
-    });
-    let parts = [json!({"alg": "RS256", "typ": "JWT"}), claims];
-    let message = parts.map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
-    let mut signature = vec![0; key.public().modulus_len()];
-    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature)
-        .map_err(|_| bad_key())?;
-    Ok(format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature)))
+pub(super) fn refused(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Auth, format!("Google gave no access token: {why}"))
+        .with_hint("check that the key or login is still valid, and that this clock is right")
 }

@@ -1,4 +1,4 @@
-//! BigQuery's errors, in the terms that the host acts on. An error's code is BigQuery's `reason`.
+//! Converts BigQuery's errors to the kinds that the host acts on. The code is BigQuery's `reason`.
 
 use alluvia_plugin_sdk::http::Response;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
@@ -69,7 +69,8 @@ impl From<Fault> for Error {
             | "rateLimitExceeded"
             | "jobRateLimitExceeded"
             | "tableUnavailable" => ErrorKind::Retryable,
-            // These have the reason of any faulty query, so only their words tell them apart.
+            // A conflict has the same reason as any invalid query, so only its message identifies
+            // it.
             _ if message.contains("due to concurrent update") => ErrorKind::Conflict,
             _ => ErrorKind::Sql,
         };

@@ -1,23 +1,23 @@
-//! Jobs that write. Each has an id of our choosing, so a request that is sent twice makes one job,
-//! and a job whose reply was lost can be found and cancelled.
+//! Runs the jobs that write. The adapter chooses each job's id, so a request that is sent twice
+//! makes one job, and a job whose reply was lost can be found and cancelled.
 
 use std::time::{Duration, Instant};
 
 use alluvia_plugin_sdk::http::{Http, Method, Repeat, Request, Retries};
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
-use ring::rand::{SystemRandom, generate};
 use serde_json::{Value as Json, json};
+use uuid::Uuid;
 
 use super::wire::{DatasetRef, Job, JobRef, segment};
-use super::{Api, LAST_WORD, error};
+use super::{Api, CLEANUP_TIMEOUT, error};
 use crate::abandoned;
 
-/// How long the server holds a poll that has no news.
+/// How long the server keeps a poll open while the job is still running.
 pub(crate) const POLL_MILLISECONDS: &str = "10000";
 /// The label of the jobs in our transactions.
 pub(crate) const IN_TRANSACTION: &str = "alluvia_transaction";
 
-/// The setting in which a statement runs.
+/// The default dataset, location and session with which a statement runs.
 #[derive(Clone, Default)]
 pub(crate) struct Scope {
     pub dataset: Option<DatasetRef>,
@@ -73,11 +73,9 @@ impl Scope {
 }
 
 impl JobRef {
-    pub(crate) fn new(api: &Api, location: Option<String>) -> Result<Self> {
-        let random = generate::<[u8; 16]>(&SystemRandom::new())
-            .map_err(|_| Error::new(ErrorKind::Internal, "the system gave no random numbers"))?;
-        let job_id = format!("alluvia_{:032x}", u128::from_le_bytes(random.expose()));
-        Ok(Self { project_id: api.config.project.clone(), job_id, location })
+    pub(crate) fn new(api: &Api, location: Option<String>) -> Self {
+        let job_id = format!("alluvia_{}", Uuid::new_v4().simple());
+        Self { project_id: api.config.project.clone(), job_id, location }
     }
 
     /// A request about this job, in the collection `jobs` or `queries`.
@@ -92,10 +90,10 @@ impl JobRef {
         api.fetch(|_| self.request(api, Method::GET, "jobs", ""))
     }
 
-    /// Asks the server to stop the job, and gives it once it has ended, if that is soon.
+    /// Asks the server to stop the job, and returns the job if it ends soon.
     pub(crate) fn cancel(&self, api: &Api) -> Option<Job> {
-        let (api, start) = (api.briefly(), Instant::now());
-        while start.elapsed() < LAST_WORD {
+        let (api, start) = (api.for_cleanup(), Instant::now());
+        while start.elapsed() < CLEANUP_TIMEOUT {
             // A cancel is only a request, so it is repeated.
             api.send(|_| self.request(&api, Method::POST, "jobs", "/cancel")).ok()?;
             match self.get(&api).ok()? {
@@ -112,11 +110,11 @@ pub(crate) fn execute(api: &Api, scope: &Scope, sql: &str) -> Result<Job> {
     run(api, scope, &json!({"query": scope.query(api, sql), "labels": scope.labels()}))
 }
 
-/// Runs a job, and another in its place if BigQuery turned the first away untouched.
+/// Runs a job, and runs it again if BigQuery rejected it without changing anything.
 pub(crate) fn run(api: &Api, scope: &Scope, configuration: &Json) -> Result<Job> {
     let mut backoff = api.http.backoff();
     loop {
-        let job = submit(api, JobRef::new(api, scope.location.clone())?, configuration)?;
+        let job = submit(api, JobRef::new(api, scope.location.clone()), configuration)?;
         // A script that failed may have run some of its statements.
         let untouched = !scope.in_transaction && job.statistics.query.statement_type != "SCRIPT";
         let location = job.job_reference.location.clone();
@@ -127,14 +125,14 @@ pub(crate) fn run(api: &Api, scope: &Scope, configuration: &Json) -> Result<Job>
         if error.kind == ErrorKind::Conflict {
             abandoned::end_transactions(api, location.as_deref());
         }
-        let passing = error::is_rate_limit(&error) || error.kind == ErrorKind::Conflict;
-        if !(untouched && passing && backoff.wait(None)?) {
+        let transient = error::is_rate_limit(&error) || error.kind == ErrorKind::Conflict;
+        if !(untouched && transient && backoff.wait(None)?) {
             return Err(error);
         }
     }
 }
 
-/// Starts a job and gives it once it has ended, well or badly.
+/// Starts a job and returns it once it has succeeded or failed.
 fn submit(api: &Api, mut id: JobRef, configuration: &Json) -> Result<Job> {
     api.stop.check()?;
     let url = api.config.url(&format!("projects/{}/jobs", segment(&id.project_id)));
@@ -151,7 +149,7 @@ fn submit(api: &Api, mut id: JobRef, configuration: &Json) -> Result<Job> {
         Err(error) if error.kind == ErrorKind::Cancelled => {
             // The request may arrive after its cancel, and the job would then run on unwatched.
             // Sending it again makes sure that there is a job to cancel.
-            let _ = api.briefly().send(insert);
+            let _ = api.for_cleanup().send(insert);
             return give_up(api, &id, error);
         }
         Err(error) if error.kind == ErrorKind::OutcomeUnknown => return give_up(api, &id, error),
@@ -160,7 +158,7 @@ fn submit(api: &Api, mut id: JobRef, configuration: &Json) -> Result<Job> {
     finish(api, id, started)
 }
 
-/// From "Already Exists: Job PROJECT:LOCATION.ID".
+/// Reads the location from the message "Already Exists: Job PROJECT:LOCATION.ID".
 fn location_in(message: &str, job_id: &str) -> Option<String> {
     Some(message.split_once(&format!(".{job_id}"))?.0.rsplit_once(':')?.1.to_owned())
 }
@@ -217,7 +215,7 @@ pub(crate) fn outcome(api: &Api, mut job: Job) -> Result<Job> {
         api.host.usage("bytes_billed", billed.0);
     }
     let Some(mut fault) = job.status.error_result.take() else { return Ok(job) };
-    // A load's summary only points at the list, which names the column.
+    // A load's main error only refers to the list of errors, which names the column.
     let detail = job.status.errors.iter().find(|other| !fault.message.contains(&other.message));
     if let Some(detail) = detail {
         fault.message = format!("{}; {}", fault.message, detail.message);
@@ -228,7 +226,7 @@ pub(crate) fn outcome(api: &Api, mut job: Job) -> Result<Job> {
 /// Ends a session, which rolls back its transaction and drops its temporary tables. Gives whether
 /// that is known to have worked.
 pub(crate) fn end_session(api: &Api, session: &Scope) -> bool {
-    let api = api.briefly();
+    let api = api.for_cleanup();
     let mut request = session.query(&api, "CALL BQ.ABORT_SESSION()");
     request["labels"] = Scope { in_transaction: true, ..Scope::default() }.labels();
     request["timeoutMs"] = 5000.into();

@@ -1,9 +1,10 @@
-//! The REST API, with credentials and retries on every request.
+//! Sends requests to the REST API, with credentials and retries.
 
 mod auth;
 mod credentials;
 pub(crate) mod error;
 pub(crate) mod jobs;
+mod service_account;
 pub(crate) mod wire;
 
 use std::sync::Arc;
@@ -16,15 +17,15 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use self::auth::Auth;
 use crate::config::Config;
 
-/// How long a last word to the server, such as a cancel, may take.
-const LAST_WORD: Duration = Duration::from_secs(10);
+/// How long a request that cleans up, such as a cancel, may take.
+const CLEANUP_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub(crate) struct Api {
     pub config: Arc<Config>,
-    /// Gets the warnings and the bytes billed.
+    /// This receives the warnings and the bytes billed.
     pub host: Host,
-    /// Ends requests and waits when it is cancelled.
+    /// Cancelling this ends all requests and waits.
     pub stop: Host,
     pub http: Http,
     auth: Arc<Auth>,
@@ -37,25 +38,25 @@ impl Api {
         Ok(Self { config, host: host.clone(), stop: host.clone(), http, auth })
     }
 
-    /// The same API, under another signal to stop.
+    /// A copy of this API that stops when `stop` is cancelled.
     pub(crate) fn until(&self, stop: Host) -> Self {
         let http = Http::new(&stop).with_retries(self.config.retries);
         Self { stop, http, ..self.clone() }
     }
 
-    /// For tidying up, which is still wanted after a cancel but must not hold the user for long.
-    pub(crate) fn briefly(&self) -> Self {
+    /// A copy for cleaning up, which must go on after a cancel but must not take long.
+    pub(crate) fn for_cleanup(&self) -> Self {
         let api = self.until(Host::default());
         let retries = Retries::new(2, Duration::from_millis(100));
-        Self { http: api.http.clone().with_retries(retries).with_timeout(LAST_WORD), ..api }
+        Self { http: api.http.clone().with_retries(retries).with_timeout(CLEANUP_TIMEOUT), ..api }
     }
 
-    /// The headers that say who asks.
+    /// The headers that authenticate a request.
     pub(crate) fn identity(&self) -> Result<Vec<(&'static str, String)>> {
-        self.auth.headers(&self.http)
+        self.auth.headers(&self.http, &self.stop)
     }
 
-    /// Forgets a token that the server refused. Gives whether another can be had.
+    /// Forgets a token that the server refused, and returns whether a new one can be fetched.
     pub(crate) fn renew(&self) -> bool {
         self.auth.forget()
     }
@@ -70,7 +71,7 @@ impl Api {
         if response.status() == 401 && self.renew() { attempt() } else { Ok(response) }
     }
 
-    /// The reply to a request that may be sent twice, or BigQuery's error.
+    /// Sends a request that is safe to repeat, and parses the reply or BigQuery's error.
     pub(crate) fn fetch<T: DeserializeOwned>(&self, build: impl Fn(&Http) -> Request) -> Result<T> {
         let again = |response: &Response| error::is_throttled(response) || is_garbled(response);
         let response = error::checked(self.send(|http| build(http).retry_if(again))?)?;
@@ -86,7 +87,7 @@ impl Api {
     }
 }
 
-/// A success with no JSON in it, which a proxy or a failing front end can send.
+/// Whether a successful reply has no JSON, which a proxy or a failing front end can cause.
 fn is_garbled(response: &Response) -> bool {
     response.status() == 200 && response.json::<IgnoredAny>().is_err()
 }

@@ -1,4 +1,4 @@
-//! The parts of the API's resources that the adapter reads. Anything may be absent from a reply.
+//! Defines the parts of the API's resources that the adapter reads. Any field may be absent.
 
 use std::fmt;
 

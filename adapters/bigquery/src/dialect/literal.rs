@@ -1,11 +1,11 @@
-//! Constants. GoogleSQL escapes with backslashes, and reads a bare `1.5` as a float.
+//! Writes constants. GoogleSQL escapes with backslashes, and reads a bare `1.5` as a float.
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, Value, dialect};
 
 use super::quoted;
 use crate::types::{self, BIGNUMERIC, NUMERIC};
 
-/// `text` as it is written between two of `quote`.
+/// Escapes `text` for use between two `quote` characters.
 pub(super) fn escaped(text: &str, quote: char) -> String {
     let mut escaped = String::with_capacity(text.len());
     for c in text.chars() {

@@ -1,4 +1,4 @@
-//! GoogleSQL, where it differs from the standard.
+//! Writes the SQL in which GoogleSQL differs from the standard.
 
 mod layout;
 mod literal;
@@ -16,7 +16,7 @@ pub(crate) struct GoogleSql {
     project: String,
     /// The alias of the statement's source. A bare name that equals it means the whole row.
     alias: Option<Identifier>,
-    /// Whether the condition stands under a `NOT`, where unknown is not as good as false.
+    /// Whether the condition is inside a `NOT`, where NULL and false give different results.
     negated: bool,
 }
 
@@ -43,7 +43,7 @@ impl GoogleSql {
         let is_null = *value == Expr::Literal(Value::Null);
         Ok(match (&ty.sql, name.split_once('(')) {
             (SqlType::Json, _) if !is_null => format!("PARSE_JSON({sql})"),
-            // A cast cannot name a decimal's digits.
+            // A cast cannot give a decimal's precision and scale, so the value is rounded instead.
             (SqlType::Decimal { .. } | SqlType::Numeric, Some((base, digits))) => {
                 let scale = digits.split_once(',').map_or("0)", |(_, scale)| scale.trim_start());
                 format!("ROUND(CAST({sql} AS {base}), {scale}")
@@ -52,7 +52,7 @@ impl GoogleSql {
         })
     }
 
-    /// A text to compare or hash. Arrays, structs, JSON and most bytes have no cast to one.
+    /// Writes a cast to text as JSON, since arrays, structs, JSON and most bytes have no such cast.
     fn any_text(&self, value: &Expr) -> Result<Option<String>> {
         let Expr::Cast(value, ColumnType { sql: SqlType::Text, native: None }) = value else {
             return Ok(None);
@@ -75,14 +75,14 @@ impl GoogleSql {
         })
     }
 
-    /// `SET target = …` would name the row, so a column of that name is set through it.
-    fn settable(&self, sql: String, set: &[Assignment]) -> Result<String> {
+    /// Qualifies a column named `target`, since `SET target = …` would mean the whole row.
+    fn qualify_target(&self, sql: String, set: &[Assignment]) -> Result<String> {
         let target = Identifier::from(Step::TARGET);
         let mut shadowed = set.iter().filter(|set| set.column.matches(&target));
         let Some(one) = shadowed.next().map(std::slice::from_ref) else { return Ok(sql) };
         let (all, one) = (dialect::assignments(self, set)?, dialect::assignments(self, one)?);
-        let mended = all.replacen(&one, &format!("{}.{one}", quoted(&target)), 1);
-        Ok(sql.replacen(&format!(" SET {all}"), &format!(" SET {mended}"), 1))
+        let qualified = all.replacen(&one, &format!("{}.{one}", quoted(&target)), 1);
+        Ok(sql.replacen(&format!(" SET {all}"), &format!(" SET {qualified}"), 1))
     }
 }
 
@@ -115,7 +115,7 @@ impl Dialect for GoogleSql {
         quoted(name)
     }
 
-    /// With its project, so that a view means the same to a reader in any project.
+    /// The name includes the project, so that a view means the same to a reader in any project.
     fn table(&self, table: &TableName) -> String {
         match &table.schema {
             Some(schema) => format!("{}.{}", self.dataset(schema), quoted(&table.name)),
@@ -194,7 +194,8 @@ impl Dialect for GoogleSql {
             Step::CreateSchema(schema) => {
                 format!("CREATE SCHEMA IF NOT EXISTS {}", self.dataset(schema))
             }
-            // A table takes only a few changes to its definition in ten seconds.
+            // BigQuery allows only a few changes to a table in ten seconds, so this is one
+            // statement.
             Step::AddColumns { table, columns } => {
                 let columns = dialect::column_definitions(self, columns)?.join(", ADD COLUMN ");
                 format!("ALTER TABLE {} ADD COLUMN {columns}", self.table(table))
@@ -210,10 +211,10 @@ impl Dialect for GoogleSql {
             Step::Replace { table, stage, .. } => {
                 format!("CREATE OR REPLACE TABLE {} COPY {}", self.table(table), self.table(stage))
             }
-            Step::Update { set, .. } => changing.settable(standard()?, set)?,
+            Step::Update { set, .. } => changing.qualify_target(standard()?, set)?,
             Step::Merge(merge) => {
                 let set = merge.update.as_ref().map(|update| &update.set[..]);
-                changing.settable(standard()?, set.unwrap_or_default())?
+                changing.qualify_target(standard()?, set.unwrap_or_default())?
             }
             Step::Delete { .. } => standard()?,
             _ => return dialect::step(self, step),

@@ -1,4 +1,4 @@
-//! Loads: the rows go up as Parquet files, each with a load job of its own.
+//! Loads rows by uploading Parquet files, each with a load job of its own.
 
 mod parquet;
 mod upload;
@@ -18,7 +18,7 @@ use crate::api::wire::{JobRef, TableRef};
 use crate::dialect::{GoogleSql, quoted};
 use crate::{catalog, types};
 
-/// A table takes 1,500 load jobs a day, so files are large. None is ever held whole.
+/// A table allows 1,500 load jobs a day, so files are large. None is held in memory whole.
 const FILE_BYTES: usize = 2 << 30;
 
 pub(crate) fn load(api: &Api, table: &TableName, rows: Incoming) -> Result<u64> {
@@ -32,32 +32,38 @@ pub(crate) fn load(api: &Api, table: &TableName, rows: Incoming) -> Result<u64> 
         return load_files(api, &scope, table, columns, rows);
     }
 
-    // Parquet cannot bring JSON, or a name with a space, so such rows land beside the table first.
-    // With the stage's name as its prefix, a landing table that a crash leaves is swept up too.
-    let landing = TableName { name: format!("{}_in", table.name).into(), ..table.clone() };
-    let landed = |(at, column): (usize, &Column)| {
+    // Parquet cannot load JSON or a name with a space, so such rows go through a scratch table. Its
+    // name begins with the stage's, so after a crash the host drops it with the stage.
+    let scratch = TableName { name: format!("{}_in", table.name).into(), ..table.clone() };
+    let positional = |(at, column): (usize, &Column)| {
         let ty = Some(column.ty.sql.clone()).filter(|ty| *ty != SqlType::Json);
         Column::new(format!("c{at}"), ty.unwrap_or(SqlType::Text))
     };
-    catalog::drop(api, &landing, "TABLE")?;
-    let loaded =
-        load_files(api, &scope, &landing, columns.iter().enumerate().map(landed).collect(), rows);
+    catalog::drop(api, &scratch, "TABLE")?;
+    let loaded = load_files(
+        api,
+        &scope,
+        &scratch,
+        columns.iter().enumerate().map(positional).collect(),
+        rows,
+    );
     let moved = loaded.and_then(|rows| {
         if rows == 0 {
             return Ok(0);
         }
-        let sql = insert_landed(&GoogleSql::new(&api.config.project), table, &landing, &columns)?;
+        let sql =
+            insert_from_scratch(&GoogleSql::new(&api.config.project), table, &scratch, &columns)?;
         let job = jobs::execute(api, &scope, &sql)?;
         Ok(job.statistics.query.num_dml_affected_rows.unwrap_or_default().0)
     });
-    let dropped = catalog::drop(&api.briefly(), &landing, "TABLE");
+    let dropped = catalog::drop(&api.for_cleanup(), &scratch, "TABLE");
     moved.and_then(|rows| dropped.map(|()| rows))
 }
 
-fn insert_landed(
+fn insert_from_scratch(
     sql: &GoogleSql,
     table: &TableName,
-    landing: &TableName,
+    scratch: &TableName,
     columns: &[Column],
 ) -> Result<String> {
     let values = columns.iter().enumerate().map(|(at, column)| {
@@ -76,7 +82,7 @@ fn insert_landed(
     Ok(format!(
         "INSERT INTO {} ({names}) SELECT {values} FROM {}",
         sql.table(table),
-        sql.table(landing)
+        sql.table(scratch)
     ))
 }
 
@@ -102,7 +108,7 @@ fn load_files(
         .with(move |batch| parquet::prepare(&batch, &incoming, &columns));
     let mut loaded = 0;
     loop {
-        let id = JobRef::new(api, scope.location.clone())?;
+        let id = JobRef::new(api, scope.location.clone());
         let mut upload =
             Upload::new(api, json!({"jobReference": id, "configuration": configuration}));
         if send_file(&mut files, &mut upload)?.is_none() {

@@ -1,4 +1,4 @@
-//! What a Parquet file must look like for BigQuery to load it exactly.
+//! Prepares batches so that BigQuery loads their Parquet files exactly.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,19 +29,19 @@ fn field(name: &str, ty: &SqlType) -> Result<Json> {
     Ok(json!({"name": name, "type": "RECORD", "fields": parts.collect::<Result<Vec<_>>>()?}))
 }
 
-/// A batch of `incoming` under the names of `landed`, unless BigQuery would change or refuse a value.
+/// Renames a batch's columns to `target`, and refuses values that BigQuery cannot hold exactly.
 pub(super) fn prepare(
     batch: &RecordBatch,
     incoming: &[Column],
-    landed: &[Column],
+    target: &[Column],
 ) -> Result<RecordBatch> {
     let arrays =
-        batch.columns().iter().zip(incoming).zip(landed).map(|((array, column), landed)| {
+        batch.columns().iter().zip(incoming).zip(target).map(|((array, column), target)| {
             let array = match column.ty.sql {
                 SqlType::Numeric => bignumeric(array, column)?,
                 _ => check(array, column).map(|()| array.clone())?,
             };
-            Ok((landed.name.as_str(), array, true))
+            Ok((target.name.as_str(), array, true))
         });
     RecordBatch::try_from_iter_with_nullable(arrays.collect::<Result<Vec<_>>>()?)
         .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
@@ -50,10 +50,10 @@ pub(super) fn prepare(
 fn check(array: &ArrayRef, column: &Column) -> Result<()> {
     let ty = &column.ty.sql;
     let suspect = match ty {
-        SqlType::Date => strays::<Date32Type>(array, DAYS),
-        SqlType::Time(_) => strays::<Time64MicrosecondType>(array, TIMES),
+        SqlType::Date => any_outside::<Date32Type>(array, DAYS),
+        SqlType::Time(_) => any_outside::<Time64MicrosecondType>(array, TIMES),
         SqlType::Timestamp(_) | SqlType::TimestampTz(_) => {
-            strays::<TimestampMicrosecondType>(array, INSTANTS)
+            any_outside::<TimestampMicrosecondType>(array, INSTANTS)
         }
         _ => ty.is_nested(),
     };
@@ -65,7 +65,10 @@ fn check(array: &ArrayRef, column: &Column) -> Result<()> {
     Ok(())
 }
 
-fn strays<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef, range: Range<i64>) -> bool {
+fn any_outside<T: ArrowPrimitiveType<Native: Into<i64>>>(
+    array: &ArrayRef,
+    range: Range<i64>,
+) -> bool {
     array.as_primitive::<T>().iter().flatten().any(|value| !range.contains(&value.into()))
 }
 

@@ -1,4 +1,4 @@
-//! Google's resumable upload, of a file whose length is not known until it ends.
+//! Sends a file of unknown length by Google's resumable upload.
 
 use std::time::Duration;
 
@@ -20,7 +20,7 @@ pub(super) struct Upload<'a> {
     url: Option<String>,
     /// How many bytes the server has.
     stored: usize,
-    /// The bytes after those.
+    /// The bytes that the server does not have yet.
     pending: Vec<u8>,
 }
 

@@ -1,4 +1,4 @@
-//! From the Arrow that the Storage Read API sends to the canonical form of each type.
+//! Converts the Storage Read API's Arrow arrays to the canonical form of each type.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Queries. A small result comes with the reply to its one request; a large one is read from the
-//! table in which BigQuery keeps it.
+//! Runs queries. A small result comes with the reply to its one request, and a large one is read
+//! from the table in which BigQuery keeps it.
 
 mod arrow;
 mod pages;
@@ -15,19 +15,19 @@ use serde_json::{Value as Json, json};
 use crate::api::jobs::{self, POLL_MILLISECONDS, Scope, SessionUse};
 use crate::api::wire::{Job, JobRef, Page, Table, TableRef, segment};
 use crate::api::{Api, error};
-use crate::{statement, types};
+use crate::{syntax, types};
 
 /// A result with more rows than this is worth a read session.
 const FIRST_PAGE_ROWS: u32 = 5000;
-/// The first reply names the job, without which it cannot be cancelled. So that reply comes soon,
-/// and is awaited for a little while even after a cancel.
+/// A job cannot be cancelled until the first reply names it. So the server is told to reply soon,
+/// and the reply is awaited for `GRACE` even after a cancel.
 const FIRST_REPLY_MILLISECONDS: u32 = 2000;
 const GRACE: Duration = Duration::from_secs(4);
 
 /// Runs a statement that only reads.
 pub(crate) fn query(api: &Api, scope: &Scope, sql: &str, out: &RowSink) -> Result<Option<u64>> {
     match first_page(api, scope, sql) {
-        Ok(page) => deliver(api, page, statement::is_ordered(sql), out),
+        Ok(page) => deliver(api, page, syntax::is_ordered(sql), out),
         Err(error) if error::is(&error, "responseTooLarge") => {
             through_temporary_table(api, scope, sql, out)
         }
@@ -82,7 +82,7 @@ pub(crate) fn first_page(api: &Api, scope: &Scope, sql: &str) -> Result<Page> {
     Ok(page)
 }
 
-/// Runs `work` with a signal that follows `stop` after the grace.
+/// Runs `work` with a host that is cancelled `GRACE` after `stop` is.
 fn with_grace<T>(stop: &Host, work: impl FnOnce(Host) -> T) -> T {
     let (late, (working, done)) = (Host::default(), channel::<()>());
     let signal = late.clone();
@@ -138,8 +138,8 @@ fn deliver(api: &Api, page: Page, ordered: bool, out: &RowSink) -> Result<Option
     Ok(total)
 }
 
-/// For a result over the 10 GB that BigQuery keeps by itself. The failed query cost nothing, and a
-/// session's table needs no dataset that the account may write.
+/// Reads a result that is over BigQuery's limit of 10 GB. The query that failed cost nothing, and a
+/// temporary table needs no dataset that the account may write.
 fn through_temporary_table(
     api: &Api,
     scope: &Scope,

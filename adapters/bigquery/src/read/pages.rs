@@ -1,4 +1,4 @@
-//! Rows as the REST API sends them: pages of JSON in which every value is text.
+//! Reads rows from the REST API's pages of JSON, in which every value is text.
 
 use alluvia_plugin_sdk::http::Request;
 use alluvia_plugin_sdk::{Error, Result, RowSink, SqlType, Value};
@@ -35,17 +35,15 @@ pub(super) fn send_all(
 }
 
 pub(super) fn send(fields: &[Field], rows: &[Json], out: &RowSink) -> Result<()> {
-    let mut writer = out.rows()?;
-    for row in rows {
+    out.send_rows(rows.iter().map(|row| {
         let cell = |(at, field): (usize, &Field)| {
             row["f"].get(at).and_then(|cell| value(field, &cell["v"])).ok_or_else(|| {
                 let sent: String = row["f"][at]["v"].to_string().chars().take(80).collect();
                 Error::data(&field.name, format!("the {} {sent} cannot be carried", field.kind))
             })
         };
-        writer.push(fields.iter().enumerate().map(cell).collect::<Result<Vec<_>>>()?)?;
-    }
-    writer.flush()
+        fields.iter().enumerate().map(cell).collect()
+    }))
 }
 
 fn value(field: &Field, cell: &Json) -> Option<Value> {
@@ -92,7 +90,7 @@ fn scalar(ty: &SqlType, text: &str) -> Option<Value> {
     }
 }
 
-/// `[-]Y-M [-]D [-]H:M:S[.F]`, where a sign covers its whole part.
+/// Parses `[-]Y-M [-]D [-]H:M:S[.F]`, in which each sign applies to its whole part.
 fn interval(text: &str) -> Option<Value> {
     fn signed(part: &str) -> (i32, &str) {
         part.strip_prefix('-').map_or((1, part), |rest| (-1, rest))

@@ -1,4 +1,4 @@
-//! A table through the Storage Read API: several streams at once, each resumed where it broke.
+//! Reads a table through the Storage Read API in parallel streams, and resumes any that break.
 
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -22,11 +22,11 @@ const STREAMS: i32 = 8;
 const LARGEST_MESSAGE: usize = 256 << 20;
 const WINDOW_BYTES: u32 = 8 << 20;
 const SILENCE: Duration = Duration::from_secs(120);
-/// With another route at hand, a session is not worth more attempts than this.
+/// After this many attempts to create a read session, the rows are read by REST instead.
 const SESSION_ATTEMPTS: u32 = 3;
 
 type Client = BigQueryReadClient<Channel>;
-/// The inner error is the server's, which another attempt may mend.
+/// The inner error comes from the server, and another attempt may succeed.
 type Attempt<T> = Result<Result<T, Status>>;
 
 /// Sends every row of `table`, or gives `false`, having sent none, if this API cannot be used.
@@ -116,13 +116,13 @@ fn call<T>(api: &Api, reply: impl Future<Output = Result<T, Status>>) -> Attempt
 /// Waits and gives `true` if another attempt may do better.
 fn may_retry(api: &Api, status: &Status, backoff: &mut Backoff) -> Result<bool> {
     use Code::{Aborted, Cancelled, DeadlineExceeded, Internal, ResourceExhausted};
-    let passing = match status.code() {
+    let transient = match status.code() {
         Code::Unauthenticated => api.renew(),
         Code::Unavailable | Code::Unknown => true,
         Aborted | Cancelled | DeadlineExceeded | Internal | ResourceExhausted => true,
         _ => false,
     };
-    Ok(passing && backoff.wait(None)?)
+    Ok(transient && backoff.wait(None)?)
 }
 
 fn create_session(
@@ -177,7 +177,7 @@ impl Stream<'_> {
         loop {
             let start = self.offset;
             let Err(status) = self.read_on(out)? else { return Ok(()) };
-            // A stream that lasts hours may break any number of times, if it gets on in between.
+            // A long stream may break any number of times, as long as it makes progress in between.
             if self.offset > start {
                 backoff = self.api.http.backoff();
             }

@@ -2,7 +2,7 @@
 
 use alluvia_plugin_sdk::ErrorKind;
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::{STANDARD, URL_SAFE};
 use ring::signature::{RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
 use rustls_pki_types::PrivatePkcs8KeyDer;
 use rustls_pki_types::pem::PemObject;
@@ -52,17 +52,28 @@ fn a_service_account_signs_its_request_for_a_token_and_names_the_project() {
         .unwrap();
 
     let requests = server.requests();
-    let form = String::from_utf8_lossy(&requests[0].body).into_owned();
+    let form = String::from_utf8_lossy(&requests[0].body).replace("%3D", "=");
     let (message, signature) = form.split_once("assertion=").unwrap().1.rsplit_once('.').unwrap();
     let der = PrivatePkcs8KeyDer::from_pem_slice(pem.as_bytes()).unwrap();
     let pair = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).unwrap();
     UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, pair.public())
-        .verify(message.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).unwrap())
+        .verify(message.as_bytes(), &URL_SAFE.decode(signature).unwrap())
         .unwrap();
-    let claims = URL_SAFE_NO_PAD.decode(message.split_once('.').unwrap().1).unwrap();
+    let claims = URL_SAFE.decode(message.split_once('.').unwrap().1).unwrap();
     assert_eq!(serde_json::from_slice::<Json>(&claims).unwrap()["iss"], "a@b.test");
     assert_eq!(requests[1].path, "/bigquery/v2/projects/theirs/datasets/alluvia");
     assert_eq!(requests[1].header("authorization"), Some("Bearer token-0"));
+}
+
+#[test]
+fn a_service_account_asks_again_after_an_outage_but_not_after_a_refusal() {
+    let error = |status, code| Reply::status(status).body(json!({"error": code}).to_string());
+    let outage = [Reply::hang_up(), Reply::status(502), error(500, "internal_failure")];
+    let server = Scripted::in_order(outage.into_iter().chain([error(400, "invalid_grant")]));
+    let key = json!({"type": "service_account", "client_email": "a@b.test",
+        "private_key": Emulator::private_key(), "token_uri": server.url()});
+    let refusal = login(&server, key).err().unwrap();
+    assert_eq!((refusal.kind, server.requests().len()), (ErrorKind::Auth, 4), "{refusal}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! Databricks's errors, in the kinds that the host acts on.
+//! Converts Databricks's errors to the kinds that the host acts on.
 
 use alluvia_plugin_sdk::http::Response;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
@@ -8,8 +8,8 @@ use super::wire::{Fault, Status};
 /// The SQLSTATE of Delta's write conflicts.
 const CONFLICT: &str = "2D521";
 
-/// Faults of the service, and not of the statement.
-const PASSING: [&str; 8] = [
+/// The error codes that mean a fault in the service and not in the statement.
+const TRANSIENT: [&str; 8] = [
     "ABORTED",
     "DEADLINE_EXCEEDED",
     "INTERNAL_ERROR",
@@ -64,7 +64,7 @@ pub(super) fn of_statement(status: &Status) -> Error {
     let kind = match class {
         _ if status.sql_state.as_deref() == Some(CONFLICT) => ErrorKind::Conflict,
         Some(class) if conflicts.iter().any(|name| class.starts_with(name)) => ErrorKind::Conflict,
-        None | Some("INTERNAL_ERROR") if PASSING.contains(&&*error_code) => ErrorKind::Retryable,
+        None | Some("INTERNAL_ERROR") if TRANSIENT.contains(&&*error_code) => ErrorKind::Retryable,
         _ => ErrorKind::Sql,
     };
     let mut error = Error::new(kind, message);

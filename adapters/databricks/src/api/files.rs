@@ -1,4 +1,4 @@
-//! The Files API, for a folder in a volume.
+//! Uploads, lists and removes the files of a volume through the Files API.
 
 use std::time::Duration;
 
@@ -29,7 +29,7 @@ impl VolumePath {
         Self([&self.0[..], &[name.to_owned()]].concat())
     }
 
-    /// As SQL names it.
+    /// The path as SQL writes it.
     pub(crate) fn text(&self) -> String {
         format!("/{}", self.0.join("/"))
     }

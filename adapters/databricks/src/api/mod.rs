@@ -1,4 +1,4 @@
-//! The workspace's REST APIs.
+//! Sends requests to the workspace's REST APIs.
 
 mod auth;
 pub(crate) mod error;
@@ -8,30 +8,30 @@ pub(crate) mod wire;
 
 use std::sync::Arc;
 
-use alluvia_plugin_sdk::http::{Http, Request, Response};
+use alluvia_plugin_sdk::http::{Http, Request, Response, TokenCache};
 use alluvia_plugin_sdk::{Host, Result};
 
-use self::auth::Tokens;
 use crate::config::Config;
 
+#[derive(Clone)]
 pub(crate) struct Api {
     pub config: Arc<Config>,
     pub host: Host,
     pub http: Http,
-    tokens: Tokens,
+    cache: Arc<TokenCache>,
 }
 
 impl Api {
     pub(crate) fn new(config: Arc<Config>, host: &Host) -> Self {
         let http = Http::new(host).with_retries(config.retries);
-        Self { config, host: host.clone(), http, tokens: Tokens::default() }
+        Self { config, host: host.clone(), http, cache: Arc::default() }
     }
 
-    /// Sends a request with our credentials, and again if they had run out.
+    /// Sends a request with a token, and once more with a new token if that one is refused.
     fn send(&self, request: impl Fn() -> Request) -> Result<Response> {
-        let send = || request().bearer(&self.tokens.current(&self.config, &self.http)?).send();
+        let send = || request().bearer(&self.token()?).send();
         let mut response = send()?;
-        if matches!(response.status().as_u16(), 401 | 403) && self.tokens.forget() {
+        if matches!(response.status().as_u16(), 401 | 403) && self.cache.forget() {
             response = send()?;
         }
         error::checked(response)

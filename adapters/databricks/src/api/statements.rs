@@ -1,4 +1,4 @@
-//! Running one statement: send it, wait for it, and stop it if the host cancels.
+//! Sends one statement, waits for it, and stops it if the host cancels.
 
 use std::time::Duration;
 
@@ -8,21 +8,21 @@ use serde_json::json;
 
 use super::wire::{Chunk, Manifest, Statement};
 use super::{Api, error};
-use crate::sql_text;
+use crate::syntax;
 
-/// The least that the API allows. A statement has no id until then, so it cannot be cancelled.
+/// The shortest wait that the API allows. A statement cannot be cancelled until this reply.
 const FIRST_WAIT: &str = "5s";
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-/// Stands in until the connector's schema is made. Every catalog has it, and it holds no user's
-/// table, whereas with no schema a bare name would find one in `default`.
-const NOWHERE: &str = "information_schema";
+/// The default schema until the connector's own exists. Every catalog has it and it holds no user's
+/// table, whereas with no schema a bare name would find a table in `default`.
+const FALLBACK_SCHEMA: &str = "information_schema";
 
 /// How a result comes back.
 #[derive(Clone, Copy)]
 pub(crate) enum Delivery {
-    /// As text in the reply, up to 25 MiB.
+    /// It comes as text in the reply, up to 25 MiB.
     Inline,
-    /// As links to Arrow streams.
+    /// It comes as links to Arrow streams.
     Links,
 }
 
@@ -54,7 +54,7 @@ impl Texts {
         self.rows.iter().map(move |row| row.get(at?)?.as_deref())
     }
 
-    /// A column of the first row.
+    /// The number in this column of the first row.
     pub(crate) fn number(&self, name: &str) -> Option<u64> {
         self.column(name).next()??.parse().ok()
     }
@@ -69,18 +69,22 @@ pub(crate) fn run(api: &Api, sql: &str, delivery: Delivery, names: Names) -> Res
             && schema.is_some_and(named)
     };
     match run_in(api, sql, delivery, schema) {
-        Err(missing) if is_missing(&missing) => match run_in(api, sql, delivery, Some(NOWHERE)) {
-            Err(error) if error.kind == ErrorKind::Sql && error.message.contains(NOWHERE) => {
-                Err(missing)
+        Err(missing) if is_missing(&missing) => {
+            match run_in(api, sql, delivery, Some(FALLBACK_SCHEMA)) {
+                Err(error)
+                    if error.kind == ErrorKind::Sql && error.message.contains(FALLBACK_SCHEMA) =>
+                {
+                    Err(missing)
+                }
+                second => second,
             }
-            second => second,
-        },
+        }
         first => first,
     }
 }
 
 fn run_in(api: &Api, sql: &str, delivery: Delivery, schema: Option<&str>) -> Result<Finished> {
-    let writes = !sql_text::only_reads(sql);
+    let writes = !syntax::only_reads(sql);
     if writes {
         api.config.may_write()?;
     }

@@ -1,4 +1,4 @@
-//! The replies of the Statement Execution API. It leaves out fields that are zero or empty.
+//! Defines the replies of the Statement Execution API, which omits zero and empty fields.
 
 use std::collections::BTreeMap;
 

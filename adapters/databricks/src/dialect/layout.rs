@@ -1,26 +1,24 @@
-//! A model's `layout`: how its Delta table is clustered or partitioned, and its properties.
+//! Writes a model's `layout` as a Delta table's clustering, partitioning and properties.
 
-use alluvia_plugin_sdk::{Error, ErrorKind, Layout, Result};
+use alluvia_plugin_sdk::dialect::{LayoutOptions, names};
+use alluvia_plugin_sdk::{Identifier, Layout, Result};
 use serde_json::Value as Json;
 
+use super::DatabricksSql;
 use super::literal::string;
-use super::quoted;
-
-const OPTIONS: [&str; 3] = ["cluster_by", "partition_by", "properties"];
 
 pub(super) fn clauses(layout: &Layout) -> Result<String> {
-    if let Some(key) = layout.keys().find(|key| !OPTIONS.contains(&key.as_str())) {
-        return Err(Error::new(
-            ErrorKind::Config,
-            format!("Databricks has no layout option `{key}`"),
-        )
-        .with_hint(format!("it has `{}`", OPTIONS.join("`, `"))));
-    }
+    let known = ["cluster_by", "partition_by", "properties"];
+    let (options, invalid) =
+        (LayoutOptions::new(layout, "Databricks", &known)?, LayoutOptions::invalid);
+    let columns = |by: Vec<&str>| {
+        names(&DatabricksSql, &Vec::from_iter(by.into_iter().map(Identifier::from)))
+    };
     let mut sql = String::from(" USING DELTA");
-    match (layout.get("cluster_by"), layout.get("partition_by")) {
+    match (options.names("cluster_by")?, options.names("partition_by")?) {
         (Some(_), Some(_)) => return Err(invalid("cluster_by", "given without `partition_by`")),
-        (Some(by), None) => sql += &format!(" CLUSTER BY ({})", columns("cluster_by", by)?),
-        (None, Some(by)) => sql += &format!(" PARTITIONED BY ({})", columns("partition_by", by)?),
+        (Some(by), None) => sql += &format!(" CLUSTER BY ({})", columns(by)),
+        (None, Some(by)) => sql += &format!(" PARTITIONED BY ({})", columns(by)),
         (None, None) => {}
     }
     if let Some(given) = layout.get("properties") {
@@ -33,19 +31,6 @@ pub(super) fn clauses(layout: &Layout) -> Result<String> {
     Ok(sql)
 }
 
-fn columns(key: &str, by: &Json) -> Result<String> {
-    let names: Option<Vec<&str>> = match by {
-        Json::String(names) => Some(names.split(',').map(str::trim).collect()),
-        other => other.as_array().and_then(|names| names.iter().map(Json::as_str).collect()),
-    };
-    match names {
-        Some(names) if !names.is_empty() && !names.contains(&"") => {
-            Ok(names.into_iter().map(|name| quoted(&name.into())).collect::<Vec<_>>().join(", "))
-        }
-        _ => Err(invalid(key, "a column's name, or a list of them")),
-    }
-}
-
 fn properties(given: &Json) -> Option<Vec<String>> {
     let property = |(name, value): (&String, &Json)| {
         let value = match value {
@@ -56,8 +41,4 @@ fn properties(given: &Json) -> Option<Vec<String>> {
         Some(format!("{} = {}", string(name), string(&value)))
     };
     given.as_object()?.iter().map(property).collect()
-}
-
-fn invalid(key: &str, expected: &str) -> Error {
-    Error::new(ErrorKind::Config, format!("`layout.{key}` must be {expected}"))
 }

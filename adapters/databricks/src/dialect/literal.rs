@@ -1,4 +1,4 @@
-//! Constants.
+//! Writes constants in Databricks SQL.
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Identifier, Result, SqlType, Value, dialect};
 

@@ -1,4 +1,4 @@
-//! Delta's `MERGE`, with `UPDATE SET *` and `INSERT *` wherever they say the same as the lists.
+//! Writes Delta's `MERGE`, with `UPDATE SET *` and `INSERT *` where they equal the column lists.
 
 use alluvia_plugin_sdk::{
     Assignment, Column, Comparison, Condition, Dialect, Error, Expr, Identifier, Merge, Result,
@@ -46,7 +46,7 @@ fn is_column(value: &Expr, alias: &Identifier, column: &Column) -> bool {
     matches!(value, Expr::Column(Some(of), name) if of == alias && name.matches(&column.name))
 }
 
-/// Whether matched rows already hold one value in this column.
+/// Whether the join condition already makes this column equal in the source and the target.
 fn is_key(on: &Condition, source: &Identifier, column: &Column) -> bool {
     let target = Identifier::from(Step::TARGET);
     let pair = |a, b| is_column(a, &target, column) && is_column(b, source, column);

@@ -1,4 +1,4 @@
-//! Databricks SQL, where it differs from the standard.
+//! Writes the SQL in which Databricks differs from the standard.
 
 mod layout;
 pub(crate) mod literal;
@@ -18,9 +18,9 @@ pub(crate) fn quoted(name: &Identifier) -> String {
 }
 
 impl DatabricksSql {
-    /// A text that differs whenever the values do. The cast of an array or struct leaves its
-    /// strings unquoted, and JSON drops microseconds, so it takes both.
-    fn telling_text(&self, text: &Expr) -> Result<String> {
+    /// Writes a text that differs whenever the values do. The cast of an array or struct leaves its
+    /// strings unquoted, and JSON drops microseconds, so the text joins both.
+    fn comparable_text(&self, text: &Expr) -> Result<String> {
         let Expr::Cast(value, ColumnType { sql: SqlType::Text, native: None }) = text else {
             return self.expr(text);
         };
@@ -65,9 +65,9 @@ impl Dialect for DatabricksSql {
     fn expr(&self, value: &Expr) -> Result<String> {
         match value {
             Expr::Bytewise(text) => {
-                Ok(format!("({} COLLATE UTF8_BINARY)", self.telling_text(text)?))
+                Ok(format!("({} COLLATE UTF8_BINARY)", self.comparable_text(text)?))
             }
-            // A cast would make the text a JSON string, and not read it.
+            // A cast would turn the text into a JSON string instead of parsing it.
             Expr::Cast(text, ColumnType { sql: SqlType::Json, native: Some(_) }) => {
                 Ok(format!("parse_json(CAST({} AS STRING))", self.expr(text)?))
             }
@@ -86,14 +86,14 @@ impl Dialect for DatabricksSql {
                 let columns = dialect::column_definitions(self, columns)?.join(", ");
                 format!("ALTER TABLE {} ADD COLUMNS ({columns})", self.table(table))
             }
-            // One commit, which keeps the table's history and grants.
+            // This is one commit, and it keeps the table's history and grants.
             Step::Replace { table, stage, layout } => format!(
                 "CREATE OR REPLACE TABLE {}{} AS SELECT * FROM {}",
                 self.table(table),
                 self.layout(layout)?,
                 self.table(stage)
             ),
-            // There is no `UPDATE … FROM`.
+            // Databricks has no `UPDATE … FROM`, so this is a merge.
             Step::Update { table, source: Some(source), set, filter } => {
                 let update = Some(MergeUpdate { when: None, set: set.clone() });
                 let (table, source, on) = (table.clone(), source.clone(), filter.clone());

@@ -1,4 +1,4 @@
-//! From Spark's Arrow to the canonical form. Buffers are shared wherever only labels differ.
+//! Converts Spark's Arrow arrays to the canonical form, and shares their buffers where it can.
 
 use std::sync::Arc;
 
@@ -62,7 +62,7 @@ fn convert(array: &ArrayRef, to: &DataType) -> Option<ArrayRef> {
         }
         (DataType::Duration(_), DataType::Interval(_)) => {
             let split = |micros: i64| {
-                // 64 bits of microseconds are about a hundred million days.
+                // The days fit, since 64 bits of microseconds are about a hundred million days.
                 IntervalMonthDayNano::new(
                     0,
                     (micros / DAY_MICROS) as i32,

@@ -1,13 +1,11 @@
-//! Results: chunks of Arrow behind signed links, fetched a few at a time and sent on in order.
+//! Downloads a result's Arrow chunks a few at a time, and sends their rows on in order.
 
 mod arrow;
 
-use std::collections::VecDeque;
 use std::io::Cursor;
-use std::thread::ScopedJoinHandle;
 
 use alluvia_plugin_sdk::http::{Bytes, Url, carries_secrets_safely};
-use alluvia_plugin_sdk::{Column, Error, ErrorKind, Result, RowSink};
+use alluvia_plugin_sdk::{Column, Error, ErrorKind, Result, RowSink, Transfers};
 use arrow_ipc::reader::StreamReader;
 
 use crate::api::Api;
@@ -30,24 +28,15 @@ pub(crate) fn query(api: &Api, sql: &str, out: &RowSink) -> Result<Option<u64>> 
         return Ok(Some(0));
     }
 
-    let (id, mut known) = (&id, first.external_links.unwrap_or_default());
-    let deliver = |download: ScopedJoinHandle<'_, Result<Download>>| {
-        download.join().map_err(|panic| Error::from_panic(&*panic))??.send(&columns, out)
-    };
-    std::thread::scope(|threads| {
-        let mut running = VecDeque::new();
-        // Links are asked for in order, and only when they are needed, since they expire.
-        for index in 0..manifest.total_chunk_count.max(known.len() as u64) {
-            let given = known.iter().position(|link| link.chunk_index == index);
-            let link =
-                given.map_or_else(|| link(api, id, index), |at| Ok(known.swap_remove(at)))?;
-            running.push_back(threads.spawn(move || download(api, id, link)));
-            if running.len() == DOWNLOADS {
-                running.pop_front().map_or(Ok(()), deliver)?;
-            }
-        }
-        running.into_iter().try_for_each(deliver)
-    })?;
+    let mut known = first.external_links.unwrap_or_default();
+    // Links expire, so each is requested only when its download is about to start.
+    let downloads = (0..manifest.total_chunk_count.max(known.len() as u64)).map(|index| {
+        let given = known.iter().position(|link| link.chunk_index == index);
+        let link = given.map_or_else(|| link(api, &id, index), |at| Ok(known.swap_remove(at)))?;
+        let (api, id) = (api.clone(), id.clone());
+        Ok(move || download(&api, &id, link))
+    });
+    Transfers::new(DOWNLOADS, downloads).try_for_each(|chunk| chunk?.send(&columns, out))?;
     Ok(manifest.total_row_count)
 }
 

@@ -1,4 +1,4 @@
-//! Constants in T-SQL.
+//! Writes constants in T-SQL.
 
 use alluvia_plugin_sdk::dialect;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, Value};
@@ -32,7 +32,7 @@ pub(super) fn literal(value: &Value) -> Result<String> {
     match value {
         Value::Boolean(flag) => Ok(format!("CAST({} AS bit)", u8::from(*flag))),
         Value::Bytes(_) => Ok(format!("0x{}", &value.to_string()[2..])),
-        // The constant is read as a double, and the shortest form of the greatest `real` is above it.
+        // T-SQL reads this as a double, so the short form of the largest `real` would overflow.
         Value::Real(number) => Ok(format!("CAST({:e} AS real)", f64::from(*number))),
         Value::Double(number) => Ok(format!("{number:e}")),
         Value::Time(nanos) => timed("time", value.to_string(), (*nanos).into()),

@@ -1,4 +1,4 @@
-//! Queries and values in Fabric's T-SQL.
+//! Writes queries and values in Fabric's T-SQL.
 
 mod literal;
 mod step;
@@ -9,9 +9,9 @@ use alluvia_plugin_sdk::{
     TableName, Value,
 };
 
-use crate::{tokens, types};
+use crate::{syntax, types};
 
-pub(crate) use step::{MOST_VALUES, target};
+pub(crate) use step::{MAX_VALUES_ROWS, target};
 
 pub(crate) struct TransactSql;
 
@@ -66,7 +66,7 @@ impl Dialect for TransactSql {
 
     fn condition(&self, test: &Condition) -> Result<String> {
         match test {
-            // Every collation ignores spaces at the end, so something must follow them.
+            // Every collation ignores trailing spaces, so a dot is added to make them count.
             Condition::Same(left @ Expr::Bytewise(_), right @ Expr::Bytewise(_)) => {
                 let (left, right) = (self.expr(left)?, self.expr(right)?);
                 Ok(format!("(({left} + '.') IS NOT DISTINCT FROM ({right} + '.'))"))
@@ -110,7 +110,7 @@ pub(crate) fn object_id(table: &TableName) -> Result<String> {
     Ok(format!("OBJECT_ID({})", TransactSql.string(&TransactSql.table(table))?))
 }
 
-/// `head` and a query, with the `WITH` and `OPTION` of any user's query in it around them both.
+/// Writes `head` and a query, with the user's `WITH` moved before both and `OPTION` after them.
 fn statement(head: &str, query: &Query) -> Result<String> {
     let mut query = query.clone();
     let (with, option) = lift(&mut query);
@@ -124,11 +124,11 @@ fn statement(head: &str, query: &Query) -> Result<String> {
     Ok(parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" "))
 }
 
-/// Takes from the user's query that `query` reads what a subquery may not have.
+/// Removes and returns the `WITH` and `OPTION` of a user's query, which a subquery may not have.
 fn lift(query: &mut Query) -> (String, String) {
     match query {
         Query::Sql(sql) => {
-            let parts = tokens::parts(sql);
+            let parts = syntax::parts(sql);
             let lifted = (parts.with.to_owned(), parts.option.to_owned());
             *sql = parts.body.to_owned();
             lifted

@@ -1,4 +1,4 @@
-//! Steps in T-SQL.
+//! Writes steps in T-SQL.
 
 use alluvia_plugin_sdk::dialect::{self, assignments, column_definitions, names};
 use alluvia_plugin_sdk::{Dialect, Result, Step, TableName};
@@ -6,7 +6,7 @@ use alluvia_plugin_sdk::{Dialect, Result, Step, TableName};
 use super::{TransactSql, object_id, statement};
 
 /// The most rows that one `VALUES` may have.
-pub(crate) const MOST_VALUES: usize = 1000;
+pub(crate) const MAX_VALUES_ROWS: usize = 1000;
 
 /// The table that a statement changes, under its alias.
 pub(crate) fn target(table: &TableName) -> String {
@@ -17,7 +17,7 @@ pub(super) fn statements(step: &Step) -> Result<Vec<String>> {
     let sql = &TransactSql;
     Ok(vec![match step {
         Step::CreateSchema(schema) => {
-            // It must be a batch of its own.
+            // `CREATE SCHEMA` must be alone in its batch, so it goes through `EXEC`.
             let create = sql.string(&format!("CREATE SCHEMA {}", sql.identifier(schema)))?;
             format!("IF SCHEMA_ID({}) IS NULL EXEC({create})", sql.string(schema.as_str())?)
         }
@@ -42,12 +42,16 @@ pub(super) fn statements(step: &Step) -> Result<Vec<String>> {
             &format!("INSERT INTO {} ({})", sql.table(table), names(sql, columns)),
             query,
         )?,
-        Step::InsertValues { table, columns, rows } if rows.len() > MOST_VALUES => {
+        Step::InsertValues { table, columns, rows } if rows.len() > MAX_VALUES_ROWS => {
             let part = |rows: &[_]| {
                 let (table, columns) = (table.clone(), columns.clone());
                 dialect::step(sql, &Step::InsertValues { table, columns, rows: rows.to_vec() })
             };
-            return Ok(rows.chunks(MOST_VALUES).map(part).collect::<Result<Vec<_>>>()?.concat());
+            return Ok(rows
+                .chunks(MAX_VALUES_ROWS)
+                .map(part)
+                .collect::<Result<Vec<_>>>()?
+                .concat());
         }
         Step::Update { table, source, set, filter } => {
             let mut from = target(table);

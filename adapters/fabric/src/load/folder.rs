@@ -1,7 +1,6 @@
-//! One load's folder in OneLake or ADLS Gen2, through the Data Lake Storage API.
+//! Writes a load's files to a folder in OneLake or ADLS Gen2, through the Data Lake Storage API.
 
-use std::hash::{BuildHasher, RandomState};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use alluvia_plugin_sdk::http::{Http, Method, Repeat, Request, Retries};
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
@@ -12,7 +11,7 @@ use crate::entra::{Audience, Credentials};
 /// The most that one request uploads.
 const PIECE_BYTES: usize = 16 << 20;
 
-/// It is deleted when this is dropped.
+/// One load's folder, which is deleted when this is dropped.
 pub(super) struct Folder {
     url: String,
     credentials: Credentials,
@@ -27,10 +26,10 @@ pub(super) struct Folder {
 impl Folder {
     /// A folder that no other load has, if the connector has `staging`.
     pub(super) fn new(config: &Config, host: &Host) -> Option<Self> {
-        // COPY INTO passes over names that begin with `_`, as those of stage tables do.
-        let name = RandomState::new().hash_one(SystemTime::now());
+        // The stage table's name is not used, since COPY INTO skips names that begin with `_`.
+        let name = uuid::Uuid::new_v4().simple();
         Some(Self {
-            url: format!("{}/alluvia-{name:016x}", config.staging.as_ref()?),
+            url: format!("{}/alluvia-{name}", config.staging.as_ref()?),
             credentials: config.credentials.clone(),
             host: host.clone(),
             http: Http::new(host),
@@ -39,7 +38,7 @@ impl Folder {
         })
     }
 
-    /// What matches all its files, if it has any.
+    /// The wildcard that matches all the folder's files, if it has any.
     pub(super) fn pattern(&self) -> Option<String> {
         (self.files > 0).then(|| format!("{}/*.parquet", self.url))
     }

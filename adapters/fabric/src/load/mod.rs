@@ -1,15 +1,14 @@
-//! Filling a new table: by `COPY INTO` where there is a staging folder, else by `INSERT`.
+//! Loads rows with `COPY INTO` if the connector has a staging folder, and with `INSERT` if not.
 
 mod folder;
 
 use alluvia_plugin_sdk::arrow_array::RecordBatch;
-use alluvia_plugin_sdk::dialect::names;
 use alluvia_plugin_sdk::parquet::Files;
 use alluvia_plugin_sdk::{
-    Column, Connection, Dialect, Error, Incoming, Result, TableName, value_at,
+    Column, Connection, Dialect, Error, Incoming, Inserts, Result, TableName, value_at,
 };
 
-use crate::dialect::{MOST_VALUES, TransactSql};
+use crate::dialect::{MAX_VALUES_ROWS, TransactSql};
 use crate::session::Session;
 use crate::types;
 use folder::Folder;
@@ -60,43 +59,21 @@ fn checked(columns: &[Column], batch: RecordBatch) -> Result<RecordBatch> {
     Ok(batch)
 }
 
-fn insert(session: &mut Session, table: &TableName, mut rows: Incoming) -> Result<u64> {
-    let columns: Vec<_> = rows.columns().iter().map(|column| column.name.clone()).collect();
-    let head =
-        format!("INSERT INTO {} ({})", TransactSql.table(table), names(&TransactSql, &columns));
-    let (mut loaded, mut sent) = (0, 0);
-    let mut send = |tuples: Vec<String>| {
-        if tuples.is_empty() {
-            return Ok(());
-        }
-        // The values stay out of the error.
-        let affected = session.execute(&format!("{head} VALUES ({})", tuples.join("), (")));
-        loaded += affected.map_err(|error| error.with_statement(&head))?.rows.unwrap_or(0);
-        sent += 1;
-        if sent == MANY_INSERTS {
-            session
-                .host
-                .warn("this load is by INSERT, which is slow: give the connector `staging`");
-        }
-        Ok::<_, Error>(())
-    };
-    let (mut tuples, mut bytes) = (Vec::new(), 0);
-    while let Some(batch) = rows.next_values()? {
-        for row in batch {
-            let constants = row.iter().zip(&columns).map(|(value, column)| {
-                TransactSql.literal(value).map_err(|why| Error::data(column, why))
-            });
-            let tuple = constants.collect::<Result<Vec<_>>>()?.join(", ");
-            bytes += tuple.len();
-            tuples.push(tuple);
-            if tuples.len() == MOST_VALUES || bytes >= STATEMENT_BYTES {
-                send(std::mem::take(&mut tuples))?;
-                bytes = 0;
+fn insert(session: &mut Session, table: &TableName, rows: Incoming) -> Result<u64> {
+    let mut sent = 0;
+    Inserts::new(&TransactSql, STATEMENT_BYTES).with_max_rows(MAX_VALUES_ROWS).load(
+        table,
+        rows,
+        |sql| {
+            sent += 1;
+            if sent == MANY_INSERTS {
+                session
+                    .host
+                    .warn("this load is by INSERT, which is slow: give the connector `staging`");
             }
-        }
-    }
-    send(tuples)?;
-    Ok(loaded)
+            session.execute(sql)
+        },
+    )
 }
 
 #[cfg(test)]

@@ -1,4 +1,4 @@
-//! From the driver's columns and values to Alluvia's.
+//! Converts the driver's columns and values to Alluvia's.
 
 use alluvia_plugin_sdk::{Column, Error, Result, SqlType, TimeUnit, Value};
 use mssql_tds::datatypes::column_values::{ColumnValues as Cell, SqlDateTime2, SqlTime};
@@ -11,7 +11,7 @@ use crate::types::{DAY, DAYS_BEFORE_EPOCH, unit};
 /// The days from 1900, where `datetime` counts from, to 1970.
 const DAYS_SINCE_1900: i128 = 25_567;
 
-/// The column at a place, counted from 1, which also names it if the query does not.
+/// Converts a column. One with no name is named after its position, counted from 1.
 pub(super) fn column((described, place): (&ColumnMetadata, usize)) -> Result<Column> {
     let name = match described.column_name.as_str() {
         "" => format!("column{place}"),
@@ -58,7 +58,7 @@ pub(super) fn unpadded(mut value: Value, column: &Column) -> Value {
     value
 }
 
-/// `None` is a value that its own type does not allow, such as text that is not Unicode.
+/// Returns `None` for a value that is invalid for its type, such as text that is not Unicode.
 pub(super) fn value(cell: Cell) -> Option<Value> {
     Some(match cell {
         Cell::Null => Value::Null,
@@ -83,10 +83,10 @@ pub(super) fn value(cell: Cell) -> Option<Value> {
         Cell::Date(date) => Value::Date(i32::try_from(date.get_days()).ok()? - DAYS_BEFORE_EPOCH),
         Cell::Time(time) => Value::Time(nanos(&time).try_into().ok()?),
         Cell::DateTime2(stamp) => Value::Timestamp(instant(&stamp)),
-        // The wire has it in UTC already.
+        // TDS sends the time in UTC already.
         Cell::DateTimeOffset(stamp) => Value::TimestampTz(instant(&stamp.datetime2)),
         Cell::DateTime(stamp) => {
-            // It counts 300ths of a second, and stands for the nearest millisecond.
+            // A `datetime` counts 300ths of a second, which stand for the nearest millisecond.
             let millis = (i128::from(stamp.time) * 10 + 1) / 3;
             Value::Timestamp((i128::from(stamp.days) - DAYS_SINCE_1900) * DAY + millis * 1_000_000)
         }

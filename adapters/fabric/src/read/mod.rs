@@ -1,4 +1,4 @@
-//! Reading a result as it arrives.
+//! Reads a result as it arrives.
 
 mod decode;
 

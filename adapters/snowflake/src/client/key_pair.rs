@@ -1,4 +1,4 @@
-//! The signed token of a key-pair login.
+//! Signs the JSON Web Token with which a user logs in by key pair.
 
 use alluvia_plugin_sdk::serde_json::json;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
@@ -63,7 +63,7 @@ fn read(source: &KeySource, passphrase: Option<&str>) -> Result<RsaKeyPair> {
         .map_err(|_| unusable("is not an RSA key of 2048 to 4096 bits"))
 }
 
-/// The bytes of PEM or of either Base64, whatever became of its line breaks.
+/// Decodes PEM, standard Base64 or URL-safe Base64, even if its line breaks were lost or escaped.
 fn unwrapped(text: &[u8]) -> Option<Vec<u8>> {
     let text = str::from_utf8(text).ok()?.replace("\\n", "");
     let body = if text.contains("-----BEGIN") { text.split("-----").nth(2)? } else { &text };
@@ -71,7 +71,7 @@ fn unwrapped(text: &[u8]) -> Option<Vec<u8>> {
     BASE64_URL_SAFE_NO_PAD.decode(digits.trim_end_matches('=')).ok()
 }
 
-/// As `DESCRIBE USER` shows it in `RSA_PUBLIC_KEY_FP`.
+/// The key's fingerprint, as `DESCRIBE USER` shows it in `RSA_PUBLIC_KEY_FP`.
 fn fingerprint(key: &RsaKeyPair) -> pkcs8::der::Result<String> {
     let public = pkcs8::SubjectPublicKeyInfoRef {
         algorithm: AlgorithmIdentifierRef { oid: RSA, parameters: Some(AnyRef::NULL) },

@@ -1,4 +1,4 @@
-//! Logging in, and keeping the session's token fresh.
+//! Logs in, and renews the session's token.
 
 use std::time::Duration;
 
@@ -7,11 +7,12 @@ use alluvia_plugin_sdk::serde_json::json;
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
+use uuid::Uuid;
 
 use super::reply::{Outcome, Reply, or_default};
 use super::{exchange, key_pair};
 use crate::config::{Config, Credentials};
-use crate::{names, random};
+use crate::names;
 
 /// Snowflake chooses a result's format by the driver that asks, and sends Arrow only to those it
 /// knows. This adapter reads what this release of the Go driver reads.
@@ -19,12 +20,12 @@ const DRIVER: (&str, &str) = ("Go", "1.14.0");
 
 pub(super) struct Login {
     token: String,
-    /// Outlives `token`, and buys the next one.
+    /// This lasts longer than `token`, and is used to renew it.
     master_token: String,
 }
 
-/// Where a new session stands.
-pub(super) struct Welcome {
+/// What Snowflake reports about a new session.
+pub(super) struct SessionStart {
     pub server_version: String,
     pub database: Option<String>,
     pub schema: Option<String>,
@@ -49,7 +50,7 @@ struct SessionInfo {
 }
 
 impl Login {
-    pub(super) fn new(http: &Http, config: &Config) -> Result<(Self, Welcome)> {
+    pub(super) fn new(http: &Http, config: &Config) -> Result<(Self, SessionStart)> {
         // A mistyped account should be reported in seconds.
         let http = http.clone().with_retries(Retries::new(4, Duration::from_millis(250)));
         let (authenticator, field, secret) = proof(&http, config)?;
@@ -68,7 +69,7 @@ impl Login {
                 data[field] = value.into();
             }
         }
-        let mut request = post(&http, config, "/session/v1/login-request")?;
+        let mut request = post(&http, config, "/session/v1/login-request");
         for (parameter, name) in [
             ("databaseName", config.database.as_ref()),
             ("schemaName", config.database.as_ref().and(Some(&config.schema))),
@@ -86,12 +87,12 @@ impl Login {
         };
         let Granted { master_token, server_version, session_info, .. } = reply.data;
         let named = |name: Option<String>| name.filter(|name| !name.is_empty());
-        let welcome = Welcome {
+        let start = SessionStart {
             server_version: server_version.unwrap_or_default(),
             database: named(session_info.database_name),
             schema: named(session_info.schema_name),
         };
-        Ok((Self { token, master_token: master_token.unwrap_or_default() }, welcome))
+        Ok((Self { token, master_token: master_token.unwrap_or_default() }, start))
     }
 
     pub(super) fn authorize(&self, request: Request) -> Request {
@@ -105,7 +106,7 @@ impl Login {
         config: &Config,
     ) -> Result<Result<(), Reply<Outcome>>> {
         let body = json!({"oldSessionToken": self.token, "requestType": "RENEW"});
-        let request = post(http, config, "/session/token-request")?.json(&body);
+        let request = post(http, config, "/session/token-request").json(&body);
         let reply: Reply<Granted> = exchange(with_token(request, &self.master_token))?;
         let Some(token) = reply.data.session_token else {
             return Ok(Err(Reply { code: reply.code, message: reply.message, ..Reply::default() }));
@@ -118,9 +119,9 @@ impl Login {
     }
 }
 
-fn post(http: &Http, config: &Config, path: &str) -> Result<Request> {
+fn post(http: &Http, config: &Config, path: &str) -> Request {
     let request = http.post(format!("{}{path}", config.endpoint)).repeat(Repeat::Safe);
-    Ok(request.query("requestId", random::uuid()?).header("accept", "application/json"))
+    request.query("requestId", Uuid::new_v4().to_string()).header("accept", "application/json")
 }
 
 fn with_token(request: Request, token: &str) -> Request {

@@ -1,4 +1,4 @@
-//! A session on Snowflake: sending a statement, waiting for it, and knowing what became of it.
+//! Sends statements in a Snowflake session, waits for them, and finds out whether they ran.
 
 mod key_pair;
 mod login;
@@ -11,23 +11,23 @@ use std::time::{Duration, SystemTime};
 use alluvia_plugin_sdk::http::{Http, Repeat, Request, Response, Retries};
 use alluvia_plugin_sdk::serde_json::json;
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
+use uuid::Uuid;
 
 use self::login::Login;
 use self::reply::Reply;
 pub(crate) use self::reply::{Chunk, Outcome, ResultColumn};
 use crate::config::Config;
-use crate::random;
 
 /// What a statement may do, which decides what a lost reply means.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Effect {
     Read,
-    /// Asks where a file may be uploaded.
+    /// It asks where a file may be uploaded.
     Put,
     Write,
-    /// A write of Alluvia's own, in which a time that becomes text keeps every digit.
+    /// It is a write that Alluvia generated, in which a time that becomes text keeps every digit.
     ExactWrite,
-    /// Ends a transaction, so the host's cancel does not stop it.
+    /// It ends a transaction, so the host's cancel does not stop it.
     End,
 }
 
@@ -76,7 +76,7 @@ impl Session {
         Ok(())
     }
 
-    /// Cannot fail: a session that is given up never commits.
+    /// This cannot fail: if `ROLLBACK` does, the session is closed and so never commits.
     pub(crate) fn rollback(&mut self) {
         if self.run("ROLLBACK", Effect::End).is_err() {
             self.close();
@@ -93,9 +93,9 @@ impl Session {
             }
             self.log_in()?;
         }
-        let id = random::uuid()?;
+        let id = Uuid::new_v4().to_string();
         let may_have_run = Arc::new(AtomicBool::new(false));
-        let error = match self.converse(sql, effect, &id, &may_have_run) {
+        let error = match self.submit_and_wait(sql, effect, &id, &may_have_run) {
             Ok(reply) => return self.conclude(reply, effect).map_err(|e| e.with_statement(sql)),
             Err(error) => error.with_statement(sql),
         };
@@ -104,14 +104,14 @@ impl Session {
         Err(if in_doubt { self.give_up(sql, effect, &id, error) } else { error })
     }
 
-    /// The outcome of a finished query again, with fresh links to its chunks.
+    /// Fetches a finished query's result again, with fresh links to its chunks.
     pub(crate) fn outcome_of(&mut self, query_id: &str) -> Result<Outcome> {
         let reply = self.get(&self.http.clone(), &format!("/queries/{query_id}/result"))?;
         self.conclude(reply, Effect::Read)
     }
 
-    /// Sends a statement and waits for Snowflake's last word on it.
-    fn converse(
+    /// Sends a statement and polls until Snowflake reports that it has ended.
+    fn submit_and_wait(
         &mut self,
         sql: &str,
         effect: Effect,
@@ -137,7 +137,7 @@ impl Session {
             if effect == Effect::Put { "application/json" } else { "application/snowflake" };
         let mut reply = self.authorized(&http, || {
             let (resent, started) = (may_have_run.clone(), started.clone());
-            // Snowflake answers a request id that it knows with that statement's outcome.
+            // If Snowflake has seen the request id, it returns that statement's result again.
             let request = http.post(&url).query("requestId", id).repeat(Repeat::Deduplicated);
             let request = request.on_retry(move |url, failures| {
                 resent.store(true, Ordering::SeqCst);
@@ -155,7 +155,7 @@ impl Session {
             let path = result_path.insert(path.or(result_path.clone()).ok_or_else(|| {
                 Error::new(ErrorKind::Retryable, "Snowflake did not say where the result will be")
             })?);
-            // Snowflake holds each poll open while it works; this is for one that comes back at once.
+            // Snowflake normally holds a poll open. The pause matters only if one returns at once.
             std::thread::sleep(pause);
             pause = (pause * 2).min(Duration::from_millis(250));
             reply = self.get(&http, path)?;
@@ -200,14 +200,13 @@ impl Session {
         Ok(reply.data)
     }
 
-    /// Stops a statement whose end was not heard, and says what that means for its writes.
+    /// Aborts a statement whose reply never came. The error's kind says if it may have committed.
     fn give_up(&mut self, sql: &str, effect: Effect, id: &str, mut error: Error) -> Error {
         let url = format!("{}/queries/v1/abort-request", self.config.endpoint);
-        let (http, body) = (self.brief_http(), json!({"sqlText": sql, "requestId": id}));
-        if let Ok(abort_id) = random::uuid() {
-            let abort = || http.post(&url).query("requestId", &abort_id).json(&body);
-            let _ = self.authorized(&http, || abort().repeat(Repeat::Safe));
-        }
+        let (http, body) = (self.cleanup_http(), json!({"sqlText": sql, "requestId": id}));
+        let abort_id = Uuid::new_v4().to_string();
+        let abort = || http.post(&url).query("requestId", &abort_id).json(&body);
+        let _ = self.authorized(&http, || abort().repeat(Repeat::Safe));
         // The statement may still be on its way. After a ROLLBACK it would commit by itself.
         if self.in_transaction {
             self.close();
@@ -227,11 +226,11 @@ impl Session {
     }
 
     fn log_in(&mut self) -> Result<()> {
-        let (login, welcome) = Login::new(&self.http, &self.config)?;
+        let (login, start) = Login::new(&self.http, &self.config)?;
         self.login = Some(login);
-        self.server_version = welcome.server_version;
-        self.schema = welcome.schema;
-        if let (Some(database), None) = (&self.config.database, welcome.database) {
+        self.server_version = start.server_version;
+        self.schema = start.schema;
+        if let (Some(database), None) = (&self.config.database, start.database) {
             let message = format!("the database {database} does not exist or is not authorized");
             self.close();
             return Err(Error::new(ErrorKind::Config, message)
@@ -243,13 +242,13 @@ impl Session {
     /// Ends the session, which rolls back its transaction and drops its temporary objects.
     fn close(&mut self) {
         let url = format!("{}/session?delete=true", self.config.endpoint);
-        let http = self.brief_http();
+        let http = self.cleanup_http();
         let _ = self.authorized(&http, || http.post(&url).json(&json!({})).repeat(Repeat::Safe));
         self.login = None;
     }
 
-    /// For tidying up, which must go on after a cancel but must not hold up the exit.
-    fn brief_http(&self) -> Http {
+    /// A client for cleaning up, which must go on after a cancel but must not delay the exit.
+    fn cleanup_http(&self) -> Http {
         let twice = Retries::new(2, Duration::from_millis(100));
         self.http.uncancellable().with_retries(twice).with_timeout(Duration::from_secs(5))
     }
@@ -266,7 +265,7 @@ fn exchange<T: Default + serde::de::DeserializeOwned>(request: Request) -> Resul
     match response.json::<Reply<T>>() {
         Ok(reply) if response.status().is_success() || reply.is_explained() => Ok(reply),
         parsed => response.success().and(parsed).map_err(|mut error| {
-            // Something answered, but not so that it can be told what it did.
+            // The reply is unreadable, so it is unknown whether the statement ran.
             if error.kind == ErrorKind::Internal {
                 error.kind = ErrorKind::OutcomeUnknown;
             }
@@ -275,7 +274,7 @@ fn exchange<T: Default + serde::de::DeserializeOwned>(request: Request) -> Resul
     }
 }
 
-/// An empty or partial body under a good status, as a proxy on the way may leave it.
+/// Whether a successful reply has an empty or partial body, which a proxy can cause.
 fn is_garbled(response: &Response) -> bool {
     let body = response.body().trim_ascii();
     response.status().is_success() && !(body.starts_with(b"{") && body.ends_with(b"}"))

@@ -1,4 +1,4 @@
-//! Snowflake's replies, read leniently: any field may be absent or null, and new ones are ignored.
+//! Parses Snowflake's replies. Any field may be absent or null, and unknown fields are ignored.
 
 use std::collections::HashMap;
 
@@ -18,7 +18,7 @@ pub(super) struct Reply<T> {
     pub data: T,
 }
 
-/// What a statement gave.
+/// The result of a statement.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Outcome {
@@ -29,7 +29,7 @@ pub(crate) struct Outcome {
     statement_type_id: Option<u64>,
     #[serde(deserialize_with = "or_default")]
     pub rowtype: Vec<ResultColumn>,
-    /// The rows of the whole result.
+    /// The number of rows in the whole result.
     pub total: Option<u64>,
     query_result_format: Option<String>,
     /// The first rows of a result in JSON.
@@ -42,7 +42,7 @@ pub(crate) struct Outcome {
     pub chunks: Vec<Chunk>,
     #[serde(deserialize_with = "or_default")]
     pub chunk_headers: HashMap<String, String>,
-    /// The key of the chunks, where no headers are given.
+    /// The key that decrypts the chunks, if no headers are given.
     pub qrmk: Option<String>,
     pub stage_info: Option<StageInfo>,
     pub encryption_material: Option<Encryption>,
@@ -103,7 +103,7 @@ impl<T> Reply<T> {
         matches!(code, "390104" | "390111" | "390112" | "390113" | "390114" | "390115")
     }
 
-    /// Whether it is a refusal in Snowflake's own terms.
+    /// Whether this is a refusal that carries one of Snowflake's error codes.
     pub(super) fn is_explained(&self) -> bool {
         !self.success && self.code.is_some()
     }
@@ -123,7 +123,7 @@ impl Reply<Outcome> {
         let mut error = self.error(match self.code.as_deref().unwrap_or_default() {
             // The wait for a table's lock ran out, or had too many waiters.
             "000625" => ErrorKind::Conflict,
-            // An incident inside Snowflake.
+            // Snowflake had an internal incident.
             "000603" => ErrorKind::Retryable,
             _ if state.starts_with("40") => ErrorKind::Conflict,
             _ if state.starts_with("08") => ErrorKind::Retryable,

@@ -1,4 +1,4 @@
-//! From Snowflake's Arrow to the canonical one.
+//! Converts Snowflake's Arrow arrays to the canonical form of each type.
 //!
 //! Snowflake sends a number as a scaled integer, as narrow as each chunk allows. A time is such an
 //! integer too, or a struct of seconds, nanoseconds and perhaps a zone.
@@ -109,7 +109,7 @@ fn nanoseconds(array: &dyn Array, scale: u32) -> Option<Decimal128Array> {
     Some(Decimal128Array::new(nanos, nulls))
 }
 
-/// The extremes of 64 bits are left out, since they stand for the infinities.
+/// Counts a time in `unit`. The least and greatest counts are refused, since they mean infinity.
 fn count(field: &Field, nanos: i128, unit: TimeUnit) -> Result<i64> {
     let step = i128::from(unit.nanos());
     let count =

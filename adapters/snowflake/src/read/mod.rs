@@ -1,4 +1,4 @@
-//! A result's rows, in order and in bounded memory.
+//! Reads a result's rows in order, with bounded memory.
 
 mod arrow;
 mod chunks;
@@ -29,7 +29,7 @@ impl Piece {
     }
 }
 
-/// A column of a result, and the type in which it leaves.
+/// A column of a result, with the type in which it is sent to the host.
 struct Field {
     column: Column,
     /// The digits after the point in Snowflake's numbers for it.
@@ -54,7 +54,7 @@ impl<'a> Rows<'a> {
             refuse_rounded_floats(&outcome, &fields)?;
             vec![Piece::Text(std::mem::take(&mut outcome.rowset))]
         };
-        let mut rest = Chunks::new(session, &outcome);
+        let mut rest = Chunks::new(session, &outcome, 0);
         // Snowflake may send few rows or none with its reply, too few to choose types by.
         first.extend(rest.next(session)?.unwrap_or_default());
         if !session.config.nanoseconds {
@@ -95,7 +95,7 @@ impl<'a> Rows<'a> {
 impl Field {
     fn new(described: &ResultColumn) -> Self {
         let ty = match types::common(&described.family, described.precision, described.scale) {
-            // As GeoJSON, unless the session asks for another form.
+            // These arrive as GeoJSON, unless the session asks for another form.
             SqlType::Other(name) if name == "GEOGRAPHY" || name == "GEOMETRY" => SqlType::Text,
             ty => ty,
         };
@@ -147,10 +147,10 @@ fn malformed(why: impl std::fmt::Display) -> Error {
 }
 
 /// A row of a command's report, by the names of its columns.
-pub(crate) struct Listed(HashMap<String, String>);
+pub(crate) struct ReportRow(HashMap<String, String>);
 
-impl Listed {
-    /// Empty for NULL, and for a column that is not there.
+impl ReportRow {
+    /// The column's text, which is empty for NULL and for a column that is not there.
     pub(crate) fn text(&self, column: &str) -> &str {
         self.0.get(column).map_or("", String::as_str)
     }
@@ -160,8 +160,8 @@ impl Listed {
     }
 }
 
-/// The whole of a short result, such as that of `SHOW` or `COPY`.
-pub(crate) fn listing(session: &mut Session, mut outcome: Outcome) -> Result<Vec<Listed>> {
+/// Reads all of a short result, such as that of `SHOW` or `COPY`.
+pub(crate) fn listing(session: &mut Session, mut outcome: Outcome) -> Result<Vec<ReportRow>> {
     if !outcome.is_arrow() {
         // Only names and counts are wanted, so no other column is read as its type.
         outcome.rowtype.iter_mut().for_each(|column| "text".clone_into(&mut column.family));
@@ -177,7 +177,7 @@ pub(crate) fn listing(session: &mut Session, mut outcome: Outcome) -> Result<Vec
                     cells.insert(column.name.as_str().to_lowercase(), value.to_string());
                 }
             }
-            listed.push(Listed(cells));
+            listed.push(ReportRow(cells));
         }
         Ok(())
     })?;

@@ -1,4 +1,4 @@
-//! From the JSON results of commands such as `SHOW`, in which every value is a text.
+//! Converts the JSON results of commands such as `SHOW`, in which every value is a text.
 
 use alluvia_plugin_sdk::arrow_array::ArrayRef;
 use alluvia_plugin_sdk::{Error, Result, SqlType, Value, array_of};
@@ -16,7 +16,7 @@ pub(super) fn canonical(field: &Field, cells: Vec<Option<&str>>) -> Result<Array
 }
 
 fn value(ty: &SqlType, text: &str) -> Option<Value> {
-    // Seconds with a fraction, and for a zoned time a space and its offset.
+    // A time is seconds with a fraction. A zoned one is followed by a space and its offset.
     let nanos = || Value::Decimal(text.split(' ').next()?.to_owned()).unscaled(9);
     match ty {
         SqlType::Bytes => Value::parse(ty, &format!("\\x{text}")),

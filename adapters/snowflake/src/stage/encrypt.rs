@@ -1,17 +1,17 @@
-//! Client-side encryption as Snowflake reads it: AES-CBC under a key of the file's own, which
-//! travels beside it under the stage's key.
+//! Encrypts a staged file as Snowflake expects. Each file has its own AES-CBC key, which is
+//! encrypted with the stage's key and sent beside the file.
 
 use aes::cipher::block_padding::Pkcs7;
 use aes::cipher::consts::U16;
 use aes::cipher::{BlockCipherEncrypt, BlockModeEncrypt, KeyInit, KeyIvInit};
 use aes::{Aes128, Aes192, Aes256};
-use alluvia_plugin_sdk::Result;
 use alluvia_plugin_sdk::serde_json::{Value as Json, json};
+use alluvia_plugin_sdk::{Error, ErrorKind, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use ring::rand::{SecureRandom, SystemRandom};
 use serde::Deserialize;
 
 use super::lacks;
-use crate::random;
 
 const BLOCK: usize = 16;
 
@@ -35,7 +35,9 @@ impl Encryption {
     /// Encrypts a file in place.
     pub(super) fn seal(&self, file: &mut Vec<u8>) -> Result<Envelope> {
         let master = BASE64_STANDARD.decode(&self.query_stage_master_key).unwrap_or_default();
-        let (key, iv) = (random::bytes::<32>()?, random::bytes::<BLOCK>()?);
+        let (mut key, mut iv, random) = ([0; 32], [0; BLOCK], SystemRandom::new());
+        let failed = |_| Error::new(ErrorKind::Internal, "the system gives no random numbers");
+        random.fill(&mut key).and(random.fill(&mut iv)).map_err(failed)?;
         let wrapped_key = match master.len() {
             16 => seal::<Aes128>(&master, &key[..16], &iv, file),
             24 => seal::<Aes192>(&master, &key[..24], &iv, file),

@@ -1,5 +1,5 @@
-//! Uploading a file to an internal stage, which lies in S3, Azure Blob Storage or Google Cloud
-//! Storage. Snowflake's reply to `PUT` says where, and lends the credentials.
+//! Uploads a file to an internal stage, which is in S3, Azure Blob Storage or Google Cloud Storage.
+//! Snowflake's reply to `PUT` gives the address and temporary credentials.
 
 mod encrypt;
 mod s3;
@@ -74,7 +74,7 @@ impl Upload {
         let with = |request: Request, (name, value): &(&str, String)| request.header(name, value);
         let request = self.headers.iter().fold(http.put(&self.url), with);
         let response = request
-            // S3's way to say that a slow upload timed out.
+            // This is how S3 reports that a slow upload timed out.
             .retry_if(|response| {
                 String::from_utf8_lossy(response.body()).contains(">RequestTimeout<")
             })
@@ -82,7 +82,7 @@ impl Upload {
             .repeat(Repeat::Safe)
             .send()?;
         response.success().map(drop).map_err(|error| {
-            // Another attempt is lent new credentials.
+            // Another attempt gets new credentials, so it may succeed.
             Error::new(ErrorKind::Retryable, format!("cannot upload to the stage: {error}"))
                 .with_hint("this machine must reach the STAGE hosts of SELECT SYSTEM$ALLOWLIST()")
         })
@@ -146,7 +146,7 @@ fn google(
     let host = match stage.endpoint() {
         Some(host) => host.to_owned(),
         None if by_host => format!("{bucket}.storage.googleapis.com"),
-        // That region can be reached in no other way.
+        // The region me-central2 can be reached only at its regional address.
         None if stage.use_regional_url == Some(true) || region == "me-central2" => {
             format!("storage.{region}.rep.googleapis.com")
         }

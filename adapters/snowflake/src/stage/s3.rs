@@ -1,4 +1,4 @@
-//! A signed request that stores an object in S3.
+//! Signs the request that stores an object in S3.
 
 use std::time::Duration;
 
@@ -45,7 +45,7 @@ pub(super) fn request(
     }
     headers.sort();
 
-    // AWS Signature Version 4.
+    // The rest computes AWS Signature Version 4.
     let names = headers.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(";");
     let lines: String = headers.iter().map(|(name, value)| format!("{name}:{value}\n")).collect();
     let request = format!("PUT\n{path}\n\n{lines}\n{names}\n{UNSIGNED}");

@@ -39,7 +39,8 @@ fn config(keys: Json) -> Result<Config> {
 }
 
 fn connect(config: Config, host: &Host) -> Result<SnowflakeConnection> {
-    SnowflakeConnection::open(Arc::new(config), host)
+    let dialect = crate::dialect::SnowflakeSql::new(&config);
+    SnowflakeConnection::open(Arc::new(config), dialect, host)
 }
 
 /// A scripted account. It logs anyone in, and heeds aborts and the end of a session.

@@ -103,3 +103,19 @@ fn only_alluvias_own_writes_change_how_times_are_printed() {
     assert_eq!(sent[0].json().get("parameters"), None);
     assert_eq!(sent[1].json()["parameters"]["TIME_OUTPUT_FORMAT"], "HH24:MI:SS.FF9");
 }
+
+#[test]
+fn a_refused_name_is_looked_up_and_sent_again_only_in_another_spelling() {
+    let refused = || failure("000904", "invalid identifier");
+    let columns = |name| described(json!([[name, "DATE", null]]));
+    let account =
+        Account::in_order([refused(), columns("id"), inserted(1), refused(), columns("X")]);
+    let (table, rows) = (TableName::temporary("t"), vec![vec![1.into()]]);
+    let step = Step::InsertValues { table, columns: vec!["id".into()], rows };
+    assert_eq!(account.connect().change(&step).unwrap().rows, Some(1));
+    assert_eq!(account.connect().change(&step).unwrap_err().code.unwrap(), "000904");
+    let [folded, exact] = ["ID", "id"].map(|id| format!(r#"INSERT INTO "T" ("{id}") VALUES (1)"#));
+    let describe = r#"DESCRIBE TABLE "T""#;
+    let sent: Vec<_> = account.requests(QUERY).iter().map(sql_of).collect();
+    assert_eq!(sent, [&folded, describe, &exact, &folded, describe]);
+}

@@ -1,4 +1,4 @@
-//! Running steps, of which those that make or replace tables need more than their statement.
+//! Runs steps. Those that create or replace a table need more than their own statement.
 
 use alluvia_plugin_sdk::{
     Affected, Column, Dialect, Error, ErrorKind, Identifier, Layout, Result, Step, TableName,
@@ -7,12 +7,16 @@ use alluvia_plugin_sdk::{
 use crate::client::Effect;
 use crate::connection::SnowflakeConnection;
 use crate::dialect::SnowflakeSql;
-use crate::names;
+use crate::names::{self, Owner};
 use crate::types::Described;
 
 impl SnowflakeConnection {
     pub(crate) fn change(&mut self, step: &Step) -> Result<Affected> {
-        let statements = self.sql.step(step)?;
+        let run = |this: &mut Self, statements: &Vec<String>| this.run_step(step, statements);
+        Ok(self.with_spellings(|sql| sql.step(step), run)?.1)
+    }
+
+    fn run_step(&mut self, step: &Step, statements: &[String]) -> Result<Affected> {
         let changes_rows = matches!(
             step,
             Step::Insert { .. }
@@ -28,7 +32,7 @@ impl SnowflakeConnection {
         }
         let effect = if self.sql.has_users_sql(step) { Effect::Write } else { Effect::ExactWrite };
         match step {
-            Step::CreateSchema(schema) => self.create_schema(schema, &statements)?,
+            Step::CreateSchema(schema) => self.create_schema(schema, statements)?,
             Step::CreateAs { table, .. } => {
                 let (create, cluster) = statements.split_at(1);
                 self.write_all(create, effect)?;
@@ -36,16 +40,16 @@ impl SnowflakeConnection {
                 self.write_all(cluster, effect)?;
             }
             Step::CreateTable { table, columns, .. } | Step::AddColumns { table, columns } => {
-                self.write_all(&statements, effect)?;
-                let remembered = self.sql.owner(table).exact_names();
-                if !remembered.is_empty() || !names::kept_as_spelt(columns).is_empty() {
+                self.write_all(statements, effect)?;
+                let remembered = self.sql.spellings().exact_names(&Owner::table(table));
+                if !remembered.is_empty() || !names::never_folded(columns).is_empty() {
                     self.describe(table)?;
                 }
             }
             Step::Replace { table, stage, layout } => {
-                self.replace(table, stage, layout, &statements)?;
+                self.replace(table, stage, layout, statements)?;
             }
-            _ => return self.write_all(&statements, effect),
+            _ => return self.write_all(statements, effect),
         }
         Ok(Affected::default())
     }
@@ -87,8 +91,8 @@ impl SnowflakeConnection {
         Ok(())
     }
 
-    /// One statement changes what readers see. The table itself stays if its columns do, and with
-    /// it its policies, tags, streams and history.
+    /// Replaces a table's rows in one statement. If the columns are unchanged, the table itself is
+    /// kept, with its policies, tags, streams and history.
     fn replace(
         &mut self,
         table: &TableName,
@@ -114,7 +118,7 @@ impl SnowflakeConnection {
         } else {
             self.write_all(recreate, Effect::Write)?;
         }
-        self.sql.owner(table).remember(&new.columns);
+        self.sql.spellings().remember(Owner::table(table), &new.columns);
         Ok(())
     }
 }

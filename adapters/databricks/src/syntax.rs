@@ -1,6 +1,6 @@
-//! What can be told of a statement from its words.
+//! Tells from a statement's keywords whether it writes, and what its result is.
 
-use alluvia_plugin_sdk::{SpanKind, Syntax};
+use alluvia_plugin_sdk::{Syntax, tokenize};
 
 pub(crate) fn syntax() -> Syntax {
     let mut syntax = Syntax::default();
@@ -14,17 +14,14 @@ pub(crate) fn syntax() -> Syntax {
 
 /// The words outside quotes and comments, in upper case.
 fn words(sql: &str) -> impl Iterator<Item = String> {
-    let code = syntax().spans(sql).into_iter().filter(|span| span.kind == SpanKind::Code);
-    code.flat_map(|span| sql[span.range].split(|c: char| !c.is_alphanumeric() && c != '_'))
-        .filter(|word| !word.is_empty())
-        .map(str::to_uppercase)
+    tokenize(syntax(), sql).into_iter().filter_map(|token| token.keyword())
 }
 
 pub(crate) fn only_reads(sql: &str) -> bool {
     let mut words = words(sql);
     match words.next().unwrap_or_default().as_str() {
         "SELECT" | "VALUES" | "TABLE" | "SHOW" | "DESCRIBE" | "DESC" | "EXPLAIN" | "LIST" => true,
-        // Either may lead up to a write.
+        // A statement that begins with either word may go on to write.
         "WITH" | "FROM" => {
             let words: Vec<_> = words.collect();
             let has = |word: &str| words.iter().any(|found| found == word);

@@ -1,25 +1,23 @@
-//! Loads: Parquet files through a volume, or `INSERT` statements where there is none.
+//! Loads rows as Parquet files through a volume, or with `INSERT` if the connector has none.
 
-mod inserts;
-
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::thread::ScopedJoinHandle;
 use std::time::Duration;
 
 use alluvia_plugin_sdk::arrow_array::RecordBatch;
-use alluvia_plugin_sdk::arrow_schema::{Field, Schema};
 use alluvia_plugin_sdk::parquet::Files;
-use alluvia_plugin_sdk::{Column, Dialect, Error, ErrorKind, Incoming, Result, TableName};
+use alluvia_plugin_sdk::{
+    Column, Dialect, Error, ErrorKind, Incoming, Inserts, Result, TableName, Transfers,
+};
 
 use crate::api::Api;
 use crate::api::files::VolumePath;
 use crate::api::statements::Names;
-use crate::dialect::literal::string;
+use crate::dialect::literal::{string, typed};
 use crate::dialect::{DatabricksSql, quoted};
 use crate::{steps, types, unique};
 
-const UPLOADS: usize = 3;
+const UPLOADS: usize = 4;
+/// A statement may have 16 MiB, but the time to plan it grows faster than its size.
+const STATEMENT_BYTES: usize = 1 << 20;
 /// A folder of this age belongs to a run that was killed.
 const ABANDONED: Duration = Duration::from_secs(3 * 24 * 3600);
 
@@ -30,7 +28,7 @@ pub(crate) struct Loader {
 
 impl Loader {
     pub(crate) fn load(&mut self, api: &Api, table: &TableName, rows: Incoming) -> Result<u64> {
-        let Some(volume) = &api.config.volume else { return inserts::load(api, table, rows) };
+        let Some(volume) = &api.config.volume else { return insert(api, table, rows) };
         let loads = VolumePath(volume.clone()).join("alluvia-loads");
         let (folder, columns) = (loads.join(&unique::name()), rows.columns().to_vec());
         let mut files = Vec::new();
@@ -43,43 +41,41 @@ impl Loader {
             api.host.warn(format!("cannot remove {}: {error}", folder.text()));
         }
         if loaded.is_ok() && !std::mem::replace(&mut self.swept, true) {
-            // Another run may be sweeping too, and the next will try again.
+            // A failure is ignored: another run may be removing them too, and the next tries again.
             let _ = sweep(api, &loads);
         }
         loaded
     }
 }
 
-/// Encodes files on this thread while others upload them, and notes the name of each.
-fn upload(api: &Api, folder: &VolumePath, rows: Incoming, names: &mut Vec<String>) -> Result<()> {
-    let mut files = Files::new(rows, api.config.file_bytes).with(by_position);
-    let finish = |upload: ScopedJoinHandle<'_, Result<()>>| {
-        upload.join().map_err(|panic| Error::from_panic(&*panic))?
-    };
-    std::thread::scope(|threads| {
-        let mut running = VecDeque::new();
-        while let Some(file) = files.next_file()? {
-            if running.len() == UPLOADS {
-                running.pop_front().map_or(Ok(()), finish)?;
-            }
-            let name = format!("part-{}.parquet", names.len());
-            let path = folder.join(&name);
-            names.push(name);
-            running.push_back(threads.spawn(move || path.upload(api, file.bytes)));
+fn insert(api: &Api, table: &TableName, rows: Incoming) -> Result<u64> {
+    let mut sent = 0;
+    Inserts::new(&DatabricksSql, STATEMENT_BYTES).with_literal(&typed).load(table, rows, |sql| {
+        sent += 1;
+        if sent == 2 {
+            api.host.warn("loading by INSERT is slow: give the connector a `volume`");
         }
-        running.into_iter().try_for_each(finish)
+        steps::execute(api, sql, Names::Qualified)
     })
 }
 
-/// Spark is particular about the names in a Parquet file.
+/// Encodes files on this thread while others upload them, and notes the name of each.
+fn upload(api: &Api, folder: &VolumePath, rows: Incoming, names: &mut Vec<String>) -> Result<()> {
+    let uploads = Files::new(rows, api.config.file_bytes).with(by_position).map(|file| {
+        let (file, name) = (file?, format!("part-{}.parquet", names.len()));
+        let (api, path) = (api.clone(), folder.join(&name));
+        names.push(name);
+        Ok(move || path.upload(&api, file.bytes))
+    });
+    Transfers::new(UPLOADS, uploads).collect()
+}
+
+/// Names the columns by position, since Spark refuses some names in a Parquet file.
 fn by_position(batch: RecordBatch) -> Result<RecordBatch> {
     types::refuse_infinities(&batch)?;
     let arrays = batch.columns().iter().enumerate();
-    let fields =
-        arrays.map(|(at, array)| Field::new(format!("c{at}"), array.data_type().clone(), true));
-    RecordBatch::try_new(
-        Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-        batch.columns().to_vec(),
+    RecordBatch::try_from_iter_with_nullable(
+        arrays.map(|(at, array)| (format!("c{at}"), array.clone(), true)),
     )
     .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))
 }

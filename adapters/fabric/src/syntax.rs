@@ -1,9 +1,8 @@
-//! Just enough of T-SQL's words to put a user's statement where T-SQL lets it stand.
+//! Finds a T-SQL statement's clauses and keywords, so that a user's SQL can be embedded and run.
 
 use std::borrow::Cow;
-use std::ops::Range;
 
-use alluvia_plugin_sdk::{SpanKind, Syntax};
+use alluvia_plugin_sdk::{Syntax, Token, tokenize};
 
 pub(crate) fn syntax() -> Syntax {
     let mut syntax = Syntax::default();
@@ -11,62 +10,24 @@ pub(crate) fn syntax() -> Syntax {
     syntax
 }
 
-/// A word, a quotation or one sign.
-struct Token<'a> {
-    text: &'a str,
-    range: Range<usize>,
-    /// How many parentheses are around it. A parenthesis is not inside itself.
-    depth: usize,
-}
-
-impl Token<'_> {
-    fn is(&self, words: &[&str]) -> bool {
-        words.iter().any(|word| self.text.eq_ignore_ascii_case(word))
-    }
-}
-
-fn tokens(sql: &str) -> Vec<Token<'_>> {
-    let is_word = |c: char| c.is_alphanumeric() || matches!(c, '_' | '@' | '#' | '$');
-    let (mut tokens, mut open) = (Vec::new(), 0_usize);
-    for span in syntax().spans(sql).into_iter().filter(|span| span.kind != SpanKind::Comment) {
-        let mut start = span.range.start;
-        while let Some(first) = sql[start..span.range.end].chars().next() {
-            let rest = &sql[start..span.range.end];
-            let length = match span.kind {
-                SpanKind::Code if is_word(first) => rest.find(|c| !is_word(c)),
-                SpanKind::Code => Some(first.len_utf8()),
-                _ => None,
-            };
-            let text = &rest[..length.unwrap_or(rest.len())];
-            open = open.saturating_sub((text == ")").into());
-            if !first.is_whitespace() {
-                tokens.push(Token { text, range: start..start + text.len(), depth: open });
-            }
-            open += usize::from(text == "(");
-            start += text.len();
-        }
-    }
-    tokens
-}
-
 /// A query, cut so that its `body` can be a subquery.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Parts<'a> {
     /// Its `WITH` clause, which only the whole statement may have, or nothing.
     pub with: &'a str,
-    /// It lacks any `ORDER BY` that picks no rows, which a subquery, view or table may not have.
+    /// The query without an `ORDER BY` that only sorts, which a subquery or view may not have.
     pub body: &'a str,
     /// Its `OPTION` clause, which only the whole statement may have, or nothing.
     pub option: &'a str,
 }
 
 pub(crate) fn parts(sql: &str) -> Parts<'_> {
-    let all = tokens(sql);
+    let all = tokenize(syntax(), sql);
     let mut rest: Vec<_> = all.iter().filter(|token| token.depth == 0).collect();
     let mut parts = Parts { with: "", body: sql, option: "" };
     let mut start = 0;
-    let ends_with = |pair: &[&Token]| pair[0].is(&[")"]) && pair[1].is(&["SELECT", "("]);
-    if rest.first().is_some_and(|first| first.is(&["WITH"]))
+    let ends_with = |pair: &[&Token]| pair[0].is(")") && pair[1].is_any(&["SELECT", "("]);
+    if rest.first().is_some_and(|first| first.is("WITH"))
         && let Some(last) = rest.windows(2).position(ends_with)
     {
         start = rest[last].range.end;
@@ -74,14 +35,14 @@ pub(crate) fn parts(sql: &str) -> Parts<'_> {
         rest.drain(..=last);
     }
     let find =
-        |rest: &[&Token], word| rest.iter().skip(1).position(|t| t.is(&[word])).map(|at| at + 1);
+        |rest: &[&Token], word| rest.iter().skip(1).position(|t| t.is(word)).map(|at| at + 1);
     if let Some(at) = find(&rest, "OPTION") {
         parts.option = &sql[rest[at].range.start..];
         rest.truncate(at);
     }
     if let Some(at) = find(&rest, "ORDER") {
-        let has = |tokens: &[&Token], words| tokens.iter().any(|token| token.is(words));
-        // After a set operator, the order is the whole result's, and no TOP reads it.
+        let has = |tokens: &[&Token], words| tokens.iter().any(|token| token.is_any(words));
+        // After a set operator, `ORDER BY` applies to the whole result, so no `TOP` depends on it.
         let tops = has(&rest, &["TOP"]) && !has(&rest, &["UNION", "EXCEPT", "INTERSECT"]);
         if !tops && !has(&rest[at..], &["ROW", "ROWS"]) {
             rest.truncate(at);
@@ -97,16 +58,20 @@ pub(crate) fn may_write(sql: &str) -> bool {
         "ALTER", "CREATE", "DBCC", "DELETE", "DENY", "DROP", "EXEC", "EXECUTE", "GRANT", "INSERT",
         "INTO", "KILL", "MERGE", "REVOKE", "TRUNCATE", "UPDATE",
     ];
-    let tokens = tokens(sql);
+    let tokens = tokenize(syntax(), sql);
     // A batch may begin with the bare name of a procedure.
-    let reads = tokens.first().is_some_and(|t| t.is(&["SELECT", "WITH", "(", "SET", "DECLARE"]));
-    !reads || tokens.iter().any(|token| token.is(WRITES))
+    let reads =
+        tokens.first().is_some_and(|t| t.is_any(&["SELECT", "WITH", "(", "SET", "DECLARE"]));
+    !reads || tokens.iter().any(|token| token.is_any(WRITES))
 }
 
-/// The statement with the semicolon that `MERGE` needs, and that the host takes off a user's.
+/// Ends a `MERGE` with the semicolon that T-SQL requires, which the host strips from a user's SQL.
 pub(crate) fn terminated(sql: &str) -> Cow<'_, str> {
     let mentions = sql.as_bytes().windows(5).any(|word| word.eq_ignore_ascii_case(b"MERGE"));
-    if mentions && !sql.ends_with(';') && tokens(sql).iter().any(|token| token.is(&["MERGE"])) {
+    if mentions
+        && !sql.ends_with(';')
+        && tokenize(syntax(), sql).iter().any(|token| token.is("MERGE"))
+    {
         return format!("{sql};").into();
     }
     sql.into()

@@ -1,6 +1,6 @@
-//! What can be told of a user's SQL from its keywords.
+//! Tells from a statement's keywords how it must be run.
 
-use alluvia_plugin_sdk::{SpanKind, Syntax};
+use alluvia_plugin_sdk::{Syntax, Token, TokenKind, tokenize};
 
 pub(crate) fn syntax() -> Syntax {
     let mut syntax = Syntax::default();
@@ -13,35 +13,21 @@ pub(crate) fn syntax() -> Syntax {
     syntax
 }
 
-/// The words outside quotes and comments, in upper case, each with its depth in parentheses.
-fn words(sql: &str) -> Vec<(String, usize)> {
-    let (mut words, mut depth) = (Vec::new(), 0_usize);
-    let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
-    for span in syntax().spans(sql).into_iter().filter(|span| span.kind == SpanKind::Code) {
-        for piece in sql[span.range].split_inclusive(is_gap) {
-            let word = piece.trim_end_matches(is_gap);
-            if !word.is_empty() {
-                words.push((word.to_uppercase(), depth));
-            }
-            depth = (depth + usize::from(piece.ends_with('(')))
-                .saturating_sub(piece.ends_with(')').into());
-        }
-    }
-    words
+/// The first few keywords and unquoted names, in upper case.
+fn first_words(sql: &str) -> Vec<String> {
+    tokenize(syntax(), sql).iter().filter_map(Token::keyword).take(4).collect()
 }
 
 /// Whether this is one statement that only reads, so that sending it twice does no harm.
 pub(crate) fn only_reads(sql: &str) -> bool {
-    let begins = |(word, _): &(String, _)| matches!(word.as_str(), "SELECT" | "WITH" | "FROM");
-    syntax().statements(sql).len() == 1 && words(sql).first().is_some_and(begins)
+    let begins = |word: &String| matches!(word.as_str(), "SELECT" | "WITH" | "FROM");
+    syntax().statements(sql).len() == 1 && first_words(sql).first().is_some_and(begins)
 }
 
 /// Whether later statements may depend on this one in a way that only a session keeps.
 pub(crate) fn needs_session(sql: &str) -> bool {
-    let words = words(sql);
-    let words: Vec<_> = words.iter().take(4).map(|(word, _)| word.as_str()).collect();
     matches!(
-        words[..],
+        Vec::from_iter(first_words(sql).iter().map(String::as_str))[..],
         ["BEGIN" | "DECLARE" | "SET", ..]
             | ["CREATE", "TEMP" | "TEMPORARY", ..]
             | ["CREATE", "OR", "REPLACE", "TEMP" | "TEMPORARY"]
@@ -50,9 +36,10 @@ pub(crate) fn needs_session(sql: &str) -> bool {
 
 /// Whether the order of a query's rows matters.
 pub(crate) fn is_ordered(sql: &str) -> bool {
-    let words = words(sql);
-    let outermost = words.iter().map(|(_, depth)| *depth).min();
-    words.iter().any(|(word, depth)| word == "ORDER" && Some(*depth) == outermost)
+    let mut words = tokenize(syntax(), sql);
+    words.retain(|token| token.kind == TokenKind::Word);
+    let outermost = words.iter().map(|word| word.depth).min();
+    words.iter().any(|word| word.is("ORDER") && Some(word.depth) == outermost)
 }
 
 #[cfg(test)]

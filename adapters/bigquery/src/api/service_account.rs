@@ -1,0 +1,79 @@
+//! Signs in with a service account's key, through `yup-oauth2`.
+
+use std::time::Duration;
+
+use alluvia_plugin_sdk::http::Http;
+use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result, runtime};
+use hyper_rustls::HttpsConnectorBuilder;
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::{HttpConnector, proxy::Tunnel};
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioExecutor;
+use tonic::transport::Uri;
+use tower::{BoxError, ServiceExt};
+use yup_oauth2::{CustomHyperClientBuilder, ServiceAccountAuthenticator, ServiceAccountKey};
+
+use super::credentials::{HOUR, SCOPE, refused, unusable};
+
+/// The library hides a reply's HTTP status, so an outage is recognized by these error codes.
+const OUTAGES: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
+
+/// Gets an access token and its lifetime. The library makes only one attempt, so this retries.
+pub(super) fn token(
+    key: &ServiceAccountKey,
+    http: &Http,
+    stop: &Host,
+) -> Result<(String, Duration)> {
+    let mut backoff = http.backoff();
+    loop {
+        let attempt = async { tokio::time::timeout(Duration::from_secs(60), attempt(key)).await };
+        let silent = |_| Err(unavailable("the token service was silent"));
+        match runtime::block_on(stop, attempt)?.unwrap_or_else(silent) {
+            Err(error) if error.kind == ErrorKind::Retryable && backoff.wait(None)? => {}
+            token => return token.map(|token| (token, HOUR)),
+        }
+    }
+}
+
+async fn attempt(key: &ServiceAccountKey) -> Result<String> {
+    // The library's own client ignores `HTTPS_PROXY`, and fails on a machine with no certificates.
+    let tcp = tower::service_fn(|uri: Uri| async move {
+        let mut direct = HttpConnector::new();
+        direct.enforce_http(false);
+        match Matcher::from_env().intercept(&uri).filter(|_| uri.scheme_str() == Some("https")) {
+            None => direct.oneshot(uri).await.map_err(BoxError::from),
+            Some(proxy) => {
+                let tunnel = Tunnel::new(proxy.uri().clone(), direct);
+                let tunnel =
+                    proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+                Ok(tunnel.oneshot(uri).await?)
+            }
+        }
+    });
+    #[allow(deprecated, reason = "the adapter's other clients use ring too")]
+    let ring = rustls::crypto::ring::default_provider;
+    let tls = HttpsConnectorBuilder::new()
+        .with_provider_and_native_roots(ring())
+        .or_else(|_| HttpsConnectorBuilder::new().with_provider_and_webpki_roots(ring()))
+        .map_err(unavailable)?;
+    let connector = tls.https_or_http().enable_http1().wrap_connector(tcp);
+    let client =
+        CustomHyperClientBuilder::from(Client::builder(TokioExecutor::new()).build(connector));
+    let account = ServiceAccountAuthenticator::with_client(key.clone(), client).build().await;
+    let account = account.map_err(|_| unusable("their `private_key` is not an RSA key in PEM"))?;
+    match account.token(&[SCOPE]).await {
+        Ok(token) => {
+            token.token().map(str::to_owned).ok_or_else(|| unavailable("the reply had none"))
+        }
+        Err(yup_oauth2::Error::AuthError(why)) if !OUTAGES.contains(&why.error.as_str()) => {
+            Err(refused(why))
+        }
+        // The parser's message could quote a token.
+        Err(yup_oauth2::Error::JSONError(_)) => Err(unavailable("the reply is not a token")),
+        Err(error) => Err(unavailable(error)),
+    }
+}
+
+fn unavailable(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::Retryable, refused(why).message)
+}
