@@ -5,7 +5,7 @@ use alluvia_abi::{Identifier, Render, TableName};
 use crate::connect::Connector;
 use crate::project::{Model, file_call};
 use crate::template::{Names, Scope, Template};
-use crate::{Error, ErrorKind, Project, Result, Row};
+use crate::{Error, Project, Result, Row};
 
 /// What templates see.
 #[derive(Clone, Copy)]
@@ -99,7 +99,7 @@ impl<'a> Context<'a> {
                 },
             ),
         };
-        Err(Error::new(ErrorKind::Project, message).with_hint(hint).at(template.location().clone()))
+        Err(Error::project(message).with_hint(hint).at(template.location().clone()))
     }
 }
 
@@ -115,15 +115,15 @@ impl NamesOn<'_> {
             let message = format!(
                 "{what} is on the connector \"{there}\", and this query runs on \"{here}\""
             );
-            return Err(Error::new(ErrorKind::Project, message).with_hint(hint));
+            return Err(Error::project(message).with_hint(hint));
         }
-        Ok(self.connector.place(model)?.table)
+        Ok(self.connector.address(model)?.table)
     }
 }
 
 impl Names for NamesOn<'_> {
     fn this(&self) -> Result<String> {
-        let no_model = || Error::new(ErrorKind::Project, "`this` means nothing outside a model");
+        let no_model = || Error::project("`this` means nothing outside a model");
         let hint = "read only new rows with `cursor`, or with `state`, which work across connectors; \
                     put a hook under `output` to run it where the table is";
         let own =

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
+use crate::Cause;
+use crate::spelling::nearest;
+
 /// A result with the core's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -70,7 +73,7 @@ struct Details {
     statement: Option<String>,
     code: Option<String>,
     #[serde(skip)]
-    cause: Option<alluvia_abi::ErrorKind>,
+    cause: Option<Cause>,
     #[serde(skip)]
     settled: bool,
 }
@@ -89,6 +92,26 @@ impl Error {
         }))
     }
 
+    pub(crate) fn adapter(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Adapter, message)
+    }
+
+    pub(crate) fn data(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Data, message)
+    }
+
+    pub(crate) fn project(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Project, message)
+    }
+
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Refused, message)
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
     /// Sets the place, unless the error has one.
     pub(crate) fn at(mut self, location: Location) -> Self {
         self.0.location.get_or_insert(location);
@@ -97,6 +120,13 @@ impl Error {
 
     pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Adds a hint with the name that `name` was probably meant to be, if there is one.
+    pub(crate) fn suggest<'a>(mut self, name: &str, among: impl Iterator<Item = &'a str>) -> Self {
+        let hint = nearest(name, among).map(|near| format!("did you mean `{near}`?"));
+        self.0.hint = hint.or(self.0.hint);
         self
     }
 
@@ -125,8 +155,12 @@ impl Error {
     }
 
     /// What the adapter called this error, if it came from one.
-    pub(crate) fn cause(&self) -> Option<alluvia_abi::ErrorKind> {
+    pub(crate) fn cause(&self) -> Option<Cause> {
         self.0.cause
+    }
+
+    pub(crate) fn is(&self, cause: Cause) -> bool {
+        self.0.cause == Some(cause)
     }
 
     /// Rules out another attempt, whatever the cause, since it would repeat or skip something.
@@ -172,7 +206,6 @@ impl Error {
 
 impl From<alluvia_abi::Error> for Error {
     fn from(error: alluvia_abi::Error) -> Self {
-        use alluvia_abi::ErrorKind as Cause;
         let kind = match error.kind {
             Cause::Config => ErrorKind::Project,
             Cause::Data => ErrorKind::Data,

@@ -40,6 +40,8 @@ mod spelling;
 mod sync;
 mod template;
 
+/// What an adapter calls one of its errors.
+use alluvia_abi::ErrorKind as Cause;
 pub use alluvia_abi::{Column, ColumnType, Identifier, SqlType, TimeUnit, Value};
 #[doc(hidden)]
 pub use duration::parse_duration;

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
-use crate::connect::{Connector, Connectors, Place, Secrets, Watch};
+use crate::connect::{Connector, Connectors, Monitor, Secrets};
+use crate::ledger::Address;
 use crate::project::{self, Files, Graph, LoadOptions, Model};
-use crate::{Error, ErrorKind, OpenOptions, Result, Selection, Warning};
+use crate::{Error, OpenOptions, Result, Selection, Warning};
 
 /// A project's files, read and checked. It holds no connection between calls, and does not see
 /// later edits.
@@ -84,20 +85,20 @@ impl Project {
         });
     }
 
-    pub(crate) fn place(&self, model: &Model) -> Result<Place> {
-        self.connector(&model.output)?.place(model)
+    pub(crate) fn address(&self, model: &Model) -> Result<Address> {
+        self.connector(&model.output)?.address(model)
     }
 
-    /// A watch for work that belongs to no model.
-    pub(crate) fn watch(&self) -> Watch {
+    /// A monitor for work that belongs to no model.
+    pub(crate) fn monitor(&self) -> Monitor {
         let OpenOptions { interrupt, waits, .. } = &self.options;
-        Watch::quiet(interrupt.clone(), self.secrets.clone(), waits.clone())
+        Monitor::quiet(interrupt.clone(), self.secrets.clone(), waits.clone())
     }
 
     pub(crate) fn index_of(&self, name: &str) -> Result<usize> {
         let models = &self.files.models;
         models.binary_search_by(|model| model.name.as_str().cmp(name)).map_err(|_| {
-            let error = Error::new(ErrorKind::Usage, format!("there is no model named \"{name}\""));
+            let error = Error::usage(format!("there is no model named \"{name}\""));
             match crate::spelling::nearest(name, models.iter().map(|model| model.name.as_str())) {
                 Some(nearest) => error.with_hint(format!("did you mean \"{nearest}\"?")),
                 None => error,

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use derive_more::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Row, Warning};
@@ -83,7 +84,7 @@ pub enum Outcome {
 }
 
 /// Numbers of rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, AddAssign)]
 #[serde(default)]
 #[non_exhaustive]
 pub struct RowCounts {
@@ -102,16 +103,6 @@ pub struct RowCounts {
 
 fn is_zero(count: &u64) -> bool {
     *count == 0
-}
-
-impl std::ops::AddAssign for RowCounts {
-    fn add_assign(&mut self, other: Self) {
-        self.read += other.read;
-        self.inserted += other.inserted;
-        self.updated += other.updated;
-        self.deleted += other.deleted;
-        self.rejected += other.rejected;
-    }
 }
 
 /// Numbers of partitions.

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use alluvia_abi::{Capabilities, Column, Profile, Request, Step, Value};
 
-use crate::connect::{Link, Pool, Watch};
+use crate::connect::{Monitor, Pool, PooledConnection};
 use crate::host::Connection;
 use crate::{Error, ErrorKind, Project, Result, Rows};
 
@@ -12,8 +12,8 @@ use crate::{Error, ErrorKind, Project, Result, Rows};
 pub struct Session<'p> {
     project: &'p Project,
     profile: Profile,
-    link: Link,
-    watch: Watch,
+    conn: PooledConnection,
+    monitor: Monitor,
 }
 
 impl Project {
@@ -22,12 +22,12 @@ impl Project {
         let connect = || {
             let loaded =
                 self.connector(connector).map_err(|error| self.or_undeclared(connector, error))?;
-            let (profile, watch) = (loaded.profile.clone(), self.watch());
+            let (profile, monitor) = (loaded.profile.clone(), self.monitor());
             let pool = Pool::new(&self.connectors);
-            let mut link = pool.link(connector, &watch)?;
-            link.keep();
-            pool.grant(&mut link, &watch)?;
-            Ok(Session { project: self, profile, link, watch })
+            let mut conn = pool.get(connector, &monitor)?;
+            conn.keep();
+            pool.grant(&mut conn, &monitor)?;
+            Ok(Session { project: self, profile, conn, monitor })
         };
         connect().map_err(|error| self.secrets.hide_in(error))
     }
@@ -38,7 +38,7 @@ impl Project {
         if error.kind() != ErrorKind::Adapter || names.iter().any(|name| name == connector) {
             return error;
         }
-        Error::new(ErrorKind::Usage, format!("there is no connector named \"{connector}\""))
+        Error::usage(format!("there is no connector named \"{connector}\""))
             .with_hint(format!("the project has {}", names.join(", ")))
     }
 }
@@ -53,18 +53,18 @@ impl Session<'_> {
     ) -> Result<Vec<Column>> {
         let statements = self.profile.syntax.statements(sql);
         let Some((last, earlier)) = statements.split_last() else {
-            return Err(Error::new(ErrorKind::Usage, "there is no SQL to run"));
+            return Err(Error::usage("there is no SQL to run"));
         };
         let mut run = || {
             for statement in earlier {
-                self.link.execute(Step::Sql((*statement).to_owned()))?;
+                self.conn.execute(Step::Sql((*statement).to_owned()))?;
             }
-            let reading = self.link.read(&Request::Statement((*last).to_owned()))?;
+            let reading = self.conn.read(&Request::Statement((*last).to_owned()))?;
             let columns = reading.columns.clone();
-            reading.for_each(|row| visit(&columns, row))?;
+            reading.for_each(|row| visit(&columns, row).is_continue())?;
             Ok(columns)
         };
-        run().map_err(|error| self.project.secrets.hide_in(self.watch.explain(error)))
+        run().map_err(|error| self.project.secrets.hide_in(self.monitor.explain(error)))
     }
 
     /// As [`for_each_row`](Self::for_each_row), with the whole result in memory.
@@ -80,7 +80,7 @@ impl Session<'_> {
     /// For the conformance suite; no part of the stable API.
     #[doc(hidden)]
     pub fn raw(&mut self) -> &mut Connection {
-        &mut self.link
+        &mut self.conn
     }
 
     /// For the conformance suite; no part of the stable API.
@@ -92,6 +92,6 @@ impl Session<'_> {
     /// For the conformance suite; no part of the stable API.
     #[doc(hidden)]
     pub fn capabilities(&self) -> &Capabilities {
-        &self.link.can
+        &self.conn.capabilities
     }
 }

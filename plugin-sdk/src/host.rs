@@ -26,10 +26,10 @@ type Interrupt = Arc<dyn Fn() + Send + Sync>;
 /// # Ok::<(), Error>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct Host(Arc<Shared>);
+pub struct Host(Arc<State>);
 
 #[derive(Default)]
-struct Shared {
+struct State {
     cancelled: AtomicBool,
     interrupt: Mutex<Option<Interrupt>>,
     emit: RwLock<Option<Emit>>,
@@ -84,7 +84,7 @@ impl Host {
     }
 
     pub(crate) fn attached(emit: Emit) -> Self {
-        Self(Arc::new(Shared { emit: RwLock::new(Some(emit)), ..Shared::default() }))
+        Self(Arc::new(State { emit: RwLock::new(Some(emit)), ..State::default() }))
     }
 
     /// Waits for events under way, and lets no more through.

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use crate::dialect::unsupported;
 use crate::export::Served;
-use crate::rows::{Producer, Running, misfit};
+use crate::rows::{Producer, Running, fit_errors};
 use crate::storage::Grant;
 use crate::{
     Adapter, Affected, Connection, Description, Error, ErrorKind, Host, Incoming, Keys, Result,
@@ -58,7 +58,7 @@ impl<A: Adapter> Served for Session<A> {
         let reads = matches!(request, Request::Query(_) | Request::Statement(_) | Request::Finish);
         self.on_server(request, incoming).map_err(|error| match self.host.check() {
             Err(cancelled) if error.kind != ErrorKind::OutcomeUnknown => cancelled,
-            _ if reads => misfit::in_dialect(error, self.adapter.dialect()),
+            _ if reads => fit_errors::in_dialect(error, self.adapter.dialect()),
             _ => error,
         })
     }

@@ -87,7 +87,7 @@ pub(crate) fn has_limits(ty: &SqlType) -> bool {
 }
 
 /// Why Fabric cannot hold a value, if it cannot.
-pub(crate) fn misfit(value: &Value) -> Option<String> {
+pub(crate) fn why_unstorable(value: &Value) -> Option<String> {
     let days = i128::from(-DAYS_BEFORE_EPOCH)..=i128::from(LAST_DAY);
     let rule = match value {
         _ if !value.is_finite() => "has no NaN or infinity",

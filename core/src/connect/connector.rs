@@ -4,13 +4,13 @@ use std::sync::Mutex;
 
 use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableName};
 
-use super::{Connectors, Link, Secrets};
+use super::{Connectors, Secrets};
 use crate::host::{self, Connection, LoadedDriver, Log};
-use crate::ledger::{Ledger, Record};
+use crate::ledger::{Address, Ledger};
 use crate::project::Model;
 use crate::spelling::near_miss;
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Result, Warning};
+use crate::{Error, Result, Warning};
 
 /// The one key of a connector that the core reads itself.
 const STATE_SCHEMA: &str = "state_schema";
@@ -25,27 +25,6 @@ pub(crate) struct Connector {
     secrets: Secrets,
     /// This connection never reaches the server. It only renders SQL.
     offline: Mutex<Connection>,
-}
-
-/// Where a model's rows and its ledger entries lie.
-#[derive(Clone, Debug)]
-pub(crate) struct Place {
-    pub table: TableName,
-    /// What the ledger and the locks call the table.
-    pub key: String,
-    pub ledger: Ledger,
-}
-
-impl Place {
-    pub(crate) fn read_head(&self, link: &mut Link) -> Result<Record> {
-        let locks = link.can.locks;
-        self.ledger.read_head(link, locks, &self.key)
-    }
-
-    /// As [`read_head`](Self::read_head), where there may be no ledger yet.
-    pub(crate) fn find_head(&self, link: &mut Link) -> Result<Record> {
-        if self.ledger.exists(link)? { self.read_head(link) } else { Ok(Record::default()) }
-    }
 }
 
 impl Connector {
@@ -68,7 +47,7 @@ impl Connector {
             Some(serde_json::Value::String(schema)) if !schema.is_empty() => schema,
             Some(_) => {
                 let message = format!("`{STATE_SCHEMA}` must be the name of a schema");
-                return Err(placed(Error::new(ErrorKind::Project, message)));
+                return Err(placed(Error::project(message)));
             }
         };
         let mut warnings = Vec::new();
@@ -125,14 +104,14 @@ impl Connector {
     }
 
     /// Where a model that writes to this connector has its table.
-    pub(crate) fn place(&self, model: &Model) -> Result<Place> {
+    pub(crate) fn address(&self, model: &Model) -> Result<Address> {
         let schema = model.schema.as_ref().unwrap_or(&self.profile.schema);
         let longest = self.profile.longest_name.unwrap_or(usize::MAX);
         if let Some(name) = [schema, &model.table].iter().find(|it| it.as_str().len() > longest) {
             let own = &self.name;
             let message =
                 format!("the name \"{name}\" is over the {longest} bytes that {own} allows");
-            return Err(Error::new(ErrorKind::Project, message)
+            return Err(Error::project(message)
                 .with_hint("shorten it, with `alias` or `output.table` if need be"));
         }
         let part = |name: &Identifier| {
@@ -142,7 +121,11 @@ impl Connector {
             if needs_quotes { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
         };
         let key = format!("{}.{}", part(schema), part(&model.table));
-        Ok(Place { table: TableName::new(schema, &model.table), key, ledger: self.ledger.clone() })
+        Ok(Address {
+            table: TableName::new(schema, &model.table),
+            key,
+            ledger: self.ledger.clone(),
+        })
     }
 }
 
@@ -156,7 +139,7 @@ fn check_key(key: &str, driver: &Driver) -> Result<Option<String>> {
     let unknown = format!("the {} driver has no key `{key}`", driver.name);
     if let Some(near) = near_miss(key, known.iter().copied().chain([STATE_SCHEMA, "read_only"])) {
         let hint = format!("did you mean `{near}`?");
-        return Err(Error::new(ErrorKind::Project, unknown).with_hint(hint));
+        return Err(Error::project(unknown).with_hint(hint));
     }
     Ok(Some(format!("{unknown}, so it is ignored; its keys are {}", known.join(", "))))
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use super::{Connector, Secrets};
 use crate::project::{Files, Glob, Model};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, OpenOptions, Result, host};
+use crate::{Error, OpenOptions, Result, host};
 
 pub(crate) struct Connectors {
     pub(super) files: Arc<Files>,
@@ -37,7 +37,7 @@ impl Connectors {
     /// The connector that lists a glob over a bucket: the one that it names, or else the one whose
     /// driver has its scheme.
     pub(crate) fn store_of(&self, glob: &Glob, scheme: &str) -> Result<String> {
-        let invalid = |message: String| Error::new(ErrorKind::Project, message);
+        let invalid = |message: String| Error::project(message);
         if let Some(name) = &glob.connector {
             if self.get(name)?.schemes().iter().any(|own| own == scheme) {
                 return Ok(name.clone());

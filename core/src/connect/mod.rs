@@ -3,14 +3,14 @@
 mod connector;
 mod connectors;
 mod credentials;
+mod monitor;
 mod pool;
 mod secrets;
 mod server_limit;
-mod watch;
 
-pub(crate) use connector::{Connector, Place};
+pub(crate) use connector::Connector;
 pub(crate) use connectors::Connectors;
-pub(crate) use pool::{Link, Links, Pool};
+pub(crate) use monitor::Monitor;
+pub(crate) use pool::{Connections, Pool, PooledConnection};
 pub(crate) use secrets::Secrets;
 pub(crate) use server_limit::is_refusal;
-pub(crate) use watch::Watch;

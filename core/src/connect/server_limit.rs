@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::{Link, Pool, Watch};
+use super::{Monitor, Pool, PooledConnection};
 use crate::host::Activity;
 use crate::sync::locked;
 use crate::{Error, Result};
@@ -40,12 +40,16 @@ pub(super) struct Refusal {
 pub(crate) struct Reservation<'a>(&'a Pool<'a>);
 
 /// A connection to each connector, or else the connector that gave none and its error.
-type Taken<'n> = Result<Vec<Link>, (&'n str, Error)>;
+type Taken<'n> = Result<Vec<PooledConnection>, (&'n str, Error)>;
 
 impl<'p> Pool<'p> {
     /// Sets aside a connection to each of those `connectors` that may share a limit. A failure
     /// is reported when that connection is asked for.
-    pub(crate) fn reserve(&'p self, connectors: &BTreeSet<&str>, watch: &Watch) -> Reservation<'p> {
+    pub(crate) fn reserve(
+        &'p self,
+        connectors: &BTreeSet<&str>,
+        monitor: &Monitor,
+    ) -> Reservation<'p> {
         let is_server = |name: &&str| {
             let connector = self.connectors.get(name);
             connector.is_ok_and(|it| it.profile.exclusive.is_none() && it.schemes().is_empty())
@@ -54,8 +58,8 @@ impl<'p> Pool<'p> {
         let servers: Vec<_> = servers.map(|name| (name, self.driver(name))).collect();
         let is_shared = |driver: &str| servers.iter().filter(|(_, own)| own == driver).count() > 1;
         let names = servers.iter().filter(|(_, driver)| is_shared(driver)).map(|(name, _)| *name);
-        let reserved = match self.wait_for_all(&names.collect::<Vec<_>>(), watch) {
-            Ok(links) => links.into_iter().map(|link| (link.name.clone(), Ok(link))).collect(),
+        let reserved = match self.wait_for_all(&names.collect::<Vec<_>>(), monitor) {
+            Ok(conns) => conns.into_iter().map(|conn| (conn.name.clone(), Ok(conn))).collect(),
             Err((name, error)) => [(name.to_owned(), Err(error))].into(),
         };
         locked(&self.reserved).insert(thread::current().id(), reserved);
@@ -63,26 +67,26 @@ impl<'p> Pool<'p> {
     }
 
     /// A connection to each connector, as soon as their servers have them to spare.
-    pub(super) fn wait_for_all<'n>(&self, names: &[&'n str], watch: &Watch) -> Taken<'n> {
-        match self.take_all(names, watch) {
+    pub(super) fn wait_for_all<'n>(&self, names: &[&'n str], monitor: &Monitor) -> Taken<'n> {
+        match self.take_all(names, monitor) {
             Err((name, error)) if is_refusal(&error) => {
-                watch.queued(|| self.queue(names, name, watch))
+                monitor.queued(|| self.queue(names, name, monitor))
             }
             ended => ended,
         }
     }
 
     /// Retries after the connector `refused` had no connection to spare.
-    fn queue<'n>(&self, names: &[&'n str], refused: &'n str, watch: &Watch) -> Taken<'n> {
+    fn queue<'n>(&self, names: &[&'n str], refused: &'n str, monitor: &Monitor) -> Taken<'n> {
         let (open, activity) = (&self.connectors.options.census, Arc::<Activity>::default());
         activity.begin("have a connection to spare");
-        let (_waiting, _reported) = (open.wait(), watch.add(refused, activity, None));
+        let (_waiting, _reported) = (open.wait(), monitor.add(refused, activity, None));
         let began = Instant::now();
         loop {
-            watch.sleep(SHORTEST_PAUSE).map_err(|error| (refused, error))?;
+            monitor.sleep(SHORTEST_PAUSE).map_err(|error| (refused, error))?;
             let Some(_turn) = open.try_turn() else { continue };
             let asked = Instant::now();
-            let (name, error) = match self.take_all(names, watch) {
+            let (name, error) = match self.take_all(names, monitor) {
                 Err((name, error)) if is_refusal(&error) => (name, error),
                 ended => return ended,
             };
@@ -97,19 +101,19 @@ impl<'p> Pool<'p> {
         }
     }
 
-    pub(super) fn take_all<'n>(&self, names: &[&'n str], watch: &Watch) -> Taken<'n> {
-        let mut links = Vec::new();
+    pub(super) fn take_all<'n>(&self, names: &[&'n str], monitor: &Monitor) -> Taken<'n> {
+        let mut conns = Vec::new();
         for name in names {
-            match self.take(name, watch) {
-                Ok(link) => links.push(link),
+            match self.take(name, monitor) {
+                Ok(conn) => conns.push(conn),
                 Err(error) => {
-                    links.into_iter().for_each(|link| self.give_back(link));
+                    conns.into_iter().for_each(|conn| self.give_back(conn));
                     return Err((name, error));
                 }
             }
         }
-        links.iter_mut().flat_map(|link| &mut link.in_use).for_each(|it| it.worked = true);
-        Ok(links)
+        conns.iter_mut().flat_map(|conn| &mut conn.in_use).for_each(|it| it.worked = true);
+        Ok(conns)
     }
 
     /// Calls `connect`, unless the server has just refused. Each refusal costs the server a process.
@@ -139,8 +143,8 @@ impl<'p> Pool<'p> {
 impl Drop for Reservation<'_> {
     fn drop(&mut self) {
         let unused = locked(&self.0.reserved).remove(&thread::current().id());
-        let links = unused.into_iter().flatten().filter_map(|(_, link)| link.ok());
-        links.for_each(|link| self.0.give_back(link));
+        let conns = unused.into_iter().flatten().filter_map(|(_, conn)| conn.ok());
+        conns.for_each(|conn| self.0.give_back(conn));
     }
 }
 

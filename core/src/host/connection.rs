@@ -7,8 +7,8 @@ use std::sync::{Arc, Mutex, Weak};
 
 use abi_stable::std_types::RStr;
 use alluvia_abi::{
-    AdapterTableRef, Affected, Description, Event, EventCallback, Handle, Identifier, Render,
-    Request, Settings, Step, StreamPointer, TableInfo, TableName,
+    AdapterTableRef, Affected, Capabilities, Description, Event, EventCallback, Handle, Identifier,
+    Render, Request, Settings, Step, StreamPointer, TableInfo, TableName, Transactions,
 };
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use serde::de::DeserializeOwned;
@@ -17,7 +17,7 @@ use super::activity::awaited;
 use super::log::Sent;
 use super::{Activity, Log, Plugin};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Receives a connection's events.
 pub(crate) type Listener = Arc<dyn Fn(Event) + Send + Sync>;
@@ -25,6 +25,8 @@ pub(crate) type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 /// A connection of an adapter.
 pub struct Connection {
     opened: Arc<Opened>,
+    /// What the server can do. Until it is reached, nothing is assumed.
+    pub(crate) capabilities: Capabilities,
     /// The running query, which is logged when it is finished.
     query: Option<Sent>,
 }
@@ -85,11 +87,11 @@ pub(super) fn parse_reply<T: DeserializeOwned>(reply: &str) -> Result<T> {
 }
 
 fn unreadable(error: serde_json::Error) -> Error {
-    Error::new(ErrorKind::Adapter, format!("a message to or from the adapter is broken: {error}"))
+    Error::adapter(format!("a message to or from the adapter is broken: {error}"))
 }
 
 impl Connection {
-    /// Checks the settings. The server is reached only by [`Request::Connect`].
+    /// Checks the settings. The server is reached only by [`connect`](Self::connect).
     pub(crate) fn open(plugin: &Plugin, settings: &Settings, log: Option<Log>) -> Result<Self> {
         let settings = serde_json::to_string(settings).map_err(unreadable)?;
         let plugin_logs = log.is_some() && plugin.has_feature(Description::LOG);
@@ -101,11 +103,16 @@ impl Connection {
             serde_json::from_str::<alluvia_abi::Error>(&error).map_or_else(unreadable, Into::into)
         })?;
         let opened = Opened { table: plugin.table, handle, receivers, activity: Arc::default() };
-        let mut connection = Self { opened: Arc::new(opened), query: None };
+        let capabilities = Capabilities::new("", Transactions::None);
+        let mut connection = Self { opened: Arc::new(opened), capabilities, query: None };
         if plugin_logs {
             connection.request::<()>(&Request::Log)?;
         }
         Ok(connection)
+    }
+
+    pub(crate) fn connect(&mut self) -> Result<()> {
+        self.request(&Request::Connect).map(|found| self.capabilities = found)
     }
 
     pub(crate) fn canceller(&self) -> Canceller {

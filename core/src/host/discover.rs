@@ -10,7 +10,7 @@ use alluvia_abi::Driver;
 use serde::{Deserialize, Serialize};
 
 use super::Plugin;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The file that makes a folder an installed adapter.
 pub const MANIFEST: &str = "adapter.json";
@@ -77,7 +77,7 @@ pub(crate) fn find(driver: &str, extra: &[PathBuf]) -> Result<LoadedDriver> {
         let plugin = Plugin::load(&library?, Some(driver))?;
         return driver_in(plugin, is_it).ok_or_else(|| {
             let names: Vec<_> = plugin.drivers.iter().map(|own| own.name.as_str()).collect();
-            Error::new(ErrorKind::Adapter, format!("\"{driver}\" is an adapter, and not a driver"))
+            Error::adapter(format!("\"{driver}\" is an adapter, and not a driver"))
                 .with_hint(format!("its drivers are {}", names.join(", ")))
         });
     }
@@ -123,7 +123,7 @@ fn search(
     if !broken.is_empty() {
         message += &format!("; these do not load: {}", broken.join(", "));
     }
-    Err(Error::new(ErrorKind::Adapter, message))
+    Err(Error::adapter(message))
 }
 
 /// The name, path and plugin of each adapter, sorted by name. Each is loaded when it is reached.
@@ -194,7 +194,7 @@ pub(super) fn locate(folders: &[PathBuf], name: &str) -> Option<(PathBuf, Result
 pub fn library_in(folder: &Path) -> Result<PathBuf> {
     let path = folder.join(MANIFEST);
     let broken = |why: &dyn std::fmt::Display| {
-        Error::new(ErrorKind::Adapter, format!("{} cannot be used: {why}", path.display()))
+        Error::adapter(format!("{} cannot be used: {why}", path.display()))
             .with_hint("install the adapter again")
     };
     let text = std::fs::read_to_string(&path).map_err(|error| broken(&error))?;

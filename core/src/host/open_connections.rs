@@ -8,13 +8,11 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError, Weak};
 use std::thread::{self, ThreadId};
 use std::time::Instant;
 
-use alluvia_abi::Capabilities;
-
 use super::Connection;
 use crate::sync::locked;
 
 /// A pool's unused connections, by driver and connector.
-pub(crate) type Idle = Mutex<HashMap<(String, String), Vec<(Connection, Capabilities)>>>;
+pub(crate) type Idle = Mutex<HashMap<(String, String), Vec<Connection>>>;
 
 /// All runs and commands whose options are clones of each other share this, as a schedule's do.
 #[derive(Default)]

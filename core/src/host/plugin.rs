@@ -11,7 +11,7 @@ use abi_stable::library::{AbiHeaderRef, ROOT_MODULE_LOADER_NAME_WITH_NUL};
 use alluvia_abi::{AdapterTableRef, Description, Driver, PROTOCOL_REVISION};
 
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A loaded plugin. It is never unloaded: its threads and Arrow buffers may outlive any call.
 pub(crate) struct Plugin {
@@ -28,7 +28,7 @@ impl Plugin {
         let refused = |why: String, hint: &str| {
             let name = name.map(|name| format!("{name} ")).unwrap_or_default();
             let message = format!("the {name}adapter at {} {why}", path.display());
-            Error::new(ErrorKind::Adapter, message).with_hint(hint)
+            Error::adapter(message).with_hint(hint)
         };
         let mut loaded = locked(&LOADED);
         let plugin = match loaded.get(path) {

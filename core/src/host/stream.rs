@@ -1,7 +1,6 @@
 //! Reads rows from a connection, and moves them to another. A read succeeds only after the source
 //! has confirmed that it was complete.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
@@ -41,8 +40,7 @@ impl Connection {
         let mut rows = Rows { columns: reading.columns.clone(), values: Vec::new() };
         reading.for_each(|row| {
             rows.values.push(row);
-            let is_enough = rows.values.len() > most;
-            if is_enough { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            rows.values.len() <= most
         })?;
         Ok((rows.values.len() <= most).then_some(rows))
     }
@@ -54,13 +52,13 @@ impl Connection {
     /// The number that a query of one count gives.
     pub(crate) fn fetch_count(&mut self, query: impl Into<Query>) -> Result<u64> {
         let count = self.fetch_row(query)?.first().and_then(|n| n.as_integer()?.try_into().ok());
-        count.ok_or_else(|| Error::new(ErrorKind::Adapter, "a count is not a number"))
+        count.ok_or_else(|| Error::adapter("a count is not a number"))
     }
 
     /// The one row of an aggregate.
     pub(crate) fn fetch_row(&mut self, query: impl Into<Query>) -> Result<Vec<Value>> {
         let rows = self.fetch(query)?.values;
-        let broken = || Error::new(ErrorKind::Adapter, "an aggregate gave no row");
+        let broken = || Error::adapter("an aggregate gave no row");
         rows.into_iter().next().ok_or_else(broken)
     }
 }
@@ -80,11 +78,19 @@ impl Reading<'_> {
         size < bytes
     }
 
-    /// Visits each row. Breaking abandons the query, which may abort an open transaction.
-    pub(crate) fn for_each(
+    /// Visits each row, until one gives an error.
+    pub(crate) fn try_for_each(
         self,
-        mut visit: impl FnMut(Vec<Value>) -> ControlFlow<()>,
+        mut visit: impl FnMut(Vec<Value>) -> Result<()>,
     ) -> Result<()> {
+        let mut failure = None;
+        self.for_each(|row| visit(row).map_err(|error| failure = Some(error)).is_ok())?;
+        failure.map_or(Ok(()), Err)
+    }
+
+    /// Visits rows while `visit` gives true. Stopping early abandons the query, which may abort an
+    /// open transaction.
+    pub(crate) fn for_each(self, mut visit: impl FnMut(Vec<Value>) -> bool) -> Result<()> {
         let Self { source, columns, batches } = self;
         let (mut seen, mut source_failed) = (0, false);
         let read = || {
@@ -93,7 +99,7 @@ impl Reading<'_> {
                 for row in 0..batch.num_rows() {
                     let cells = batch.columns().iter().zip(&columns);
                     let values = cells.map(|(array, column)| value_at(array, &column.ty.sql, row));
-                    if visit(values.collect::<Result<_, _>>()?).is_break() {
+                    if !visit(values.collect::<Result<_, _>>()?) {
                         return Ok(None);
                     }
                     seen += 1;

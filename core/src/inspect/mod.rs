@@ -15,23 +15,24 @@ pub use views::{
     TestOutcome, TestResult,
 };
 
-use crate::connect::{Links, Pool, Watch};
-use crate::plan::tree::{literal, named};
+use crate::connect::{Connections, Monitor, Pool};
+use crate::plan::sql::{literal, named};
 use crate::{Project, Result};
 
 /// The connections of one command.
-pub(crate) struct Look<'a> {
+pub(crate) struct Inspection<'a> {
     project: &'a Project,
     pool: Pool<'a>,
-    watch: Watch,
+    monitor: Monitor,
 }
 
-impl<'a> Look<'a> {
+impl<'a> Inspection<'a> {
     /// `connectors` are those that the command is sure to need.
     fn new<'n>(project: &'a Project, connectors: impl IntoIterator<Item = &'n str>) -> Self {
-        let look = Self { project, pool: Pool::new(&project.connectors), watch: project.watch() };
-        look.pool.hold(connectors, &look.watch);
-        look
+        let inspection =
+            Self { project, pool: Pool::new(&project.connectors), monitor: project.monitor() };
+        inspection.pool.hold(connectors, &inspection.monitor);
+        inspection
     }
 
     /// A look at the tables of some models.
@@ -40,13 +41,16 @@ impl<'a> Look<'a> {
     }
 
     /// Does one piece of work. Its error holds no secret.
-    pub(crate) fn with<T>(&self, work: impl FnOnce(&mut Links<'_>) -> Result<T>) -> Result<T> {
-        let mut links = Links::new(&self.pool, &self.watch);
-        let outcome = work(&mut links);
+    pub(crate) fn with<T>(
+        &self,
+        work: impl FnOnce(&mut Connections<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let mut conns = Connections::new(&self.pool, &self.monitor);
+        let outcome = work(&mut conns);
         if outcome.is_ok() {
-            links.give_back();
+            conns.give_back();
         }
-        outcome.map_err(|error| self.project.secrets.hide_in(self.watch.explain(error)))
+        outcome.map_err(|error| self.project.secrets.hide_in(self.monitor.explain(error)))
     }
 }
 
@@ -62,22 +66,22 @@ impl Project {
     /// Loads each connector's adapter, connects, and runs a query or begins to list its globs.
     pub fn check_connectors(&self) -> Vec<ConnectorCheck> {
         let check = |name: String| {
-            let look = Look::new(self, []);
-            let reached = look.with(|links| {
-                let link = links.get(&name)?;
+            let inspection = Inspection::new(self, []);
+            let reached = inspection.with(|conns| {
+                let conn = conns.get(&name)?;
                 if let Some(store) =
                     self.connectors.stores().iter().find(|store| store.name == name)
                 {
-                    look.pool.access(&name, &look.watch)?;
+                    inspection.pool.access(&name, &inspection.monitor)?;
                     for (root, prefix) in store.globs.iter().cloned() {
                         let listing = Listing { root, prefix, recursive: false, page: None };
-                        link.request::<FilePage>(&Request::Files(listing))?;
+                        conn.request::<FilePage>(&Request::Files(listing))?;
                     }
                 } else {
                     let columns = vec![named(literal(1), "one")];
-                    link.fetch(Query::from(Select { columns, ..Select::default() }))?;
+                    conn.fetch(Query::from(Select { columns, ..Select::default() }))?;
                 }
-                Ok(link.can.server.clone())
+                Ok(conn.capabilities.server.clone())
             });
             ConnectorCheck {
                 driver: self.files.connector(&name).ok().map(|config| config.driver),

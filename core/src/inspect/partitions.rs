@@ -3,7 +3,7 @@
 use super::{PartitionList, PartitionState, PartitionStatus};
 use crate::ledger::PartitionEntry;
 use crate::run::list_as_next_run;
-use crate::{Error, ErrorKind, Project, Result, Row};
+use crate::{Error, Project, Result, Row};
 
 impl Project {
     /// The partitions of the model with this name. During an unfinished full refresh, that
@@ -13,7 +13,7 @@ impl Project {
         let model = &self.files.models[index];
         let Some(partitions) = &model.partitions else {
             let message = format!("the model \"{}\" has no partitions", model.name);
-            return Err(Error::new(ErrorKind::Usage, message));
+            return Err(Error::usage(message));
         };
         let (entries, list) = list_as_next_run(self, index, partitions)?;
         let mut entries = entries.latest;

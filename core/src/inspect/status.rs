@@ -1,8 +1,8 @@
 //! Models as the project defines them, and as the ledger knows them.
 
 use super::history::Runs;
-use super::{Look, ModelInfo, ModelStatus};
-use crate::connect::Links;
+use super::{Inspection, ModelInfo, ModelStatus};
+use crate::host::Connection;
 use crate::ledger::BuiltAs;
 use crate::project::{Model, Strategy};
 use crate::run::orphans::Orphans;
@@ -17,7 +17,7 @@ impl Project {
     /// Where each selected model stands.
     pub fn status(&self, selection: &Selection) -> Result<Vec<ModelStatus>> {
         let selected = self.select(selection)?;
-        let (look, mut runs) = (Look::at(self, &selected), Runs::new(self, false));
+        let (inspection, mut runs) = (Inspection::at(self, &selected), Runs::new(self, false));
         let orphans = Orphans::default();
         let status = |index: usize| {
             let mut status = ModelStatus {
@@ -34,13 +34,18 @@ impl Project {
             };
             let model = &self.files.models[index];
             let mut past = runs.unsent(model);
-            let read = look.with(|links| {
-                self.find_table(&mut status, model, links)?;
+            let read = inspection.with(|conns| {
+                let table = self.address(model)?.table;
+                status.table = Some(table.to_string());
+                status.exists = conns.get(&model.output)?.table(&table)?.is_some();
                 // `status` reaches no source, so it sees only what is read on the table's connector.
-                let warnings = orphans.warnings(self, model, links, Some(&model.output));
+                let warnings = orphans.warnings(self, model, conns, Some(&model.output));
                 status.warnings = warnings.into_iter().map(|it| Warning::new(it, None)).collect();
-                past.extend(runs.in_ledger(model, links, 1)?);
-                if runs.has_heads(model) { self.fill(&mut status, model, links) } else { Ok(()) }
+                past.extend(runs.in_ledger(model, conns, 1)?);
+                if !runs.has_heads(model) {
+                    return Ok(());
+                }
+                self.fill(&mut status, model, conns.get(&model.output)?)
             });
             (status.error, status.last_run) = (read.err(), runs.latest(past, 1).pop());
             status.state.iter_mut().for_each(|state| self.secrets.hide_in_row(state));
@@ -49,39 +54,23 @@ impl Project {
         Ok(selected.into_iter().map(status).collect())
     }
 
-    fn find_table(
-        &self,
-        status: &mut ModelStatus,
-        model: &Model,
-        links: &mut Links<'_>,
-    ) -> Result<()> {
-        let table = self.place(model)?.table;
-        status.table = Some(table.to_string());
-        status.exists = links.get(&model.output)?.table(&table)?.is_some();
-        Ok(())
-    }
-
-    fn fill(&self, status: &mut ModelStatus, model: &Model, links: &mut Links<'_>) -> Result<()> {
-        let (place, link) = (self.place(model)?, links.get(&model.output)?);
-        let Some(built) = place.read_head(link)?.head.built else {
-            return Ok(());
-        };
+    fn fill(&self, status: &mut ModelStatus, model: &Model, conn: &mut Connection) -> Result<()> {
+        let address = self.address(model)?;
+        let Some(built) = address.read_head(conn)?.head.built else { return Ok(()) };
         (status.changed, status.state) = (built.changes(model), built.state());
         status.watermark = built.watermark().cloned();
         if let Some(generation) = built.generation {
-            let entries = place.ledger.read_partitions(link, &place.key, &generation.id)?.latest;
+            let entries = address.partitions(conn, &generation)?.latest;
             let failed = entries.values().filter(|entry| entry.error.is_some()).count();
-            status.partitions = Some(PartitionCounts {
-                listed: entries.len(),
-                succeeded: entries.len() - failed,
-                failed,
-            });
+            let (listed, succeeded) = (entries.len(), entries.len() - failed);
+            status.partitions = Some(PartitionCounts { listed, succeeded, failed });
         }
         Ok(())
     }
 
     fn info(&self, index: usize) -> ModelInfo {
         let model = &self.files.models[index];
+        let parents = self.models_at(self.graph.parents(index));
         ModelInfo {
             model: model.name.clone(),
             location: model.location.clone(),
@@ -102,12 +91,7 @@ impl Project {
             output_connector: model.output.clone(),
             partitioned: model.partitions.is_some(),
             tags: model.tags.clone(),
-            depends_on: self
-                .graph
-                .parents(index)
-                .iter()
-                .map(|parent| self.files.models[*parent].name.clone())
-                .collect(),
+            depends_on: parents.iter().map(|parent| parent.name.clone()).collect(),
         }
     }
 }

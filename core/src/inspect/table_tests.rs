@@ -2,25 +2,25 @@
 
 use alluvia_abi::Value;
 
-use super::{Look, TestOutcome, TestResult};
+use super::{Inspection, TestOutcome, TestResult};
 use crate::context::Context;
 use crate::ledger::Built;
 use crate::plan::batch::BATCH;
-use crate::plan::tree::table;
+use crate::plan::sql::table;
 use crate::project::{Model, ModelTest, TestCheck};
 use crate::run::model_tests::offenders;
-use crate::{Error, ErrorKind, Project, Result, Row, Selection};
+use crate::{Error, Project, Result, Row, Selection};
 
 impl Project {
     /// Runs the tests of the selected models, an `assert` on every row of the table, and the
     /// files in `tests/` that read them. With everything selected, all those files run.
     pub fn test(&self, selection: &Selection) -> Result<Vec<TestResult>> {
         let selected = self.select(selection)?;
-        let (look, mut results) = (Look::new(self, []), Vec::new());
+        let (inspection, mut results) = (Inspection::new(self, []), Vec::new());
         for model in self.models_at(&selected) {
             for test in &model.tests {
                 let found = self
-                    .model_test(&look, model, test)
+                    .model_test(&inspection, model, test)
                     .map_err(|error| error.at(model.location.clone()));
                 results.push(result(&test.name, Some(&model.name), test.warn, found));
             }
@@ -36,10 +36,10 @@ impl Project {
             let connector = reads
                 .first()
                 .map_or(self.default_connector(), |model| &self.files.models[*model].output);
-            let found = look.with(|links| {
+            let found = inspection.with(|conns| {
                 let check = TestCheck::Sql(test.sql.clone());
                 let query = offenders(&check, None, Context::new(self, None), connector)?;
-                let mut rows = links.get(connector)?.fetch(query)?;
+                let mut rows = conns.get(connector)?.fetch(query)?;
                 // A count of the offending rows is a common way to write such a test.
                 if matches!(&rows.values[..], [row] if matches!(&row[..], [only] if is_zero(only)))
                 {
@@ -47,33 +47,31 @@ impl Project {
                 }
                 Ok(rows.into_named())
             });
-            results.push(result(
-                &test.name,
-                None,
-                false,
-                found.map_err(|error| error.at(test.location.clone())),
-            ));
+            let found = found.map_err(|error| error.at(test.location.clone()));
+            results.push(result(&test.name, None, false, found));
         }
         let rows = results.iter_mut().flat_map(|result| &mut result.rows);
         rows.for_each(|row| self.secrets.hide_in_row(row));
         Ok(results)
     }
 
-    fn model_test(&self, look: &Look<'_>, model: &Model, test: &ModelTest) -> Result<Vec<Row>> {
-        look.with(|links| {
-            let (place, link) = (self.place(model)?, links.get(&model.output)?);
-            if link.table(&place.table)?.is_none() {
-                return Err(Error::new(
-                    ErrorKind::Refused,
-                    format!("{} does not exist yet", place.table),
-                )
-                .with_hint("run the model first"));
+    fn model_test(
+        &self,
+        inspection: &Inspection<'_>,
+        model: &Model,
+        test: &ModelTest,
+    ) -> Result<Vec<Row>> {
+        inspection.with(|conns| {
+            let (address, conn) = (self.address(model)?, conns.get(&model.output)?);
+            if conn.table(&address.table)?.is_none() {
+                return Err(Error::refused(format!("{} does not exist yet", address.table))
+                    .with_hint("run the model first"));
             }
-            let state = place.find_head(link)?.head.built.as_ref().and_then(Built::state);
+            let state = address.find_head(conn)?.head.built.as_ref().and_then(Built::state);
             let context = Context { state: state.as_ref(), ..Context::new(self, Some(model)) };
             let query =
-                offenders(&test.check, Some(table(&place.table, BATCH)), context, &model.output)?;
-            Ok(link.fetch(query)?.into_named())
+                offenders(&test.check, Some(table(&address.table, BATCH)), context, &model.output)?;
+            Ok(conn.fetch(query)?.into_named())
         })
     }
 }

@@ -1,17 +1,16 @@
 //! A target's head is the ledger entry that holds everything that the next run must know about the target.
 
 use alluvia_abi::{
-    Assignment, Comparison, Condition, Layout, Locks, Order, Request, Select, Step, TableName,
-    Value,
+    Comparison, Condition, Layout, Locks, Order, Request, Select, Step, TableName, Value,
 };
 use serde::{Deserialize, Serialize};
 
-use super::tables::{MODELS, encode, is};
-use super::{Entry, Ledger};
+use super::tables::{MODELS, encode, update_one};
+use super::{Address, Entry, Ledger};
 use crate::Result;
 use crate::host::Connection;
 use crate::plan::built::{Built, Generation};
-use crate::plan::tree::{all, column, filtered, literal, select, table, unnamed};
+use crate::plan::sql::{all, column, delete, filtered, is, literal, select, table, unnamed};
 
 /// A head with its sequence number, which each commit increases. The number is zero if the target has no head.
 #[derive(Clone, Debug, Default)]
@@ -87,19 +86,21 @@ impl Head {
         let copy = self.copy.iter().map(|copy| &copy.stage);
         pending.chain(copy).chain(self.rebuild.iter().map(|rebuild| &rebuild.table))
     }
+
+    /// Lists the generations whose partition entries still count.
+    pub(super) fn generations(&self) -> impl Iterator<Item = &Generation> {
+        let built = self.built.iter().chain(self.pending.iter().map(|pending| &pending.built));
+        let rebuilt = self.rebuild.iter().map(|rebuild| &rebuild.generation);
+        built.filter_map(|built| built.generation.as_ref()).chain(rebuilt)
+    }
 }
 
 impl Ledger {
-    pub(crate) fn read_head(
-        &self,
-        connection: &mut Connection,
-        locks: Locks,
-        target: &str,
-    ) -> Result<Record> {
+    pub(crate) fn read_head(&self, connection: &mut Connection, target: &str) -> Result<Record> {
         let columns = ["seq", "entry"].map(|name| unnamed(column(name)));
         let mut heads = filtered(table(&self.table(&MODELS), "m"), columns, is("target", target));
         // Old heads remain only under leases. Elsewhere we leave out the sort, which is most of this query's cost.
-        if locks == Locks::Lease {
+        if connection.capabilities.locks == Locks::Lease {
             heads.order_by = vec![Order { expr: column("seq"), descending: true }];
             heads.limit = Some(1);
         }
@@ -119,39 +120,36 @@ impl Ledger {
         let rows = connection.fetch(Select { distinct: true, ..targets })?.values;
         Ok(rows.iter().flatten().map(Value::to_string).collect())
     }
+}
+
+impl Address {
+    pub(crate) fn read_head(&self, connection: &mut Connection) -> Result<Record> {
+        self.ledger.read_head(connection, &self.key)
+    }
+
+    /// As [`read_head`](Self::read_head), where there may be no ledger yet.
+    pub(crate) fn find_head(&self, conn: &mut Connection) -> Result<Record> {
+        if self.ledger.exists(conn)? { self.read_head(conn) } else { Ok(Record::default()) }
+    }
 
     /// Returns the request that writes the head after number `sequence`.
     ///
     /// Under native locks this is also the fence: if another run has committed since, the insert violates the primary
     /// key or the update matches no row. Under leases the lease's row is the fence, and heads are only ever inserted,
     /// so that models never contend for this table.
-    pub(crate) fn write_head(
-        &self,
-        locks: Locks,
-        target: &str,
-        sequence: i64,
-        head: &Head,
-    ) -> Result<Request> {
-        let (next, entry) = (Value::from(sequence + 1), encode(head)?);
+    pub(crate) fn write_head(&self, locks: Locks, sequence: i64, head: &Head) -> Result<Request> {
+        let (target, next, entry) = (self.key.as_str(), Value::from(sequence + 1), encode(head)?);
         if locks == Locks::Lease || sequence == 0 {
-            let step = self.insert(&MODELS, vec![vec![target.into(), next, entry]]);
+            let step = self.ledger.insert(&MODELS, vec![vec![target.into(), next, entry]]);
             return Ok(Request::Execute { step, expect_rows: None });
         }
-        let set = [("seq", next), ("entry", entry)]
-            .map(|(name, value)| Assignment { column: name.into(), value: literal(value) });
         let filter = all([is("target", target), is("seq", sequence)]);
-        let step =
-            Step::Update { table: self.table(&MODELS), source: None, set: set.into(), filter };
-        Ok(Request::Execute { step, expect_rows: Some(1) })
+        Ok(update_one(self.ledger.table(&MODELS), vec![("seq", next), ("entry", entry)], filter))
     }
 
     /// Deletes the heads that are older than `sequence`. Old heads exist only under leases.
-    pub(crate) fn compact_heads(&self, target: &str, sequence: i64) -> Step {
+    pub(crate) fn compact_heads(&self, sequence: i64) -> Step {
         let older = Condition::Compare(column("seq"), Comparison::Less, literal(sequence));
-        Step::Delete {
-            table: self.table(&MODELS),
-            source: None,
-            filter: all([is("target", target), older]),
-        }
+        delete(&self.ledger.table(&MODELS), all([is("target", &*self.key), older]))
     }
 }

@@ -7,10 +7,10 @@ use alluvia_abi::{Condition, Order, Select, Step, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::Ledger;
-use super::tables::{HISTORY, is};
+use super::tables::HISTORY;
+use super::{Address, Ledger};
 use crate::host::Connection;
-use crate::plan::tree::{all, column, filtered, limited, literal, table, unnamed};
+use crate::plan::sql::{all, column, filtered, is, limited, literal, table, unnamed};
 use crate::{HistoryEntry, ModelReport, Outcome, Result, RowCounts, RunKind};
 
 /// Errors are cut to this many characters, since some warehouses hold no more than 65,535 bytes in a column.
@@ -54,17 +54,18 @@ impl Ledger {
     pub(crate) fn write_history(&self, rows: Vec<Vec<Value>>) -> Step {
         self.insert(&HISTORY, rows)
     }
+}
 
-    /// A target's latest runs, newest first.
+impl Address {
+    /// The target's latest runs, newest first.
     pub(crate) fn read_history(
         &self,
-        connection: &mut Connection,
-        target: &str,
+        conn: &mut Connection,
         limit: usize,
     ) -> Result<Vec<HistoryEntry>> {
         // A run that failed after its commit has two rows. The later one has the final outcome, so we keep that.
         let rows = u64::try_from(limit.saturating_mul(2)).unwrap_or(u64::MAX).min(u32::MAX.into());
-        let mut entries = self.history(connection, is("target", target), rows)?;
+        let mut entries = self.history(conn, Vec::new(), rows)?;
         entries.dedup_by(|earlier, later| earlier.run_id == later.run_id);
         entries.truncate(limit);
         Ok(entries)
@@ -73,40 +74,38 @@ impl Ledger {
     /// Returns the history entry of this run for this target, if the run committed one.
     pub(crate) fn find_commit(
         &self,
-        connection: &mut Connection,
-        target: &str,
+        conn: &mut Connection,
         run_id: &str,
     ) -> Result<Option<HistoryEntry>> {
-        Ok(self.history(connection, all([is("target", target), is("run_id", run_id)]), 1)?.pop())
+        Ok(self.history(conn, vec![is("run_id", run_id)], 1)?.pop())
     }
 
     pub(crate) fn last_success(
         &self,
-        connection: &mut Connection,
-        target: &str,
+        conn: &mut Connection,
         kinds: &[RunKind],
     ) -> Result<Option<HistoryEntry>> {
         let kinds = kinds.iter().map(|kind| literal(variant_name(kind))).collect();
         let (succeeded, kind) =
             (variant_name(Outcome::Succeeded), Condition::In(column("kind"), kinds));
-        let filter = all([is("target", target), is("outcome", succeeded), kind]);
-        Ok(self.history(connection, filter, 1)?.pop())
+        Ok(self.history(conn, vec![is("outcome", succeeded), kind], 1)?.pop())
     }
 
     fn history(
         &self,
-        connection: &mut Connection,
-        filter: Condition,
+        conn: &mut Connection,
+        tests: Vec<Condition>,
         rows: u64,
     ) -> Result<Vec<HistoryEntry>> {
         let columns = HISTORY.1.iter().skip(1).map(|(name, _)| unnamed(column(*name)));
         let order = ["started_at", "milliseconds", "error"];
         let order = order.map(|name| Order { expr: column(name), descending: true });
+        let filter = all([is("target", &*self.key)].into_iter().chain(tests));
         let newest = Select {
             order_by: order.into(),
-            ..filtered(table(&self.table(&HISTORY), "h"), columns, filter)
+            ..filtered(table(&self.ledger.table(&HISTORY), "h"), columns, filter)
         };
-        let rows = self.read(connection, &HISTORY, limited(newest, rows))?;
+        let rows = self.ledger.read(conn, &HISTORY, limited(newest, rows))?;
         Ok(rows.iter().filter_map(|row| entry(row)).collect())
     }
 }

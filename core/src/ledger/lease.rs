@@ -4,17 +4,14 @@
 //! Holding the lease only saves other runs from wasting work. Correctness comes from the fence: every commit renews the
 //! lease, and the renewal fails once another run has taken the lease, whatever any clock says.
 
-use alluvia_abi::{
-    Affected, Assignment, Condition, ErrorKind as Cause, Layout, LockReply, Request, Select,
-    SqlType, Step, TableName, Value,
-};
+use alluvia_abi::{Affected, Layout, LockReply, Request, Select, SqlType, Step, TableName, Value};
 
-use super::tables::{encode, is};
-use super::{Journal, Ledger, digest};
-use crate::Result;
+use super::tables::{encode, update_one};
+use super::{Address, Journal, digest};
 use crate::clock::{self, SECOND};
 use crate::host::Connection;
-use crate::plan::tree::{all, cast, column, literal, named, null_of, select, table, unnamed};
+use crate::plan::sql::{all, cast, column, is, literal, named, null_of, select, table, unnamed};
+use crate::{Cause, Result};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Lease {
@@ -27,8 +24,9 @@ impl Lease {
     /// How long a lease lasts unless renewed. Runs wait longer than this by default, so a crashed run blocks nobody.
     pub(crate) const SECONDS: u8 = 45;
 
-    pub(crate) fn new(ledger: &Ledger, target: &str, holder: &str) -> Self {
-        let table = TableName::new(&ledger.schema, format!("lease_{}", digest([target])));
+    pub(crate) fn new(address: &Address, holder: &str) -> Self {
+        let table =
+            TableName::new(&address.ledger.schema, format!("lease_{}", digest([&address.key])));
         Self { table, holder: format!("{holder} #{}", clock::token()) }
     }
 
@@ -46,11 +44,8 @@ impl Lease {
                 named(null_of(SqlType::Text), "journal"),
             ];
             let query = Select { columns, ..Select::default() }.into();
-            match connection.execute(Step::CreateAs {
-                table: self.table.clone(),
-                query,
-                layout: Layout::new(),
-            }) {
+            let (table, layout) = (self.table.clone(), Layout::new());
+            match connection.execute(Step::CreateAs { table, query, layout }) {
                 Ok(_) => return Ok(LockReply::Acquired),
                 Err(error) if connection.table(&self.table)?.is_none() => return Err(error),
                 Err(_) => {}
@@ -68,11 +63,9 @@ impl Lease {
         }
         let unchanged = all([is("holder", holder.as_str()), is("expires", expires)]);
         let ours = vec![("holder", self.holder.as_str().into()), ("expires", expiry().into())];
-        match connection.request::<Affected>(&self.update(ours, unchanged)) {
+        match connection.request::<Affected>(&update_one(self.table.clone(), ours, unchanged)) {
             Ok(_) => Ok(LockReply::Acquired),
-            Err(error) if error.cause() == Some(Cause::Conflict) => {
-                Ok(LockReply::HeldBy("another run".into()))
-            }
+            Err(error) if error.is(Cause::Conflict) => Ok(LockReply::HeldBy("another run".into())),
             Err(error) => Err(error),
         }
     }
@@ -88,14 +81,9 @@ impl Lease {
     }
 
     /// Reads the last commit that was stored in the lease's row.
-    pub(crate) fn journal(
-        &self,
-        connection: &mut Connection,
-        ledger: &Ledger,
-        target: &str,
-    ) -> Result<Option<Journal>> {
-        let json = self.read(connection, "journal")?.filter(|json| !json.is_null());
-        json.map(|json| ledger.decode(target, &json)).transpose()
+    pub(crate) fn journal(&self, conn: &mut Connection, of: &Address) -> Result<Option<Journal>> {
+        let json = self.read(conn, "journal")?.filter(|json| !json.is_null());
+        json.map(|json| of.ledger.decode(&of.key, &json)).transpose()
     }
 
     pub(crate) fn release(&self) -> Request {
@@ -118,16 +106,7 @@ impl Lease {
     }
 
     fn while_held(&self, set: Vec<(&str, Value)>) -> Request {
-        self.update(set, is("holder", self.holder.as_str()))
-    }
-
-    fn update(&self, set: Vec<(&str, Value)>, filter: Condition) -> Request {
-        let set = set
-            .into_iter()
-            .map(|(name, value)| Assignment { column: name.into(), value: literal(value) });
-        let step =
-            Step::Update { table: self.table.clone(), source: None, set: set.collect(), filter };
-        Request::Execute { step, expect_rows: Some(1) }
+        update_one(self.table.clone(), set, is("holder", &*self.holder))
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, TableCopy};
 pub(crate) use journal::{Entry, Journal};
 pub(crate) use lease::Lease;
 pub(crate) use partitions::PartitionEntries;
-pub(crate) use tables::Ledger;
+pub(crate) use tables::{Address, Contents, HISTORY, Ledger, MODELS, RUNNING};
 
 // The ledger stores these types, but `plan` defines them because it decides from them.
 pub(crate) use crate::plan::built::{Built, BuiltAs, Generation, digest};

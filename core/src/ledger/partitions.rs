@@ -2,21 +2,21 @@
 
 use std::collections::HashMap;
 
-use alluvia_abi::{Condition, Step, Value};
+use alluvia_abi::{Comparison, Condition, Value};
 
-use super::tables::{PARTITIONS, encode, is};
-use super::{Entry, Generation, Ledger, PartitionEntry};
+use super::tables::{PARTITIONS, encode};
+use super::{Address, Entry, Generation, PartitionEntry, Record};
 use crate::Result;
 use crate::host::Connection;
-use crate::plan::tree::{all, column, filtered, literal, not, table, unnamed};
+use crate::plan::sql::{all, column, delete, filtered, is, literal, not, table, unnamed};
 
 impl PartitionEntry {
     pub(crate) fn rows(&self) -> u64 {
         self.counts.map_or(0, |counts| counts.read)
     }
 
-    pub(crate) fn row(&self, target: &str, generation: &str, key: &str) -> Result<Entry> {
-        let names = [target, generation, key].map(Value::from);
+    pub(crate) fn row(&self, address: &Address, generation: &str, key: &str) -> Result<Entry> {
+        let names = [&address.key, generation, key].map(Value::from);
         Ok(Entry::Partition(
             names.into_iter().chain([self.sequence.into(), encode(self)?]).collect(),
         ))
@@ -66,53 +66,44 @@ impl PartitionEntries {
     }
 }
 
-impl Ledger {
-    pub(crate) fn read_partitions(
+impl Address {
+    pub(crate) fn partitions(
         &self,
-        connection: &mut Connection,
-        target: &str,
-        generation: &str,
+        conn: &mut Connection,
+        of: &Generation,
     ) -> Result<PartitionEntries> {
         let columns = ["partition_key", "seq", "entry"].map(|name| unnamed(column(name)));
-        let filter = all([is("target", target), is("generation", generation)]);
-        let query = filtered(table(&self.table(&PARTITIONS), "p"), columns, filter);
+        let filter = all([is("target", &*self.key), is("generation", &*of.id)]);
+        let query = filtered(table(&self.ledger.table(&PARTITIONS), "p"), columns, filter);
         let mut entries = PartitionEntries::default();
-        for row in &self.read(connection, &PARTITIONS, query)? {
+        for row in &self.ledger.read(conn, &PARTITIONS, query)? {
             if let [key, sequence, entry] = &row[..] {
                 let sequence = sequence.as_integer().unwrap_or(0);
-                entries.add(
-                    key.to_string(),
-                    PartitionEntry { sequence, ..self.decode(target, entry)? },
-                );
+                let entry = self.ledger.decode(&self.key, entry)?;
+                entries.add(key.to_string(), PartitionEntry { sequence, ..entry });
             }
         }
         Ok(entries)
     }
 
-    /// Deletes the superseded entries, and the entries up to `sequence` of every generation that is not in `live`.
+    /// Deletes the superseded entries, and those of every generation that the head no longer has.
     pub(crate) fn compact_partitions(
         &self,
-        target: &str,
-        sequence: i64,
-        live: &[&str],
+        conn: &mut Connection,
+        record: &Record,
         superseded: &[i64],
-    ) -> Vec<Step> {
+    ) -> Result<()> {
         let dead = all([
-            all(live.iter().map(|id| not(is("generation", *id)))),
+            all(record.head.generations().map(|live| not(is("generation", &*live.id)))),
             // A run that lost its lock must not touch what its successor has written.
-            Condition::Compare(
-                column("seq"),
-                alluvia_abi::Comparison::LessOrEqual,
-                literal(sequence),
-            ),
+            Condition::Compare(column("seq"), Comparison::LessOrEqual, literal(record.sequence)),
         ]);
         let lists = superseded.chunks(1000).map(|sequences| {
             Condition::In(column("seq"), sequences.iter().map(|number| literal(*number)).collect())
         });
-        let delete = |stale| {
-            let filter = all([is("target", target), stale]);
-            Step::Delete { table: self.table(&PARTITIONS), source: None, filter }
-        };
-        [dead].into_iter().chain(lists).map(delete).collect()
+        [dead].into_iter().chain(lists).try_for_each(|stale| {
+            let filter = all([is("target", &*self.key), stale]);
+            self.ledger.delete(conn, delete(&self.ledger.table(&PARTITIONS), filter))
+        })
     }
 }

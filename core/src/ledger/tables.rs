@@ -1,15 +1,15 @@
 //! Creates the ledger's tables and checks their format.
 
 use alluvia_abi::{
-    Capabilities, Column, Condition, ErrorKind as Cause, Expr, Identifier, Layout, Locks, Select,
-    SqlType, Step, TableName, TimeUnit, Value,
+    Assignment, Column, Condition, Expr, Identifier, Layout, Locks, Request, Select, SqlType, Step,
+    TableName, TimeUnit, Value,
 };
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::host::Connection;
-use crate::plan::tree::{aggregate, any_row, column, equal, literal, table};
-use crate::{Error, ErrorKind, Result};
+use crate::plan::sql::{aggregate, any_row, column, literal, table};
+use crate::{Cause, Error, Result};
 
 /// The ledger format that this version writes. A ledger with a later format is refused.
 const FORMAT: i64 = 1;
@@ -19,10 +19,10 @@ const NUMBER: SqlType = SqlType::Int64;
 const TIME: SqlType = SqlType::Timestamp(TimeUnit::Micro);
 
 /// A table's name and columns.
-pub(super) struct TableSpec(pub &'static str, pub &'static [(&'static str, SqlType)]);
+pub(crate) struct TableSpec(pub &'static str, pub &'static [(&'static str, SqlType)]);
 
 const VERSION: TableSpec = TableSpec("format", &[("version", NUMBER)]);
-pub(super) const MODELS: TableSpec =
+pub(crate) const MODELS: TableSpec =
     TableSpec("models", &[("target", TEXT), ("seq", NUMBER), ("entry", TEXT)]);
 pub(super) const PARTITIONS: TableSpec = TableSpec(
     "partitions",
@@ -34,7 +34,7 @@ pub(super) const PARTITIONS: TableSpec = TableSpec(
         ("entry", TEXT),
     ],
 );
-pub(super) const HISTORY: TableSpec = TableSpec(
+pub(crate) const HISTORY: TableSpec = TableSpec(
     "history",
     &[
         ("target", TEXT),
@@ -53,7 +53,7 @@ pub(super) const HISTORY: TableSpec = TableSpec(
 );
 
 /// This table is optional: early ledgers of format 1 do not have it, and runs work without it.
-pub(super) const RUNNING: TableSpec = TableSpec(
+pub(crate) const RUNNING: TableSpec = TableSpec(
     "running",
     &[("target", TEXT), ("run_id", TEXT), ("model", TEXT), ("started_at", TIME), ("holder", TEXT)],
 );
@@ -75,33 +75,30 @@ pub(crate) struct Ledger {
     pub schema: Identifier,
 }
 
+/// Where a model's rows and its ledger entries lie.
+#[derive(Clone, Debug)]
+pub(crate) struct Address {
+    pub table: TableName,
+    /// What the ledger and the locks call the table.
+    pub key: String,
+    pub ledger: Ledger,
+}
+
 pub(crate) struct Contents {
     tables: Vec<Identifier>,
     has_version: bool,
 }
 
 impl Contents {
-    fn has(&self, spec: &TableSpec) -> bool {
+    pub(crate) fn has(&self, spec: &TableSpec) -> bool {
         self.tables.iter().any(|name| name.matches(&spec.0.into()))
-    }
-
-    pub(crate) fn has_heads(&self) -> bool {
-        self.has(&MODELS)
-    }
-
-    pub(crate) fn has_history(&self) -> bool {
-        self.has(&HISTORY)
-    }
-
-    pub(crate) fn has_running(&self) -> bool {
-        self.has(&RUNNING)
     }
 }
 
 impl Ledger {
     /// Whether the table of heads exists. It fails if the ledger's format is too new.
     pub(crate) fn exists(&self, connection: &mut Connection) -> Result<bool> {
-        Ok(self.contents(connection)?.has_heads())
+        Ok(self.contents(connection)?.has(&MODELS))
     }
 
     /// Finds out which of the ledger's tables exist. It fails if the ledger's format is too new.
@@ -119,19 +116,19 @@ impl Ledger {
                     "the ledger in schema {} has format {version}, and this Alluvia reads up to {FORMAT}",
                     self.schema
                 );
-                Err(Error::new(ErrorKind::Refused, message).with_hint("upgrade Alluvia"))
+                Err(Error::refused(message).with_hint("upgrade Alluvia"))
             }
             version => Ok(Contents { has_version: version.is_some(), ..contents }),
         }
     }
 
     /// Creates the ledger, or any of its tables that are missing. Several processes may safely do this at once.
-    pub(crate) fn ensure(&self, connection: &mut Connection, caps: &Capabilities) -> Result<()> {
+    pub(crate) fn ensure(&self, connection: &mut Connection) -> Result<()> {
         let mut found = self.contents(connection)?;
         if found.has_version && NEEDED.iter().all(|(spec, _)| found.has(spec)) {
-            if !found.has_running() {
+            if !found.has(&RUNNING) {
                 // The table is optional, so it is no error if this role may not create it.
-                let _ = self.create(connection, caps, &RUNNING);
+                let _ = self.create(connection, &RUNNING);
             }
             return Ok(());
         }
@@ -142,7 +139,7 @@ impl Ledger {
         } else {
             connection.execute(Step::CreateSchema(self.schema.clone()))?;
         }
-        self.create_missing(connection, caps)?;
+        self.create_missing(connection)?;
         for (spec, loss) in NEEDED.iter().filter(|(spec, _)| existed && !found.has(spec)) {
             let name = self.table(spec);
             connection
@@ -156,19 +153,12 @@ impl Ledger {
     }
 
     /// Deletes rows from one of the ledger's tables, and tries once more after an error that may not recur.
-    pub(crate) fn delete(
-        &self,
-        connection: &mut Connection,
-        caps: &Capabilities,
-        step: Step,
-    ) -> Result<()> {
+    pub(crate) fn delete(&self, connection: &mut Connection, step: Step) -> Result<()> {
         match connection.execute(step.clone()).map_err(|error| (error.cause(), error)) {
             // Some warehouses report a conflict whenever two transactions change the same table.
             Err((Some(Cause::Conflict), _)) => {}
             // Postgres refuses deletes from a table that has joined a publication, until the adapter has adjusted it.
-            Err((Some(Cause::Sql), error)) => {
-                self.create_missing(connection, caps).map_err(|_| error)?
-            }
+            Err((Some(Cause::Sql), error)) => self.create_missing(connection).map_err(|_| error)?,
             outcome => return outcome.map(drop).map_err(|(_, error)| error),
         }
         connection.execute(step).map(drop)
@@ -176,18 +166,13 @@ impl Ledger {
 
     /// Creates each table if it is missing. This also gives the adapter a chance to adjust an existing table to what
     /// its warehouse now requires.
-    fn create_missing(&self, connection: &mut Connection, caps: &Capabilities) -> Result<()> {
+    fn create_missing(&self, connection: &mut Connection) -> Result<()> {
         let mut specs = [&RUNNING].into_iter().chain(NEEDED.map(|(spec, _)| spec));
-        specs.try_for_each(|spec| self.create(connection, caps, spec))
+        specs.try_for_each(|spec| self.create(connection, spec))
     }
 
-    fn create(
-        &self,
-        connection: &mut Connection,
-        caps: &Capabilities,
-        spec: &TableSpec,
-    ) -> Result<()> {
-        let keyed = spec.0 == MODELS.0 && caps.locks == Locks::Native;
+    fn create(&self, connection: &mut Connection, spec: &TableSpec) -> Result<()> {
+        let keyed = spec.0 == MODELS.0 && connection.capabilities.locks == Locks::Native;
         let step = Step::CreateTable {
             table: self.table(spec),
             columns: spec.1.iter().map(|(name, ty)| Column::new(*name, ty.clone())).collect(),
@@ -234,18 +219,22 @@ impl Ledger {
         serde_json::from_str(&entry.to_string()).map_err(|error| {
             let message =
                 format!("the entry of {target} in schema {} is damaged: {error}", self.schema);
-            Error::new(ErrorKind::Refused, message)
+            Error::refused(message)
                 .with_hint("restore it, or delete its rows and run its model alone, with `--select NAME --full-refresh --adopt`")
         })
     }
 }
 
 pub(super) fn encode(entry: &impl Serialize) -> Result<Value> {
-    let failed =
-        |error| Error::new(ErrorKind::Data, format!("cannot write a ledger entry: {error}"));
+    let failed = |error| Error::data(format!("cannot write a ledger entry: {error}"));
     serde_json::to_string(entry).map(Value::Text).map_err(failed)
 }
 
-pub(super) fn is(name: &str, value: impl Into<Value>) -> Condition {
-    equal(column(name), literal(value))
+/// The request to set values in the one row that passes `filter`. It fails if there is no such row.
+pub(super) fn update_one(table: TableName, set: Vec<(&str, Value)>, filter: Condition) -> Request {
+    let assign =
+        |(name, value): (&str, _)| Assignment { column: name.into(), value: literal(value) };
+    let set = set.into_iter().map(assign).collect();
+    let step = Step::Update { table, source: None, set, filter };
+    Request::Execute { step, expect_rows: Some(1) }
 }

@@ -6,9 +6,10 @@ use alluvia_abi::{
 };
 
 use super::cast::Conversion;
-use super::tree::{column, column_of, named, null_of, select, subquery, table};
+use super::sql::{column, column_of, named, null_of, select, subquery, table};
+use super::{Change, Tally};
 use crate::project::OnSchemaChange;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The alias of the incoming rows in every statement.
 pub(crate) const BATCH: &str = "batch";
@@ -26,7 +27,7 @@ pub(crate) struct Batch {
     /// The table's columns that take a wider type before the write.
     pub widened: Vec<ColumnChange>,
     /// A query whose rows replace the table's before the write, if padding must be removed from them.
-    pub mended: Option<Select>,
+    pub unpadded: Option<Select>,
     /// Whether the table is made for this batch, so that there is nothing to compare it with.
     pub makes_table: bool,
     /// Whether the table has columns that the warehouse fills, which an update must leave alone.
@@ -40,14 +41,14 @@ pub(crate) struct Batch {
 #[derive(Clone, Debug)]
 pub(crate) struct BatchColumn {
     pub incoming: Column,
-    pub place: Place,
+    pub placement: Placement,
     /// Whether the column is known to hold only NULLs, which fit a column of any type.
     pub is_null: bool,
 }
 
 /// Where an incoming column goes.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Place {
+pub(crate) enum Placement {
     /// The values go into this existing column, and are cast to its type.
     Existing(Column),
     /// The values go into a new column with the same name and type.
@@ -58,10 +59,10 @@ pub(crate) enum Place {
 impl BatchColumn {
     /// Returns the table's column that this column fills, unless it is discarded.
     pub(crate) fn stored(&self) -> Option<&Column> {
-        match &self.place {
-            Place::Existing(column) => Some(column),
-            Place::Added => Some(&self.incoming),
-            Place::Discarded => None,
+        match &self.placement {
+            Placement::Existing(column) => Some(column),
+            Placement::Added => Some(&self.incoming),
+            Placement::Discarded => None,
         }
     }
 
@@ -77,12 +78,12 @@ impl BatchColumn {
 
 /// A column that both the batch and the table have.
 #[derive(Clone, Debug)]
-pub(crate) struct Shared {
+pub(crate) struct MatchedColumn {
     pub incoming: Identifier,
     pub stored: Column,
 }
 
-impl Shared {
+impl MatchedColumn {
     pub(crate) fn in_batch(&self) -> Expr {
         column_of(BATCH, &self.incoming)
     }
@@ -114,8 +115,7 @@ pub(crate) fn required<'a>(
 
 fn not_incoming<'a>(name: &Identifier, key: &str, has: impl Iterator<Item = &'a Column>) -> Error {
     let message = format!("the {key} column \"{name}\" is missing from the incoming data");
-    Error::new(ErrorKind::Data, message)
-        .with_hint(format!("add it to the query, which gives {}", quoted(has)))
+    Error::data(message).with_hint(format!("add it to the query, which gives {}", quoted(has)))
 }
 
 pub(crate) fn quoted<'a>(columns: impl Iterator<Item = &'a Column>) -> String {
@@ -133,14 +133,17 @@ impl Batch {
         target: TableName,
         mut missing: Vec<Column>,
     ) -> Self {
-        let unplaced = |incoming| BatchColumn { incoming, place: Place::Discarded, is_null: false };
+        let unplaced =
+            |incoming| BatchColumn { incoming, placement: Placement::Discarded, is_null: false };
         let table_columns = missing.clone();
         let mut columns: Vec<_> = incoming.into_iter().map(unplaced).collect();
         for same in [Identifier::eq, Identifier::matches] {
-            for column in columns.iter_mut().filter(|column| column.place == Place::Discarded) {
+            for column in
+                columns.iter_mut().filter(|column| column.placement == Placement::Discarded)
+            {
                 if let Some(at) = missing.iter().position(|c| same(&c.name, &column.incoming.name))
                 {
-                    column.place = Place::Existing(missing.remove(at));
+                    column.placement = Placement::Existing(missing.remove(at));
                 }
             }
         }
@@ -152,7 +155,7 @@ impl Batch {
             missing,
             table_columns,
             widened: Vec::new(),
-            mended: None,
+            unpadded: None,
             makes_table: false,
             has_defaults: false,
             converts_by_name: false,
@@ -161,31 +164,34 @@ impl Batch {
     }
 
     pub(crate) fn changes_schema(&self) -> bool {
-        !self.missing.is_empty() || self.with_place(&Place::Discarded).next().is_some()
+        !self.missing.is_empty() || self.with_placement(&Placement::Discarded).next().is_some()
     }
 
     pub(crate) fn shares_a_column(&self) -> bool {
-        self.columns.iter().any(|column| matches!(column.place, Place::Existing(_)))
+        self.columns.iter().any(|column| matches!(column.placement, Placement::Existing(_)))
     }
 
     /// The incoming columns that the table lacks, whether or not it will gain them.
     pub(crate) fn new_columns(&self) -> impl Iterator<Item = &Column> {
-        let new = self.columns.iter().filter(|column| !matches!(column.place, Place::Existing(_)));
+        let new = self
+            .columns
+            .iter()
+            .filter(|column| !matches!(column.placement, Placement::Existing(_)));
         new.map(|column| &column.incoming)
     }
 
     /// Adds this column to the table if it is new, even if other new columns are discarded.
     pub(crate) fn admit(&mut self, name: &Identifier) {
-        let new = self.columns.iter_mut().filter(|column| column.place == Place::Discarded);
+        let new = self.columns.iter_mut().filter(|column| column.placement == Placement::Discarded);
         new.filter(|column| column.incoming.name.matches(name))
-            .for_each(|column| column.place = Place::Added);
+            .for_each(|column| column.placement = Placement::Added);
     }
 
     /// Changes the type of the table's column that the incoming column at index `at` fills. Set `is_null` if the
     /// table's column holds only NULLs: they are then not cast, so no cast between the two types need exist.
     pub(crate) fn widen(&mut self, at: usize, to: ColumnType, is_null: bool) {
         let by_name = self.converts_by_name;
-        let Place::Existing(stored) = &mut self.columns[at].place else { return };
+        let Placement::Existing(stored) = &mut self.columns[at].placement else { return };
         let value = match is_null {
             true => null_of(to.clone()),
             false => Conversion { from: &stored.ty, to: &to, by_name }.of(column(&stored.name)),
@@ -199,30 +205,36 @@ impl Batch {
         match mode {
             OnSchemaChange::Ignore => {}
             OnSchemaChange::AppendNewColumns | OnSchemaChange::Evolve => {
-                let new = self.columns.iter_mut().filter(|column| column.place == Place::Discarded);
-                new.for_each(|column| column.place = Place::Added);
+                let new = self
+                    .columns
+                    .iter_mut()
+                    .filter(|column| column.placement == Placement::Discarded);
+                new.for_each(|column| column.placement = Placement::Added);
             }
             OnSchemaChange::Fail | OnSchemaChange::Rebuild if self.changes_schema() => {
                 let message = format!(
                     "the new data does not match the schema of table \"{}\" (new columns: {}; \
                      missing columns: {}). Set \"on_schema_change\" to allow schema changes",
                     self.target.name,
-                    quoted(self.with_place(&Place::Discarded)),
+                    quoted(self.with_placement(&Placement::Discarded)),
                     quoted(self.missing.iter()),
                 );
-                return Err(Error::new(ErrorKind::Data, message));
+                return Err(Error::data(message));
             }
             OnSchemaChange::Fail | OnSchemaChange::Rebuild => {}
         }
         Ok(())
     }
 
-    fn with_place<'a>(&'a self, place: &'a Place) -> impl Iterator<Item = &'a Column> {
-        self.columns.iter().filter(move |column| column.place == *place).map(|c| &c.incoming)
+    fn with_placement<'a>(&'a self, placement: &'a Placement) -> impl Iterator<Item = &'a Column> {
+        self.columns
+            .iter()
+            .filter(move |column| column.placement == *placement)
+            .map(|c| &c.incoming)
     }
 
     pub(crate) fn add_columns(&self) -> Option<Step> {
-        let columns: Vec<_> = self.with_place(&Place::Added).cloned().collect();
+        let columns: Vec<_> = self.with_placement(&Placement::Added).cloned().collect();
         (!columns.is_empty()).then(|| Step::AddColumns { table: self.target.clone(), columns })
     }
 
@@ -233,15 +245,16 @@ impl Batch {
     }
 
     /// Like [`incoming`](Self::incoming), but also fails if the table does not have the column yet.
-    pub(crate) fn shared(&self, name: &Identifier, key: &str) -> Result<Shared> {
+    pub(crate) fn matched(&self, name: &Identifier, key: &str) -> Result<MatchedColumn> {
         let column = self.incoming(name, key)?;
-        let Place::Existing(stored) = &column.place else {
+        let Placement::Existing(stored) = &column.placement else {
             let table = &self.target.name;
             let message = format!("the {key} column \"{name}\" is missing from table \"{table}\"");
-            return Err(Error::new(ErrorKind::Data, message)
-                .with_hint(format!("run a full refresh to change {key}")));
+            return Err(
+                Error::data(message).with_hint(format!("run a full refresh to change {key}"))
+            );
         };
-        Ok(Shared { incoming: column.incoming.name.clone(), stored: stored.clone() })
+        Ok(MatchedColumn { incoming: column.incoming.name.clone(), stored: stored.clone() })
     }
 
     /// Selects the incoming rows, with their own column names but cast to the table's types.
@@ -261,6 +274,11 @@ impl Batch {
         subquery(select(staged, columns), BATCH)
     }
 
+    /// The incoming columns, under their own names.
+    pub(crate) fn projections(&self) -> impl Iterator<Item = Projection> {
+        self.columns.iter().map(|column| named(column.value(), &column.incoming.name))
+    }
+
     pub(crate) fn conversion<'a>(
         &self,
         from: &'a ColumnType,
@@ -272,10 +290,11 @@ impl Batch {
     /// Selects the table's rows as they will be once columns are added and widened, under the alias [`Step::TARGET`].
     /// Queries that run before the table is altered must read this instead of the table.
     pub(crate) fn stored_rows(&self) -> Source {
-        let added =
-            self.with_place(&Place::Added).map(|new| named(null_of(new.ty.clone()), &new.name));
+        let added = self
+            .with_placement(&Placement::Added)
+            .map(|new| named(null_of(new.ty.clone()), &new.name));
         let added: Vec<_> = added.collect();
-        if added.is_empty() && self.widened.is_empty() && self.mended.is_none() {
+        if added.is_empty() && self.widened.is_empty() && self.unpadded.is_none() {
             return table(&self.target, Step::TARGET);
         }
         let mut rows = self.widened_rows();
@@ -289,7 +308,7 @@ impl Batch {
             let change = self.widened.iter().find(|change| change.column.name == stored.name);
             named(change.map_or(column(&stored.name), |change| change.value.clone()), &stored.name)
         };
-        let rows = match self.mended.clone() {
+        let rows = match self.unpadded.clone() {
             Some(rows) => subquery(rows, "mended"),
             None => table(&self.target, "stored"),
         };
@@ -300,7 +319,7 @@ impl Batch {
     pub(crate) fn restage(&mut self, stage: TableName) {
         self.stage = stage;
         for column in &mut self.columns {
-            if let Place::Existing(stored) = &column.place {
+            if let Placement::Existing(stored) = &column.placement {
                 column.incoming.ty = stored.ty.clone();
             }
         }
@@ -325,12 +344,17 @@ impl Batch {
         source: Source,
         filter: Option<Condition>,
         extra: impl IntoIterator<Item = Assignment>,
-    ) -> Step {
+    ) -> Change {
         let values = self.assignments().into_iter().chain(extra);
         let (columns, values): (Vec<_>, Vec<_>) =
             values.map(|set| (set.column.clone(), named(set.value, set.column))).unzip();
         let query = Select { filter, ..select(source, values) }.into();
-        Step::Insert { table: self.target.clone(), columns, query }
+        Tally::Inserted.of(Step::Insert { table: self.target.clone(), columns, query })
+    }
+
+    /// Deletes the table's rows that pass `filter`, which may refer to a row of `source`.
+    pub(crate) fn delete(&self, source: Option<Source>, filter: Condition) -> Change {
+        Tally::Deleted.of(Step::Delete { table: self.target.clone(), source, filter })
     }
 }
 
@@ -369,7 +393,7 @@ mod tests {
     fn a_key_cannot_be_a_column_that_this_run_adds() {
         let mut batch = batch(&["id", "code"], &["id"]);
         batch.resolve(OnSchemaChange::AppendNewColumns).unwrap();
-        let error = batch.shared(&"code".into(), "unique_key").unwrap_err();
+        let error = batch.matched(&"code".into(), "unique_key").unwrap_err();
         assert_eq!(
             error.message(),
             "the unique_key column \"code\" is missing from table \"events\""

@@ -11,7 +11,7 @@ use super::witness::Witness;
 use crate::Row;
 use crate::project::{Materialization, Model, Strategy};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Built {
     /// The `--target` that the table belongs to.
     pub target: String,
@@ -52,9 +52,10 @@ pub(crate) struct Built {
     pub unpadded: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BuiltAs {
+    #[default]
     View,
     Table,
     Incremental,
@@ -92,35 +93,16 @@ impl Built {
         let definition = definition(model);
         let epoch =
             digest(definition.iter().chain(&upstream).flat_map(|(name, part)| [name, part]));
-        Self {
-            target: target.to_owned(),
-            project: None,
-            has_no_file: false,
-            kind: BuiltAs::of(model),
-            definition,
-            sql: None,
-            epoch,
-            patched: false,
-            upstream,
-            state: None,
-            state_is_stale: false,
-            cursor: None,
-            generation: None,
-            witness: Witness::new(),
-            rows: None,
-            unpadded: true,
-        }
+        let (target, kind) = (target.to_owned(), BuiltAs::of(model));
+        Self { target, kind, definition, epoch, upstream, unpadded: true, ..Self::default() }
     }
 
     /// Names the parts of the fingerprint that have changed in `model` since the table was built.
     pub(crate) fn changes(&self, model: &Model) -> Vec<String> {
         let now = definition(model);
         let parts: BTreeSet<_> = now.keys().chain(self.definition.keys()).collect();
-        parts
-            .into_iter()
-            .filter(|part| now.get(*part) != self.definition.get(*part))
-            .cloned()
-            .collect()
+        let differs = |part: &&String| now.get(*part) != self.definition.get(*part);
+        parts.into_iter().filter(differs).cloned().collect()
     }
 
     /// Finds a model that this one reads and whose epoch has changed since this table was built.
@@ -143,10 +125,7 @@ impl Built {
 
     /// The cursor's watermark, once it has had a usable value.
     pub(crate) fn watermark(&self) -> Option<&Value> {
-        self.cursor
-            .as_ref()
-            .map(|(_, watermark)| watermark)
-            .filter(|watermark| !watermark.is_null())
+        Some(&self.cursor.as_ref()?.1).filter(|watermark| !watermark.is_null())
     }
 }
 

@@ -4,10 +4,10 @@ use alluvia_abi::{
     Column, ColumnType, Condition, Expr, Identifier, Select, SqlType, TableName, TimeUnit, Value,
 };
 
-use super::tree::{
+use super::sql::{
     all, cast, column, comparable, filtered, limited, named, not, select, subquery, table,
 };
-use crate::{Error, ErrorKind};
+use crate::Error;
 
 /// The column aliases for a value, its text, and its text after conversion. They are used unquoted in raw SQL.
 const VALUE: &str = "alluvia_value";
@@ -134,10 +134,10 @@ pub(crate) fn loss(from: &ColumnType, value: &Value) -> String {
 }
 
 /// Builds the error for an incoming column that cannot be cast to the table's type. `what` gives the cause.
-pub(crate) fn misfit(incoming: &Column, stored: &Column, what: &str) -> Error {
+pub(crate) fn cast_error(incoming: &Column, stored: &Column, what: &str) -> Error {
     let message = format!(
         "column \"{}\" is {} in the table and {} in the new data: {what}",
         stored.name, stored.ty, incoming.ty
     );
-    Error::new(ErrorKind::Data, message)
+    Error::data(message)
 }

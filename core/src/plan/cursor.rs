@@ -7,15 +7,15 @@ use alluvia_abi::{
     SqlType, Value,
 };
 
-use super::batch::{Batch, Shared};
+use super::batch::{Batch, MatchedColumn};
 use super::overwrite::Replacement;
-use super::tree::{
+use super::sql::{
     aggregate, all, cast, choose, column, column_of, comparable, count_of, filtered, limited,
     literal, named, not, select, slot, subquery, unnamed,
 };
 use crate::clock::DAY;
 use crate::project::Cursor;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const QUERY: &str = "query";
 
@@ -26,7 +26,7 @@ pub(crate) fn shape(query: Query) -> Select {
 
 pub(crate) fn check(cursor: &Cursor, column: &Column) -> Result<()> {
     let (name, ty) = (&column.name, &column.ty.sql);
-    let refused = |why: String, hint| Err(Error::new(ErrorKind::Data, why).with_hint(hint));
+    let refused = |why: String, hint| Err(Error::data(why).with_hint(hint));
     let ordered = ty.is_exact_number()
         || matches!(ty, SqlType::Text | SqlType::Uuid | SqlType::Float32 | SqlType::Float64);
     if is_time(ty) || (ordered && cursor.lookback.is_zero()) {
@@ -114,7 +114,7 @@ pub(crate) fn greatest(window: Select, found: &Column) -> Select {
 }
 
 /// Widens a [`window`] to all the rows of every key that has a row in it.
-pub(crate) fn whole_keys(window: Select, key: &[Identifier]) -> Select {
+pub(crate) fn rows_of_keys(window: Select, key: &[Identifier]) -> Select {
     const KEYS: &str = "changed";
     if window.filter.is_none() {
         return window;
@@ -179,7 +179,7 @@ impl Extent {
     pub(crate) fn replacement(
         &self,
         batch: &Batch,
-        cursor: &Shared,
+        cursor: &MatchedColumn,
         watermark: Option<&Value>,
     ) -> Replacement {
         let compare = |value, comparison, bound: &Value| {

@@ -7,7 +7,7 @@ use alluvia_abi::{TableKind, TableName};
 use super::built::{Built, BuiltAs};
 use super::commands::Commands;
 use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange};
-use crate::{Error, ErrorKind, Result, RunKind};
+use crate::{Error, Result, RunKind};
 
 pub(crate) const DEFAULT_TARGET: &str = "dev";
 
@@ -79,7 +79,7 @@ fn because(action: Action, reason: impl Into<String>) -> Result<Decision> {
 }
 
 fn refused(message: String, hint: String) -> Result<Decision> {
-    Err(Error::new(ErrorKind::Refused, message).with_hint(hint))
+    Err(Error::refused(message).with_hint(hint))
 }
 
 pub(crate) fn decide(model: &Model, facts: &Facts<'_>) -> Result<Decision> {
@@ -278,6 +278,6 @@ mod tests {
     fn a_forgotten_target_is_refused_only_where_the_definition_differs() {
         let under_prod = |sql| action(&model(sql, ChangeMode::Reset), "prod", "a");
         assert_eq!(under_prod("select 1"), Ok(Action::Incremental));
-        assert_eq!(under_prod("select 2").unwrap_err().kind(), ErrorKind::Refused);
+        assert_eq!(under_prod("select 2").unwrap_err().kind(), crate::ErrorKind::Refused);
     }
 }

@@ -4,14 +4,15 @@
 //! identities that differ in a table, called the *drift*. All the other queries join with that table.
 
 use alluvia_abi::{
-    Assignment, Column, Condition, Expr, Identifier, Join, JoinKind, Order, Projection, Query,
-    Select, Source, SqlType, Step, TableName, Value,
+    Assignment, Condition, Expr, Identifier, Join, JoinKind, Order, Projection, Query, Select,
+    Source, Step, TableName, Value,
 };
 
-use super::batch::{BATCH, Batch, Shared};
-use super::tree::{
-    aggregate, all, cast, choose, column, column_of, comparable, count_of, count_where, equal,
-    filtered, greater, limited, literal, matching, named, not, select, slot, subquery, table,
+use super::batch::{BATCH, Batch, MatchedColumn};
+use super::sql::{
+    aggregate, all, choose, column, column_of, comparable, count_of, count_where, equal, fetchable,
+    filtered, greater, joined, limited, literal, matching, named, not, select, slot, subquery,
+    table,
 };
 use super::{Change, SAMPLE, Tally};
 
@@ -34,7 +35,7 @@ pub(crate) struct DriftPlan<'a> {
     /// The table's rows that take part in the comparison, under the alias [`Step::TARGET`].
     stored: Source,
     /// The key and then the other compared columns.
-    compared: Vec<Shared>,
+    compared: Vec<MatchedColumn>,
     key_length: Option<usize>,
     slice: Option<Condition>,
     /// For each column of the identity, whether the table of differences may hold a NULL in it.
@@ -49,8 +50,8 @@ impl<'a> DriftPlan<'a> {
     pub(crate) fn new(
         batch: &'a Batch,
         stored: Source,
-        key: Option<&[Shared]>,
-        others: Vec<Shared>,
+        key: Option<&[MatchedColumn]>,
+        others: Vec<MatchedColumn>,
         slice: Option<Condition>,
     ) -> Self {
         let compared: Vec<_> = key.unwrap_or_default().iter().cloned().chain(others).collect();
@@ -58,7 +59,7 @@ impl<'a> DriftPlan<'a> {
         Self { batch, stored, compared, key_length: key.map(<[_]>::len), slice, nullable }
     }
 
-    fn identity(&self) -> &[Shared] {
+    fn identity(&self) -> &[MatchedColumn] {
         &self.compared[..self.key_length.unwrap_or(self.compared.len())]
     }
 
@@ -73,7 +74,7 @@ impl<'a> DriftPlan<'a> {
 
     /// Selects the identities whose rows differ. A key counts if any of its rows, on either side, passes the filter.
     pub(crate) fn drift(&self) -> Select {
-        let side = |rows: Source, value: fn(&Shared) -> Expr, rebuilt: i64| {
+        let side = |rows: Source, value: fn(&MatchedColumn) -> Expr, rebuilt: i64| {
             let values = self.compared.iter().enumerate().map(|(at, column)| {
                 named(comparable(value(column), &column.stored.ty.sql), slot(at))
             });
@@ -86,8 +87,8 @@ impl<'a> DriftPlan<'a> {
             Select { filter, ..select(rows, values.chain(marks)) }
         };
         let both = Query::UnionAll(vec![
-            side(self.batch.source(), Shared::in_batch, 1),
-            side(self.stored.clone(), Shared::in_table, 0),
+            side(self.batch.source(), MatchedColumn::in_batch, 1),
+            side(self.stored.clone(), MatchedColumn::in_table, 0),
         ]);
         let from_side =
             |rebuilt: i64| count_where(equal(column_of("sides", IN_REBUILD), literal(rebuilt)));
@@ -133,7 +134,7 @@ impl<'a> DriftPlan<'a> {
     }
 
     /// Tests whether a row has the same identity as the row of `alias`. `value` reads the first row's columns.
-    fn matches(&self, alias: &str, value: impl Fn(&Shared) -> Expr) -> Condition {
+    fn matches(&self, alias: &str, value: impl Fn(&MatchedColumn) -> Expr) -> Condition {
         all(self.identity().iter().enumerate().map(|(at, column)| {
             let own = comparable(value(column), &column.stored.ty.sql);
             matching(own, column_of(alias, slot(at)), self.nullable[at])
@@ -143,12 +144,11 @@ impl<'a> DriftPlan<'a> {
     /// Selects the rows of the rebuild or of the table whose identities differ and pass `filter`.
     fn rows(&self, drift: &TableName, rebuilt: bool, filter: Condition) -> Select {
         let (side, on) = match rebuilt {
-            true => (self.batch.source(), self.matches(DRIFT, Shared::in_batch)),
-            false => (self.stored.clone(), self.matches(DRIFT, Shared::in_table)),
+            true => (self.batch.source(), self.matches(DRIFT, MatchedColumn::in_batch)),
+            false => (self.stored.clone(), self.matches(DRIFT, MatchedColumn::in_table)),
         };
-        let join = Join { kind: JoinKind::Inner, source: table(drift, DRIFT), on };
-        let slice = self.row_slice();
-        Select { joins: vec![join], ..filtered(side, [], all([filter].into_iter().chain(slice))) }
+        let rows = filtered(side, [], all([filter].into_iter().chain(self.row_slice())));
+        joined(rows, JoinKind::Inner, table(drift, DRIFT), on)
     }
 
     /// Counts the differences of one kind, for [`total`] to add up. Without a key, each result row has a number of
@@ -176,20 +176,26 @@ impl<'a> DriftPlan<'a> {
 
     /// Selects the compared columns of a few missing or extra rows.
     pub(crate) fn sample(&self, drift: &TableName, kind: Kind) -> Select {
-        let value = if kind == Kind::Missing { Shared::in_batch } else { Shared::in_table };
-        let columns =
-            self.compared.iter().map(|c| named(shown(value(c), &c.stored), &c.stored.name));
+        let value =
+            if kind == Kind::Missing { MatchedColumn::in_batch } else { MatchedColumn::in_table };
+        let columns = self
+            .compared
+            .iter()
+            .map(|c| named(fetchable(value(c), &c.stored.ty.sql), &c.stored.name));
         let rows = self.rows(drift, kind == Kind::Missing, self.is(kind));
         limited(Select { columns: columns.collect(), order_by: self.order(), ..rows }, SAMPLE)
     }
 
     /// Selects a few rows that differ. Each has the compared columns from the rebuild, and then those from the table.
     pub(crate) fn sample_pairs(&self, drift: &TableName) -> Select {
-        let values = [Shared::in_batch, Shared::in_table].into_iter().flat_map(|value| {
-            self.compared.iter().map(move |column| shown(value(column), &column.stored))
-        });
+        let values =
+            [MatchedColumn::in_batch, MatchedColumn::in_table].into_iter().flat_map(|value| {
+                self.compared
+                    .iter()
+                    .map(move |column| fetchable(value(column), &column.stored.ty.sql))
+            });
         let mut rows = self.rows(drift, true, self.is(Kind::Different));
-        let on = self.matches(DRIFT, Shared::in_table);
+        let on = self.matches(DRIFT, MatchedColumn::in_table);
         rows.joins.push(Join { kind: JoinKind::Inner, source: self.stored.clone(), on });
         let alike = all(self.compared.iter().map(|column| {
             let side = |value| comparable(value, &column.stored.ty.sql);
@@ -202,7 +208,7 @@ impl<'a> DriftPlan<'a> {
         limited(rows, SAMPLE)
     }
 
-    pub(crate) fn compared(&self) -> (&[Shared], usize) {
+    pub(crate) fn compared(&self) -> (&[MatchedColumn], usize) {
         (&self.compared, self.key_length.unwrap_or(0))
     }
 
@@ -225,21 +231,21 @@ impl<'a> DriftPlan<'a> {
         Tally::Deleted.of(Step::Delete { table: drift.clone(), source, filter })
     }
 
-    fn mended(&self, extra: bool) -> Condition {
+    fn repaired(&self, extra: bool) -> Condition {
         if extra { all([]) } else { not(self.is(Kind::Extra)) }
     }
 
     /// Selects the correct rows for the identities that differ, under the table's column names. A row that already
     /// exists keeps its current values in the `preserved` columns.
-    pub(crate) fn mended_rows(
+    pub(crate) fn repaired_rows(
         &self,
         drift: &TableName,
         extra: bool,
         preserved: &[Identifier],
     ) -> Select {
-        let mut rows = self.rows(drift, true, self.mended(extra));
+        let mut rows = self.rows(drift, true, self.repaired(extra));
         if !preserved.is_empty() {
-            let on = self.matches(DRIFT, Shared::in_table);
+            let on = self.matches(DRIFT, MatchedColumn::in_table);
             rows.joins.push(Join { kind: JoinKind::Left, source: self.stored.clone(), on });
         }
         let value = |Assignment { column, value }| match preserved.contains(&column) {
@@ -252,19 +258,13 @@ impl<'a> DriftPlan<'a> {
         Select { columns: self.batch.assignments().into_iter().map(value).collect(), ..rows }
     }
 
-    pub(crate) fn changes(&self, drift: &TableName, extra: bool, mended: &Batch) -> Vec<Change> {
+    pub(crate) fn changes(&self, drift: &TableName, extra: bool, repaired: &Batch) -> Vec<Change> {
         let (_, columns) = Self::slots(self.identity().len());
-        let identities = filtered(table(drift, DRIFT), columns, self.mended(extra));
-        let slice = self.row_slice();
-        let delete = Step::Delete {
-            table: self.batch.target.clone(),
-            source: Some(subquery(identities, BATCH)),
-            filter: all([self.matches(BATCH, Shared::in_table)].into_iter().chain(slice)),
-        };
-        vec![
-            Tally::Deleted.of(delete),
-            Tally::Inserted.of(mended.insert(mended.source(), None, [])),
-        ]
+        let identities = filtered(table(drift, DRIFT), columns, self.repaired(extra));
+        let filter =
+            [self.matches(BATCH, MatchedColumn::in_table)].into_iter().chain(self.row_slice());
+        let delete = self.batch.delete(Some(subquery(identities, BATCH)), all(filter));
+        vec![delete, repaired.insert(repaired.source(), None, [])]
     }
 }
 
@@ -278,9 +278,4 @@ pub(crate) fn total(counts: &[Vec<Value>]) -> u64 {
         row => row.first().map_or(0, number),
     };
     counts.iter().map(rows).sum()
-}
-
-/// Casts a value to text if its type cannot be fetched as it is.
-fn shown(value: Expr, column: &Column) -> Expr {
-    if matches!(column.ty.sql, SqlType::Other(_)) { cast(value, SqlType::Text) } else { value }
 }

@@ -3,19 +3,19 @@
 use alluvia_abi::{Condition, Expr, Identifier, Order, Projection, Select, Value};
 
 use super::SAMPLE;
-use super::batch::{BATCH, Batch, Shared};
+use super::batch::{BATCH, Batch, MatchedColumn};
 use super::cursor::is_time;
-use super::tree::{
+use super::sql::{
     aggregate, all, column_of, comparable, count_of, equal, filtered, greater, limited, literal,
     matching, named, select, subquery,
 };
 use crate::project::Key;
-use crate::{Error, ErrorKind, Result, Row};
+use crate::{Error, Result, Row};
 
 /// A unique key whose columns have been found in both the batch and its table.
 #[derive(Clone, Debug)]
 pub(crate) struct BoundKey {
-    columns: Vec<Shared>,
+    columns: Vec<MatchedColumn>,
     /// For each column, whether the batch may hold a NULL in it.
     nullable: Vec<bool>,
     /// The batch's dates and timestamps that are known to hold no NULL.
@@ -24,15 +24,15 @@ pub(crate) struct BoundKey {
 
 impl BoundKey {
     pub(crate) fn new(key: &Key, batch: &Batch) -> Result<Self> {
-        let columns = key.columns().iter().map(|name| batch.shared(name, "unique_key"));
+        let columns = key.columns().iter().map(|name| batch.matched(name, "unique_key"));
         Ok(Self::of(columns.collect::<Result<_>>()?))
     }
 
-    pub(crate) fn of(columns: Vec<Shared>) -> Self {
+    pub(crate) fn of(columns: Vec<MatchedColumn>) -> Self {
         Self { nullable: vec![true; columns.len()], columns, dated: Vec::new() }
     }
 
-    pub(crate) fn columns(&self) -> &[Shared] {
+    pub(crate) fn columns(&self) -> &[MatchedColumn] {
         &self.columns
     }
 
@@ -77,7 +77,7 @@ impl BoundKey {
     }
 
     fn in_batch(&self) -> Vec<Expr> {
-        self.columns.iter().map(Shared::in_batch).collect()
+        self.columns.iter().map(MatchedColumn::in_batch).collect()
     }
 
     fn projections(&self) -> impl Iterator<Item = Projection> {
@@ -113,11 +113,11 @@ impl BoundKey {
             key.join(", "),
             repeats.join("; ")
         );
-        Error::new(ErrorKind::Data, message).with_hint(hint)
+        Error::data(message).with_hint(hint)
     }
 
     /// Selects each key's row with the greatest `latest_by`. The other columns break ties, alike on every warehouse.
-    pub(crate) fn latest_rows(&self, batch: &Batch, latest_by: &Shared) -> Select {
+    pub(crate) fn latest_rows(&self, batch: &Batch, latest_by: &MatchedColumn) -> Select {
         const RANK: &str = "_alluvia_rank";
         let is_key = |name: &Identifier| self.columns.iter().any(|column| column.incoming == *name);
         let others = batch.columns.iter().filter(|column| {
@@ -129,11 +129,9 @@ impl BoundKey {
         let order =
             [comparable(latest_by.in_batch(), &latest_by.stored.ty.sql)].into_iter().chain(others);
         let order = order.map(|expr| Order { expr, descending: true }).collect();
-        let columns =
-            || batch.columns.iter().map(|column| named(column.value(), &column.incoming.name));
         let rank = named(Expr::RowNumber(self.in_batch(), order), RANK);
-        let ranked = subquery(select(batch.source(), columns().chain([rank])), BATCH);
-        filtered(ranked, columns(), equal(column_of(BATCH, RANK), literal(1)))
+        let ranked = subquery(select(batch.source(), batch.projections().chain([rank])), BATCH);
+        filtered(ranked, batch.projections(), equal(column_of(BATCH, RANK), literal(1)))
     }
 }
 

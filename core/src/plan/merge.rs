@@ -1,15 +1,15 @@
 //! Plans the `merge` strategy, which keeps one row for each key.
 
 use alluvia_abi::{
-    Assignment, Comparison, Condition, Expr, Identifier, Join, JoinKind, Merge, MergeInsert,
-    MergeStyle, MergeUpdate, Select, Source, Step,
+    Assignment, Comparison, Condition, Expr, Identifier, JoinKind, Merge, MergeInsert, MergeStyle,
+    MergeUpdate, Select, Source, Step,
 };
 
-use super::batch::{BATCH, Batch, Shared};
+use super::batch::{BATCH, Batch, MatchedColumn};
 use super::keys::BoundKey;
-use super::tree::{
-    aggregate, all, choose, column_of, comparable, equal, exact, exists, filtered, literal, named,
-    not, select, subquery, unnamed,
+use super::sql::{
+    aggregate, all, choose, column_of, comparable, delete, equal, exact, exists, filtered, joined,
+    literal, named, not, select, subquery, unnamed,
 };
 use super::{Change, Tally};
 use crate::Result;
@@ -73,24 +73,17 @@ impl<'a> MergePlan<'a> {
 
     /// Selects the batch's rows that [`count_unchanged`](Self::count_unchanged) does not count.
     pub(crate) fn changed_rows(&self) -> Select {
-        let (source, on) = (self.unchanged_keys(), self.key.matches(UNCHANGED));
-        let columns = self.batch.columns.iter().map(|it| named(it.value(), &it.incoming.name));
-        Select {
-            joins: vec![Join { kind: JoinKind::Left, source, on }],
-            ..filtered(self.batch.source(), columns, Condition::IsNull(column_of(UNCHANGED, FOUND)))
-        }
+        let is_changed = Condition::IsNull(column_of(UNCHANGED, FOUND));
+        let rows = filtered(self.batch.source(), self.batch.projections(), is_changed);
+        joined(rows, JoinKind::Left, self.unchanged_keys(), self.key.matches(UNCHANGED))
     }
 
     /// Selects the unchanged keys. It needs `DISTINCT`, since a table that someone else filled may hold a key twice.
     fn unchanged_keys(&self) -> Source {
         let keys = self.key.columns().iter().map(|key| named(key.in_batch(), &key.stored.name));
-        let (source, on) = (self.batch.stored_rows(), self.is_unchanged());
-        let keys = Select {
-            distinct: true,
-            joins: vec![Join { kind: JoinKind::Inner, source, on }],
-            ..select(self.source.clone(), keys.chain([named(literal(1), FOUND)]))
-        };
-        subquery(keys, UNCHANGED)
+        let keys = select(self.source.clone(), keys.chain([named(literal(1), FOUND)]));
+        let keys = joined(keys, JoinKind::Inner, self.batch.stored_rows(), self.is_unchanged());
+        subquery(Select { distinct: true, ..keys }, UNCHANGED)
     }
 
     fn is_unchanged(&self) -> Condition {
@@ -126,35 +119,27 @@ impl<'a> MergePlan<'a> {
             ];
         }
 
-        let mut changes =
-            Vec::from_iter(removes.map(|when| Tally::Deleted.of(self.delete(Some(when)))));
+        let delete = |when| self.batch.delete(Some(self.source.clone()), self.matched(when));
+        let insert = |only| self.batch.insert(self.source.clone(), both(keeps.clone(), only), []);
+        let mut changes = Vec::from_iter(removes.map(Some).map(delete));
         let absent = not(exists(self.batch.stored_rows(), self.on.clone()));
-        let insert = |only| {
-            Tally::Inserted.of(self.batch.insert(
-                self.source.clone(),
-                both(keeps.clone(), only),
-                [],
-            ))
-        };
         let whole_rows = self.options.update == UpdateColumns::All
             && !self.set.is_empty()
             && !self.batch.has_defaults;
         if style == MergeStyle::DeleteInsert && whole_rows {
-            changes.push(Tally::Superseded.of(self.delete(replaces)));
+            changes.push(Tally::Superseded.of(delete(replaces).step));
             // After the delete, a batch row still has a match only if the table's row is newer, and then it is skipped.
             changes.push(match self.wins {
                 Some(_) => Tally::Refilled.of(insert(Some(absent)).step),
                 None => insert(None),
             });
         } else if self.options.predicates.is_empty() {
-            changes.extend(self.update(replaces).map(|step| Tally::Updated.of(step)));
+            changes.extend(self.update(replaces, Tally::Updated));
             changes.push(insert(Some(absent)));
         } else {
             // The insert goes first, since an update may move a row outside the predicates, where it would seem absent.
             changes.push(insert(Some(absent)));
-            changes.extend(
-                self.update(replaces).map(|step| Tally::UpdatedLast(self.batch.rows).of(step)),
-            );
+            changes.extend(self.update(replaces, Tally::UpdatedLast(self.batch.rows)));
         }
         changes
     }
@@ -163,30 +148,24 @@ impl<'a> MergePlan<'a> {
         all([self.on.clone()].into_iter().chain(when))
     }
 
-    fn delete(&self, when: Option<Condition>) -> Step {
-        let (table, source) = (self.batch.target.clone(), Some(self.source.clone()));
-        Step::Delete { table, source, filter: self.matched(when) }
-    }
-
-    fn update(&self, when: Option<Condition>) -> Option<Step> {
+    fn update(&self, when: Option<Condition>, tally: Tally) -> Option<Change> {
         let (table, source) = (self.batch.target.clone(), Some(self.source.clone()));
         let (set, filter) = (self.set.clone(), self.matched(when));
-        (!set.is_empty()).then_some(Step::Update { table, source, set, filter })
+        (!set.is_empty()).then(|| tally.of(Step::Update { table, source, set, filter }))
     }
 }
 
-pub(crate) fn latest_by(batch: &Batch, options: &MergeOptions) -> Result<Option<Shared>> {
-    options.latest_by.as_ref().map(|name| batch.shared(name, "latest_by")).transpose()
+pub(crate) fn latest_by(batch: &Batch, options: &MergeOptions) -> Result<Option<MatchedColumn>> {
+    options.latest_by.as_ref().map(|name| batch.matched(name, "latest_by")).transpose()
 }
 
 /// Deletes the rows that meet `delete_when` from a stage that is about to become the table.
 pub(crate) fn drop_deleted(batch: &Batch, options: &MergeOptions) -> Option<Step> {
-    let filter = Condition::Sql(options.delete_when.clone()?);
-    Some(Step::Delete { table: batch.stage.clone(), source: None, filter })
+    Some(delete(&batch.stage, Condition::Sql(options.delete_when.clone()?)))
 }
 
 /// Tests whether the batch's row should replace the table's. NULL is the least value, and the batch wins a tie.
-fn wins(column: &Shared) -> Condition {
+fn wins(column: &MatchedColumn) -> Condition {
     let ordered = |value| comparable(value, &column.stored.ty.sql);
     Condition::Any(vec![
         Condition::IsNull(column.in_table()),

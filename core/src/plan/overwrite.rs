@@ -2,10 +2,10 @@
 
 use alluvia_abi::{Assignment, Column, Condition, Expr, Select, SqlType, Step};
 
-use super::batch::{BATCH, Batch, Shared, find};
+use super::Change;
+use super::batch::{BATCH, Batch, MatchedColumn, find};
 use super::keys::BoundKey;
-use super::tree::{column, column_of, equal, literal, matching, named, select, subquery};
-use super::{Change, Tally};
+use super::sql::{column, column_of, equal, literal, matching, named, select, subquery};
 
 /// The column that says which partition a row came from.
 pub(crate) const PARTITION_COLUMN: &str = "_alluvia_partition";
@@ -17,7 +17,7 @@ pub(crate) fn partition_column() -> Column {
 }
 
 pub(crate) fn append(batch: &Batch, mark: Option<Assignment>) -> Vec<Change> {
-    vec![Tally::Inserted.of(batch.insert(batch.source(), None, mark))]
+    vec![batch.insert(batch.source(), None, mark)]
 }
 
 /// Returns the assignment that labels a row with the key of its partition.
@@ -31,7 +31,7 @@ pub(crate) struct Replacement {
     pub values: Option<Select>,
     pub filter: Condition,
     /// The key columns, through which an index can find the rows to replace.
-    pub key: Vec<Shared>,
+    pub key: Vec<MatchedColumn>,
     pub mark: Option<Assignment>,
     /// If set, only the batch's rows that pass this condition can already be in the table.
     pub may_be_old: Option<Condition>,
@@ -55,9 +55,7 @@ impl Replacement {
     }
 
     pub(crate) fn delete(&self, batch: &Batch) -> Change {
-        let source = self.values.clone().map(|values| subquery(values, BATCH));
-        let (table, filter) = (batch.target.clone(), self.filter.clone());
-        Tally::Deleted.of(Step::Delete { table, source, filter })
+        batch.delete(self.values.clone().map(|values| subquery(values, BATCH)), self.filter.clone())
     }
 
     pub(crate) fn changes(&self, batch: &Batch) -> Vec<Change> {

@@ -7,9 +7,9 @@ use alluvia_abi::{
     Column, Condition, Expr, Identifier, Join, JoinKind, Order, Select, SqlType, TableName, Value,
 };
 
-use super::batch::{Batch, Place, find};
+use super::batch::{Batch, Placement, find};
 use super::snapshot::{IS_CURRENT, VALID_FROM, VALID_TO, is_current};
-use super::tree::{
+use super::sql::{
     all, at_least, cast, choose, column, column_of, comparable, equal, filtered, limited, literal,
     named, not, select, slot, subquery, table,
 };
@@ -33,11 +33,12 @@ pub(crate) fn padded_columns(batch: &Batch, at_source: &[Column]) -> Vec<Identif
         let native = column.ty.native.as_deref().unwrap_or_default().to_lowercase();
         ["char(", "character(", "nchar(", "bpchar"].iter().any(|start| native.starts_with(start))
     };
-    let stored =
-        |source: &Column| match &find(&batch.columns, &source.name, |c| &c.incoming.name)?.place {
-            Place::Existing(stored) if stored.ty.sql == SqlType::Text => Some(stored.name.clone()),
-            _ => None,
-        };
+    let stored = |source: &Column| match &find(&batch.columns, &source.name, |c| &c.incoming.name)?
+        .placement
+    {
+        Placement::Existing(stored) if stored.ty.sql == SqlType::Text => Some(stored.name.clone()),
+        _ => None,
+    };
     at_source.iter().filter(pads).filter_map(stored).collect()
 }
 
@@ -58,7 +59,7 @@ impl Padding {
     /// Selects the table's rows without padding. If a key has several spellings, the newest is the one with the
     /// greatest `order`, or else the longest. The rows of the other spellings are dropped; in a snapshot they are
     /// instead closed at the time when the newest spelling first appeared.
-    pub(crate) fn mended(
+    pub(crate) fn unpadded(
         &self,
         key: &[Identifier],
         order: Option<&Identifier>,

@@ -1,9 +1,7 @@
 //! Gives each partition a key, and decides which partitions need to be loaded.
 
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
-
 use alluvia_abi::{Identifier, Value};
+use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::batch::required;
@@ -82,37 +80,24 @@ impl PartitionList {
             .collect();
         identity.sort();
 
-        let mut partitions: Vec<Partition> = Vec::new();
-        let mut places = HashMap::new();
+        let mut partitions = IndexMap::<_, Partition>::new();
         for values in rows.into_named() {
             let key = digest(identity.iter().flat_map(|(name, at)| {
                 let text = values.0[*at].1.to_json();
                 [name.clone(), local_root.map_or(text.clone(), |root| text.replace(root, ""))]
             }));
             let mark = watermark.as_ref().and_then(|name| values.get(name.as_str()));
-            let partition = Partition {
-                key,
-                watermark: mark.cloned().unwrap_or(Value::Null),
-                version: None,
-                stamp: None,
-                is_in_table: false,
-                values,
-            };
-            match places.entry(partition.key.clone()) {
-                Entry::Vacant(place) => {
-                    place.insert(partitions.len());
-                    partitions.push(partition);
-                }
-                Entry::Occupied(place)
-                    if advanced(&partition.watermark, &partitions[*place.get()].watermark) =>
-                {
-                    partitions[*place.get()] = partition;
-                }
-                Entry::Occupied(_) => {}
+            let watermark = mark.cloned().unwrap_or(Value::Null);
+            if partitions.get(&key).is_none_or(|first| advanced(&watermark, &first.watermark)) {
+                let (version, stamp, is_in_table) = (None, None, false);
+                partitions.insert(
+                    key.clone(),
+                    Partition { key, values, watermark, version, stamp, is_in_table },
+                );
             }
         }
         let columns = identity.into_iter().map(|(name, _)| name).collect();
-        Ok(Self { columns, partitions, any_change: false })
+        Ok(Self { columns, partitions: partitions.into_values().collect(), any_change: false })
     }
 
     /// Whether a partition must be loaded: it is new, it failed, its rows were lost, or its watermark or version moved.

@@ -1,19 +1,19 @@
 //! Plans snapshots, which keep every version of every key as a slowly changing dimension of type 2.
 
 use alluvia_abi::{
-    Assignment, Column, Comparison, Condition, Expr, Identifier, Join, JoinKind, Projection, Query,
-    Select, SqlType, Step, TableName, TimeUnit, Value,
+    Assignment, Column, Comparison, Condition, Expr, Identifier, Join, JoinKind, Query, Select,
+    SqlType, Step, TableName, TimeUnit, Value,
 };
 
-use super::batch::{BATCH, Batch, BatchColumn, Shared};
+use super::batch::{BATCH, Batch, BatchColumn, MatchedColumn};
 use super::keys::BoundKey;
-use super::tree::{
+use super::sql::{
     all, at_least, cast, choose, column_of, comparable, equal, exists, filtered, greater, limited,
     literal, named, not, null_of, select, subquery, table,
 };
 use super::{Change, SAMPLE, Tally};
 use crate::project::{Snapshot, SnapshotChange};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(super) const VALID_FROM: &str = "_valid_from";
 pub(super) const VALID_TO: &str = "_valid_to";
@@ -36,7 +36,7 @@ pub(crate) struct SnapshotPlan<'a> {
 }
 
 enum Detect<'a> {
-    UpdatedAt(Shared),
+    UpdatedAt(MatchedColumn),
     Check(Vec<&'a BatchColumn>),
 }
 
@@ -49,7 +49,7 @@ pub(crate) fn check_names(incoming: &[Column]) -> Result<()> {
     incoming.iter().find(|column| is_own(&column.name)).map_or(Ok(()), |column| {
         let message =
             format!("the query has a column \"{}\", which a snapshot adds itself", column.name);
-        Err(Error::new(ErrorKind::Data, message).with_hint("rename it or leave it out"))
+        Err(Error::data(message).with_hint("rename it or leave it out"))
     })
 }
 
@@ -64,22 +64,20 @@ impl<'a> SnapshotPlan<'a> {
             SnapshotChange::Timestamp { updated_at } => {
                 let incoming = batch.incoming(updated_at, "updated_at")?;
                 let stored = incoming.stored().unwrap_or(&incoming.incoming).clone();
-                let column = Shared { incoming: incoming.incoming.name.clone(), stored };
+                let column = MatchedColumn { incoming: incoming.incoming.name.clone(), stored };
                 if column.stored.ty.sql.is_exact_number() {
                     let message =
                         format!("the updated_at column \"{updated_at}\" is a number, not a time");
-                    return Err(Error::new(ErrorKind::Data, message).with_hint(
+                    return Err(Error::data(message).with_hint(
                         "make it a timestamp in the query, or use the `check` strategy",
                     ));
                 }
                 Detect::UpdatedAt(column)
             }
-            SnapshotChange::Check { columns: Some(names) } => Detect::Check(
-                names
-                    .iter()
-                    .map(|name| batch.incoming(name, "check_cols"))
-                    .collect::<Result<_>>()?,
-            ),
+            SnapshotChange::Check { columns: Some(names) } => {
+                let columns = names.iter().map(|name| batch.incoming(name, "check_cols"));
+                Detect::Check(columns.collect::<Result<_>>()?)
+            }
             SnapshotChange::Check { columns: None } => Detect::Check(beside(key, batch).collect()),
         };
         Ok(Self { batch, key, detect, now: literal(Value::Timestamp(now)) })
@@ -97,7 +95,7 @@ impl<'a> SnapshotPlan<'a> {
     pub(crate) fn first_versions(&self) -> Select {
         let own = self.own_columns(self.start(), self.version_id(self.start(), literal(0)));
         let own = own.map(|set| named(set.value, set.column));
-        select(self.batch.source(), self.incoming().chain(own))
+        select(self.batch.source(), self.batch.projections().chain(own))
     }
 
     /// Selects the batch's rows that start a new version, each with its `_valid_from` and `_scd_id`.
@@ -110,7 +108,7 @@ impl<'a> SnapshotPlan<'a> {
         let keys = self.key.columns().iter().map(|key| named(key.in_table(), &key.stored.name));
         let summary = [named(Expr::CountRows, VERSIONS), named(Expr::Max(Box::new(bound)), ENDED)];
         let past = Select {
-            group_by: self.key.columns().iter().map(Shared::in_table).collect(),
+            group_by: self.key.columns().iter().map(MatchedColumn::in_table).collect(),
             ..select(self.batch.stored_rows(), keys.chain(summary))
         };
         let current = filtered(self.batch.stored_rows(), [], is_current(Step::TARGET));
@@ -128,24 +126,24 @@ impl<'a> SnapshotPlan<'a> {
             Condition::Any(vec![Condition::IsNull(column_of(CURRENT, IS_CURRENT)), self.changed()]);
         Select {
             joins: vec![join(current, CURRENT), join(past, PAST)],
-            ..filtered(self.batch.source(), self.incoming().chain(own), starts)
+            ..filtered(self.batch.source(), self.batch.projections().chain(own), starts)
         }
     }
 
     /// Inserts the versions in `staged`, which holds the result of [`new_versions`](Self::new_versions), and closes the
     /// versions that they replace. With `invalidate`, it also closes the versions of keys that the batch lacks.
     pub(crate) fn changes(&self, staged: Option<&TableName>, invalidate: bool) -> Vec<Change> {
-        let ends = |rows, key: fn(&Shared) -> Expr, at| {
+        let ends = |rows, key: fn(&MatchedColumn) -> Expr, at| {
             let keys = self.key.columns().iter().map(|column| named(key(column), &column.incoming));
             select(rows, keys.chain([named(at, VALID_TO)]))
         };
         let start = column_of(BATCH, VALID_FROM);
         let followed =
-            staged.map(|staged| ends(table(staged, BATCH), Shared::in_batch, start.clone()));
+            staged.map(|staged| ends(table(staged, BATCH), MatchedColumn::in_batch, start.clone()));
         let vanished = invalidate.then(|| {
             let gone = not(exists(self.batch.source(), self.key.matches(Step::TARGET)));
             let now = at_least(self.now.clone(), column_of(Step::TARGET, VALID_FROM));
-            let all_keys = ends(self.batch.stored_rows(), Shared::in_table, now);
+            let all_keys = ends(self.batch.stored_rows(), MatchedColumn::in_table, now);
             Select { filter: Some(all([is_current(Step::TARGET), gone])), ..all_keys }
         });
         let endings: Vec<_> = followed.into_iter().chain(vanished).collect();
@@ -161,21 +159,9 @@ impl<'a> SnapshotPlan<'a> {
             ],
             filter: all([self.key.matches(Step::TARGET), is_current(Step::TARGET)]),
         };
-        let insert = staged.map(|staged| {
-            self.batch.insert(
-                table(staged, BATCH),
-                None,
-                self.own_columns(start, column_of(BATCH, SCD_ID)),
-            )
-        });
-        [Tally::Updated.of(close)]
-            .into_iter()
-            .chain(insert.map(|step| Tally::Inserted.of(step)))
-            .collect()
-    }
-
-    fn incoming(&self) -> impl Iterator<Item = Projection> {
-        self.batch.columns.iter().map(|column| named(column.value(), &column.incoming.name))
+        let own = self.own_columns(start, column_of(BATCH, SCD_ID));
+        let insert = staged.map(|staged| self.batch.insert(table(staged, BATCH), None, own));
+        [Tally::Updated.of(close)].into_iter().chain(insert).collect()
     }
 
     fn own_columns(&self, start: Expr, id: Expr) -> [Assignment; 4] {
@@ -225,7 +211,7 @@ impl<'a> SnapshotPlan<'a> {
     /// Hashes the key, the start and the number of earlier versions. The start alone is not unique, since two versions
     /// may share it. Nor is the number, which would repeat if old versions were purged.
     fn version_id(&self, start: Expr, earlier: Expr) -> Expr {
-        let values = self.key.columns().iter().map(Shared::in_batch).chain([start, earlier]);
+        let values = self.key.columns().iter().map(MatchedColumn::in_batch).chain([start, earlier]);
         let hashed = values.map(|value| {
             let digest = Expr::Md5(Box::new(cast(value.clone(), SqlType::Text)));
             choose(Condition::IsNull(value), literal("-"), digest)

@@ -4,16 +4,16 @@
 //! as often in the batch as in the part of the table that is being replaced.
 
 use alluvia_abi::{
-    Condition, Expr, Identifier, Join, JoinKind, Query, Select, SqlType, Step, TableName, Value,
+    Condition, Expr, Identifier, JoinKind, Query, Select, SqlType, Step, TableName, Value,
 };
 
+use super::Change;
 use super::batch::{BATCH, Batch};
 use super::overwrite::Replacement;
-use super::tree::{
-    all, column, column_of, count_of, count_where, equal, exact, filtered, greater, literal, named,
-    not, select, slot, subquery, table, unnamed,
+use super::sql::{
+    aggregate, all, column, column_of, count_of, count_where, equal, exact, filtered, greater,
+    joined, literal, named, not, select, slot, subquery, table, unnamed,
 };
-use super::{Change, Tally};
 
 const IN_BATCH: &str = "_alluvia_batch";
 const IN_TABLE: &str = "_alluvia_table";
@@ -50,21 +50,16 @@ impl<'a> RowComparison<'a> {
     /// Selects each distinct row that is to be replaced, with how often it occurs in the table and in the batch.
     pub(crate) fn rows(&self) -> Select {
         let side = |value: fn(&Part) -> &Expr, is_batch: i64| {
-            let values = self
-                .parts
-                .iter()
-                .enumerate()
-                .map(move |(at, part)| named(value(part).clone(), slot(at)));
-            values.chain([named(literal(is_batch), IN_BATCH)])
+            let values = self.parts.iter().map(value).cloned().zip(self.slots());
+            values
+                .map(|(value, slot)| named(value, slot))
+                .chain([named(literal(is_batch), IN_BATCH)])
         };
-        let (filter, mut stored) = (
-            self.replacement.filter.clone(),
-            select(self.batch.stored_rows(), side(|part| &part.in_table, 0)),
-        );
-        match self.replacement.values.clone().map(|values| subquery(values, BATCH)) {
-            Some(source) => stored.joins.push(Join { kind: JoinKind::Inner, source, on: filter }),
-            None => stored.filter = Some(filter),
-        }
+        let stored = select(self.batch.stored_rows(), side(|part| &part.in_table, 0));
+        let stored = match (self.replacement.values.clone(), self.replacement.filter.clone()) {
+            (Some(values), on) => joined(stored, JoinKind::Inner, subquery(values, BATCH), on),
+            (None, filter) => Select { filter: Some(filter), ..stored },
+        };
         let incoming = Select {
             filter: self.replacement.may_be_old.clone(),
             ..select(self.batch.source(), side(|part| &part.in_batch, 1))
@@ -84,8 +79,7 @@ impl<'a> RowComparison<'a> {
         let times = [IN_TABLE, IN_BATCH].map(column);
         let counts = self.slots().map(|slot| count_of(column(slot)));
         let values = times.clone().into_iter().chain([Expr::CountRows]).chain(counts);
-        let columns = values.enumerate().map(|(at, value)| named(value, format!("v{at}")));
-        Select { group_by: times.into(), ..select(table(compared, "compared"), columns) }
+        Select { group_by: times.into(), ..aggregate(table(compared, "compared"), values) }
     }
 
     /// Deletes and inserts only the rows that differ.
@@ -114,23 +108,17 @@ impl<'a> RowComparison<'a> {
         let goes = self.matches(BATCH, |part| &part.in_table, &nullable);
         // A filter that joins with the batch's values is not needed again, since the compared rows include them.
         let bound = self.replacement.values.is_none().then(|| self.replacement.filter.clone());
-        let delete = Step::Delete {
-            table: self.batch.target.clone(),
-            source: Some(rows_where(not(even.clone()), BATCH)),
-            filter: all([goes].into_iter().chain(bound)),
-        };
+        let delete = self.batch.delete(
+            Some(rows_where(not(even.clone()), BATCH)),
+            all([goes].into_iter().chain(bound)),
+        );
         let on = self.matches("kept", |part| &part.in_batch, &nullable);
         let is_new = Condition::IsNull(column_of("kept", IN_TABLE));
-        let new = Select {
-            joins: vec![Join { kind: JoinKind::Left, source: rows_where(even, "kept"), on }],
-            ..filtered(self.batch.source(), [unnamed(Expr::All(BATCH.into()))], is_new)
-        };
+        let new = filtered(self.batch.source(), [unnamed(Expr::All(BATCH.into()))], is_new);
+        let new = joined(new, JoinKind::Left, rows_where(even, "kept"), on);
         let insert = self.batch.insert(subquery(new, BATCH), None, self.replacement.mark.clone());
-        let delete = any_goes.then(|| Tally::Deleted.of(delete));
-        delete
-            .into_iter()
-            .chain((unchanged < self.batch.rows).then(|| Tally::Inserted.of(insert)))
-            .collect()
+        let insert = (unchanged < self.batch.rows).then_some(insert);
+        any_goes.then_some(delete).into_iter().chain(insert).collect()
     }
 
     fn slots(&self) -> impl Iterator<Item = Identifier> + use<> {

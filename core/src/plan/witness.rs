@@ -7,7 +7,7 @@ use alluvia_abi::{Column, Condition, Identifier, Order, Select, SqlType, TableNa
 
 use super::batch::Batch;
 use super::cursor::is_time;
-use super::tree::{all, any_row_where, column, equal, limited, literal, named, select};
+use super::sql::{all, any_row_where, column, equal, limited, literal, named, select};
 use crate::Rows;
 
 pub(crate) type Witness = Vec<(Identifier, Value)>;

@@ -1,9 +1,9 @@
 //! Describes the steps that change a table's rows, and turns their row counts into the counts of a report.
 
-use alluvia_abi::{Affected, Condition, Expr, Join, JoinKind, Select, Source, Step};
+use alluvia_abi::{Affected, Condition, Expr, JoinKind, Select, Source, Step};
 
 use super::batch::BATCH;
-use super::tree::{aggregate, all, exists, not, subquery};
+use super::sql::{aggregate, all, exists, joined, not, subquery};
 use crate::{Result, RowCounts};
 
 #[derive(Clone, Debug)]
@@ -87,14 +87,9 @@ pub(crate) fn forecast(
 fn affected(change: &Change, stored: &Source) -> Vec<(Tally, Select)> {
     let rows = |source: Source| aggregate(source, [Expr::CountRows]);
     // At most one source row matches each row of the table, so the join counts no row twice.
-    let matched = |source: Option<&Source>, filter: Condition| {
-        let stored = rows(stored.clone());
-        match source.cloned() {
-            Some(source) => {
-                Select { joins: vec![Join { kind: JoinKind::Inner, source, on: filter }], ..stored }
-            }
-            None => Select { filter: Some(filter), ..stored },
-        }
+    let matched = |source: Option<&Source>, filter: Condition| match source.cloned() {
+        Some(source) => joined(rows(stored.clone()), JoinKind::Inner, source, filter),
+        None => Select { filter: Some(filter), ..rows(stored.clone()) },
     };
     match &change.step {
         Step::Insert { query, .. } => vec![(change.tally, rows(subquery(query.clone(), BATCH)))],

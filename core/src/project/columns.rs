@@ -156,7 +156,7 @@ pub(super) fn on_bad_rows(settings: &mut Settings<'_>, model: &Model) -> Result<
         }
         return Ok(OnBadRows::Fail);
     };
-    if model.partitions.is_some() && model.judges_rows() {
+    if model.partitions.is_some() && model.validates_rows() {
         Ok(OnBadRows::Quarantine { most })
     } else if settings.is_own(&mode) {
         let why = "`on_bad_rows: quarantine` needs `files`, or both `partitions` and `columns`";

@@ -11,7 +11,7 @@ use super::node::{Content, Node};
 use super::passwords::{is_address, passwords_in};
 use super::{dotenv, drivers, invalid, keys};
 use crate::template::{Language, Renderer, Template, looks_secret};
-use crate::{Error, ErrorKind, Location, Result};
+use crate::{Error, Location, Result};
 
 /// These keys are not passed to the adapter: the core reads them itself, or they mean nothing outside Rill.
 const OWN_KEYS: &str = "driver type read_only name display_name description managed";
@@ -228,7 +228,7 @@ fn resolve_text(node: &Node, text: &str, renderer: &Renderer) -> Result<String> 
     let template = Template::parse(&held, node.location.clone(), Language::Go).map_err(|_| {
         let why = format!("`{}` holds `{{{{`, but is not a valid template", node.key);
         let hint = "keep such a value in a variable, and write ${NAME} here";
-        Error::new(ErrorKind::Project, why).at(node.location.clone()).with_hint(hint)
+        Error::project(why).at(node.location.clone()).with_hint(hint)
     })?;
     let rendered = renderer.setting(&template, None)?;
     let restore = |(at, piece): (usize, &str)| {

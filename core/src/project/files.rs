@@ -206,14 +206,10 @@ fn renderer(
     options: &LoadOptions,
     environment: BTreeMap<String, String>,
 ) -> Result<Renderer> {
+    let (given, declared) = (options.vars.clone(), BTreeMap::new());
     let mut renderer = Renderer {
         target: manifest.target.clone(),
-        variables: Variables {
-            given: options.vars.clone(),
-            environment,
-            declared: BTreeMap::new(),
-        }
-        .into(),
+        variables: Variables { given, environment, declared }.into(),
         zoned_timestamps: manifest.kind == Kind::Rill,
         ..Renderer::default()
     };

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use alluvia_abi::Identifier;
 
-use super::{Files, Model, invalid, nearest};
+use super::{Files, Model, invalid};
 use crate::template::Reads;
 use crate::{Location, Result};
 
@@ -185,11 +185,8 @@ impl<'a> Index<'a> {
             if self.files.disabled.iter().any(|disabled| disabled == name) {
                 return invalid(location, format!("the model `{name}` is not enabled"));
             }
-            let error = invalid(location, format!("there is no model `{name}`"));
-            match nearest(name, self.by_name.keys().copied()) {
-                Some(near) => error.with_hint(format!("did you mean `{near}`?")),
-                None => error,
-            }
+            invalid(location, format!("there is no model `{name}`"))
+                .suggest(name, self.by_name.keys().copied())
         })
     }
 

@@ -5,9 +5,9 @@ use std::path::{Component, Path, PathBuf};
 
 use super::folder::Folder;
 use super::node::{Content, Node};
-use super::{drivers, keys, nearest, yaml};
+use super::{drivers, keys, yaml};
 use crate::template::Language;
-use crate::{Error, ErrorKind, Location, Result, Warning};
+use crate::{Error, Location, Result, Warning};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -55,15 +55,15 @@ fn project_file(folder: &Path) -> Option<(&'static str, Kind)> {
 
 fn no_project(place: String) -> Error {
     let message = format!("no alluvia.yaml, rill.yaml or kelpmesh.yml {place}");
-    Error::new(ErrorKind::Project, message)
+    Error::project(message)
         .with_hint("name a project with --project-dir, or make one with `alluvia init`")
 }
 
 /// The nearest folder at or above `start` that has a project file.
 pub(crate) fn find_root(start: &Path) -> Result<PathBuf> {
-    let start = start.canonicalize().map_err(|error| {
-        Error::new(ErrorKind::Usage, format!("cannot open {}: {error}", start.display()))
-    })?;
+    let start = start
+        .canonicalize()
+        .map_err(|error| Error::usage(format!("cannot open {}: {error}", start.display())))?;
     let root = start.ancestors().find(|folder| project_file(folder).is_some());
     root.map(Path::to_owned).ok_or_else(|| no_project(format!("in or above {}", start.display())))
 }
@@ -128,12 +128,9 @@ fn check_target(settings: &Node, kind: Kind, target: &str) -> Result<()> {
     if known.contains(target) {
         return Ok(());
     }
-    let hint = match nearest(target, known.iter().copied()) {
-        Some(near) => format!("did you mean `{near}`?"),
-        None => format!("the targets are: {}", Vec::from_iter(known).join(", ")),
-    };
-    Err(Error::new(ErrorKind::Usage, format!("the project has no target `{target}`"))
-        .with_hint(hint))
+    let hint = format!("the targets are: {}", Vec::from_iter(known.clone()).join(", "));
+    let error = Error::usage(format!("the project has no target `{target}`")).with_hint(hint);
+    Err(error.suggest(target, known.into_iter()))
 }
 
 /// Turns a KelpMesh target into an override of `warehouse`. One of another type inherits none of the project's keys.

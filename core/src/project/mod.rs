@@ -42,8 +42,8 @@ pub(crate) use self::reader_call::{file_call, reader_call};
 pub(crate) use self::refresh::Schedule;
 use crate::duration::parse_duration;
 use crate::spelling::nearest;
-use crate::{Error, ErrorKind, Location};
+use crate::{Error, Location};
 
 fn invalid(location: &Location, message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Project, message).at(location.clone())
+    Error::project(message).at(location.clone())
 }

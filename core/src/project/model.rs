@@ -137,7 +137,7 @@ impl Model {
     }
 
     /// Whether the model checks each row before staging it, which it does if it has `files` or `columns`.
-    pub(crate) fn judges_rows(&self) -> bool {
+    pub(crate) fn validates_rows(&self) -> bool {
         self.files.is_some() || !self.columns.is_empty()
     }
 

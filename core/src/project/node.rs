@@ -5,7 +5,7 @@ use std::time::Duration;
 use alluvia_abi::Identifier;
 use serde_json::Value as Json;
 
-use super::{invalid, nearest, parse_duration};
+use super::{invalid, parse_duration};
 use crate::template::{Language, Template};
 use crate::{Error, Location, Result};
 
@@ -220,12 +220,8 @@ impl Node {
         let words = || choices.iter().map(|(word, _)| *word);
         choices.iter().find(|(own, _)| *own == word).map(|(_, choice)| *choice).ok_or_else(|| {
             let all = words().collect::<Vec<_>>().join(", ");
-            let error =
-                self.invalid(format!("`{}` cannot be `{word}`; it is one of: {all}", self.key));
-            match nearest(&word, words()) {
-                Some(near) => error.with_hint(format!("did you mean `{near}`?")),
-                None => error,
-            }
+            self.invalid(format!("`{}` cannot be `{word}`; it is one of: {all}", self.key))
+                .suggest(&word, words())
         })
     }
 }

@@ -7,7 +7,7 @@ use globset::GlobBuilder;
 
 use super::graph::reachable;
 use super::{Files, Graph, Model, nearest};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Graph {
     /// Returns the selected models in dependency order. An empty `select` means all models. As in dbt, a space between
@@ -100,7 +100,7 @@ fn matching(files: &Files, pattern: &str) -> BTreeSet<usize> {
 }
 
 fn no_match(selector: &str) -> Error {
-    Error::new(ErrorKind::Usage, format!("no model matches `{selector}`"))
+    Error::usage(format!("no model matches `{selector}`"))
 }
 
 fn explain(files: &Files, selector: &str, pattern: &str) -> Error {

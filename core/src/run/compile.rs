@@ -51,7 +51,7 @@ impl Project {
             };
             let asks = needs_ledger.contains(index) && !unreachable.contains(&&model.output);
             let parents = if asks { self.graph.parents(*index) } else { &[] };
-            let task = Task::new(&invocation, model, parents, self.watch());
+            let task = Task::new(&invocation, model, parents, self.monitor());
             let mut compile = |access, goal| {
                 Target::once(&task, access, |target| Ok(render(target, goal, &mut compiled)))
             };

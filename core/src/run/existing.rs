@@ -1,12 +1,12 @@
 //! Looking at a model's table before deciding what to do with it. Nothing here writes.
 
-use alluvia_abi::{ErrorKind as Cause, TableInfo, TableKind};
+use alluvia_abi::{TableInfo, TableKind};
 
 use super::Target;
-use crate::Result;
 use crate::plan::decide::{Decision, Facts, decide};
-use crate::plan::tree::any_row;
+use crate::plan::sql::any_row;
 use crate::plan::witness;
+use crate::{Cause, Result};
 
 /// A model's table or view, if there is one.
 #[derive(Default)]

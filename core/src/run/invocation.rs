@@ -9,7 +9,8 @@ use alluvia_abi::{Identifier, Step, Value};
 use super::orphans::Orphans;
 use super::queue::history::Logs;
 use super::{HookScope, staging};
-use crate::connect::{Link, Links, Place, Pool, Watch};
+use crate::connect::{Connections, Monitor, Pool, PooledConnection};
+use crate::ledger::Address;
 use crate::project::Model;
 use crate::sync::locked;
 use crate::{Project, Result, RunOptions, clock};
@@ -67,16 +68,15 @@ impl<'p> Invocation<'p> {
     pub(super) fn ensure_ledger(
         &self,
         model: &Model,
-        place: &Place,
-        link: &mut Link,
+        address: &Address,
+        conn: &mut PooledConnection,
     ) -> Result<()> {
         let output = self.output(&model.output);
         let mut output = locked(&output);
         if !output.has_ledger {
-            let can = link.can.clone();
-            place.ledger.ensure(link, &can)?;
+            address.ledger.ensure(conn)?;
             output.has_ledger = true;
-            self.record_start(model, &place.ledger, link);
+            self.record_start(model, &address.ledger, conn);
         }
         Ok(())
     }
@@ -85,12 +85,12 @@ impl<'p> Invocation<'p> {
         &self,
         model: &Model,
         schema: &Identifier,
-        link: &mut Link,
+        conn: &mut PooledConnection,
     ) -> Result<()> {
         let output = self.output(&model.output);
         let mut output = locked(&output);
         if !output.schemas.contains(schema) {
-            link.execute(Step::CreateSchema(schema.clone()))?;
+            conn.execute(Step::CreateSchema(schema.clone()))?;
             output.schemas.insert(schema.clone());
         }
         Ok(())
@@ -102,12 +102,12 @@ impl<'p> Invocation<'p> {
         model: &Model,
         schema: &Identifier,
         fresh: bool,
-        link: &mut Link,
+        conn: &mut PooledConnection,
     ) -> Result<Vec<Identifier>> {
         let output = self.output(&model.output);
         let mut output = locked(&output);
         if fresh || !output.stages.contains_key(schema) {
-            output.stages.insert(schema.clone(), link.tables(schema, staging::PREFIX)?);
+            output.stages.insert(schema.clone(), conn.tables(schema, staging::PREFIX)?);
         }
         Ok(output.stages.get(schema).cloned().unwrap_or_default())
     }
@@ -119,11 +119,12 @@ impl<'p> Invocation<'p> {
 
     /// The present epochs of some models. One whose ledger is out of reach is left out, and is
     /// compared by a later run.
-    pub(super) fn epochs(&self, models: &[usize], watch: &Watch) -> BTreeMap<String, String> {
+    pub(super) fn epochs(&self, models: &[usize], monitor: &Monitor) -> BTreeMap<String, String> {
         let read = |model: &Model| -> Result<Option<String>> {
-            let (place, mut links) = (self.project.place(model)?, Links::new(&self.pool, watch));
-            let record = place.find_head(links.get(&model.output)?)?;
-            links.give_back();
+            let (address, mut conns) =
+                (self.project.address(model)?, Connections::new(&self.pool, monitor));
+            let record = address.find_head(conns.get(&model.output)?)?;
+            conns.give_back();
             Ok(record.head.built.map(|built| built.epoch))
         };
         let epoch = |index: &usize| {

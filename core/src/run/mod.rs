@@ -51,7 +51,7 @@ use self::task::Task;
 use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
 use crate::project::Model;
-use crate::{Error, ErrorKind, Event, Project, Result, RunOptions, RunReport, Selection};
+use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection};
 
 impl Project {
     /// Brings the selected models up to date, telling `observer` on this thread how it goes.
@@ -115,8 +115,7 @@ fn observed<T: Send>(
 }
 
 fn check_options(options: &RunOptions, models: &[&Model]) -> Result<()> {
-    let usage =
-        |message: &str, hint: &str| Err(Error::new(ErrorKind::Usage, message).with_hint(hint));
+    let usage = |message: &str, hint: &str| Err(Error::usage(message).with_hint(hint));
     if options.threads == Some(0) {
         return usage("a run needs at least one thread", "pass `--threads 1` or more");
     }

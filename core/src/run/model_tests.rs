@@ -6,9 +6,9 @@ use super::Task;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::SAMPLE;
-use crate::plan::tree::{limited, not, select, subquery};
+use crate::plan::sql::{limited, not, select, subquery};
 use crate::project::{ModelTest, TestCheck};
-use crate::{Error, ErrorKind, Result, Row};
+use crate::{Error, Result, Row};
 
 /// A query of some rows that break `test`. An `assert` is asked of `rows`.
 pub(crate) fn offenders(
@@ -96,10 +96,10 @@ impl<'a> Task<'a> {
         let message =
             format!("the test \"{}\" failed on rows such as: {}", test.name, rows.join("; "));
         if test.warn {
-            self.watch.warn(message);
+            self.warn(message);
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Data, message)
+        Err(Error::data(message)
             .with_hint("mend the rows or the test, or give it `severity: warn`")
             .at(sql.location().clone()))
     }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
 
 use super::Task;
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::ledger::BuiltAs;
 use crate::project::Model;
 use crate::sync::locked;
@@ -16,21 +16,20 @@ use crate::{Project, Result};
 pub(crate) struct Orphans(Mutex<HashMap<String, HashMap<String, String>>>);
 
 impl Task<'_> {
-    pub(super) fn warn_of_orphans(&self, links: &mut Links<'_>) {
-        let warnings = self.invocation.orphans.warnings(self.project, self.model, links, None);
-        warnings.iter().for_each(|warning| self.watch.warn(warning));
+    pub(super) fn warn_of_orphans(&self, conns: &mut Connections<'_>) {
+        let warnings = self.invocation.orphans.warnings(self.project, self.model, conns, None);
+        warnings.iter().for_each(|warning| self.warn(warning));
     }
 }
 
 impl Orphans {
     /// A warning for each such table that a model reads, on any connector or `only_on` one.
-    /// A ledger that
-    /// cannot be read gives none, since a source need not let its readers see one.
+    /// A ledger that cannot be read gives none, since a source need not let its readers see one.
     pub(crate) fn warnings(
         &self,
         project: &Project,
         model: &Model,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         only_on: Option<&str>,
     ) -> Vec<String> {
         let tables =
@@ -38,7 +37,7 @@ impl Orphans {
         let tables =
             tables.iter().filter(|table| only_on.is_none_or(|name| name == table.connector));
         let orphans = tables.filter_map(|table| {
-            self.find(project, &table.connector, table.schema.as_deref(), &table.name, links)
+            self.find(project, &table.connector, table.schema.as_deref(), &table.name, conns)
                 .ok()?
         });
         let warning = |target| {
@@ -56,21 +55,21 @@ impl Orphans {
         connector: &str,
         schema: Option<&str>,
         name: &str,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
     ) -> Result<Option<String>> {
         let loaded = project.connector(connector)?;
         if loaded.is_read_only() {
             return Ok(None);
         }
         if !locked(&self.0).contains_key(connector) {
-            let link = links.get(connector)?;
-            let targets = match loaded.ledger.exists(link) {
-                Ok(true) => loaded.ledger.targets(link).unwrap_or_default(),
+            let conn = conns.get(connector)?;
+            let targets = match loaded.ledger.exists(conn) {
+                Ok(true) => loaded.ledger.targets(conn).unwrap_or_default(),
                 _ => Vec::new(),
             };
             let models = project.files.models.iter().filter(|model| model.output == connector);
             let own: HashSet<_> =
-                models.filter_map(|model| Some(loaded.place(model).ok()?.key)).collect();
+                models.filter_map(|model| Some(loaded.address(model).ok()?.key)).collect();
             let others = targets.into_iter().filter(|target| !own.contains(target));
             let by_name = others.map(|target| (target.to_lowercase(), target));
             locked(&self.0).insert(connector.to_owned(), by_name.collect());
@@ -81,9 +80,7 @@ impl Orphans {
         else {
             return Ok(None);
         };
-        let link = links.get(connector)?;
-        let locks = link.can.locks;
-        let built = loaded.ledger.read_head(link, locks, &target)?.head.built;
+        let built = loaded.ledger.read_head(conns.get(connector)?, &target)?.head.built;
         // A view is never stale, and another project or target keeps its own tables up to date.
         let was_ours = built.is_some_and(|built| {
             built.kind != BuiltAs::View

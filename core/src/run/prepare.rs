@@ -139,7 +139,7 @@ impl Start {
             let earlier = built.state();
             let mut context = task.context();
             (context.incremental, context.state) = (earlier.is_some(), earlier.as_ref());
-            task.update_state(&mut target.staging.links, built, context)?;
+            task.update_state(&mut target.staging.conns, built, context)?;
         }
         let state = built.state().filter(|_| incremental);
         Ok(Script::new(task, self.kind, state, target.address.table.clone()))

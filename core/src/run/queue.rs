@@ -8,9 +8,9 @@ use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
 use super::{Invocation, Task};
-use crate::connect::Watch;
+use crate::connect::Monitor;
 use crate::project::{Graph, Model};
-use crate::{Error, ErrorKind, Event, Interrupt, ModelReport, Outcome};
+use crate::{Error, Event, Interrupt, ModelReport, Outcome};
 
 const DEFAULT_THREADS: usize = 4;
 /// Embedded engines parse and plan on the calling thread, recursively.
@@ -21,13 +21,13 @@ impl Invocation<'_> {
     pub(super) fn carry_out(&self, order: &[usize], events: Sender<Event>) -> Vec<ModelReport> {
         let models = self.project.models_at(order);
         self.with_connectors(&models, &events, || {
-            let watch = self.watch(self.project.options.interrupt.clone(), &events);
-            self.recording(&models, &watch, || self.schedule(order, &events))
+            let monitor = self.monitor(self.project.options.interrupt.clone(), &events);
+            self.recording(&models, &monitor, || self.schedule(order, &events))
         })
     }
 
-    fn watch(&self, interrupt: Interrupt, events: &Sender<Event>) -> Watch {
-        Watch::start(interrupt, self.project.secrets.clone(), None, Some(events.clone()))
+    fn monitor(&self, interrupt: Interrupt, events: &Sender<Event>) -> Monitor {
+        Monitor::start(interrupt, self.project.secrets.clone(), None, Some(events.clone()))
     }
 
     /// Starts on a model, and tells `events` so.
@@ -40,9 +40,9 @@ impl Invocation<'_> {
     ) -> Task<'a> {
         let (interrupt, secrets) = (&self.project.options.interrupt, self.project.secrets.clone());
         let named = Some((model.name.as_str(), timeout));
-        let watch = Watch::start(interrupt.clone(), secrets, named, Some(events));
-        watch.tell(Event::ModelStarted { model: model.name.clone() });
-        Task::new(self, model, parents, watch)
+        let monitor = Monitor::start(interrupt.clone(), secrets, named, Some(events));
+        monitor.tell(Event::ModelStarted { model: model.name.clone() });
+        Task::new(self, model, parents, monitor)
     }
 
     /// Takes the connectors that `models` use before `work`, and writes the history after it.
@@ -52,17 +52,17 @@ impl Invocation<'_> {
         events: &Sender<Event>,
         work: impl FnOnce() -> T,
     ) -> T {
-        let watch = |interrupt| self.watch(interrupt, events);
+        let monitor = |interrupt| self.monitor(interrupt, events);
         let names: BTreeSet<_> = models.iter().flat_map(|model| model.connectors()).collect();
         for connector in names.iter().filter_map(|name| self.project.connector(name).ok()) {
             for warning in connector.warnings.iter().cloned() {
                 let _ = events.send(Event::Warning { model: None, warning });
             }
         }
-        self.pool.hold(names, &watch(self.project.options.interrupt.clone()));
+        self.pool.hold(names, &monitor(self.project.options.interrupt.clone()));
         let outcome = work();
         // An interrupted run is history too.
-        self.write_history(&watch(Interrupt::default()));
+        self.write_history(&monitor(Interrupt::default()));
         outcome
     }
 
@@ -154,7 +154,7 @@ impl Invocation<'_> {
 }
 
 fn broken(model: &Model, why: &str) -> ModelReport {
-    let error = Error::new(ErrorKind::Adapter, format!("the model could not be run: {why}"));
+    let error = Error::adapter(format!("the model could not be run: {why}"));
     ModelReport { error: Some(error), ..ModelReport::new(&model.name, Outcome::Failed) }
 }
 

@@ -1,12 +1,12 @@
 //! The script of a prepared run: its units, its hooks, and what their templates see.
 
-use alluvia_abi::{ErrorKind as Cause, SpanKind, Step, Syntax, TableName};
+use alluvia_abi::{SpanKind, Step, Syntax, TableName};
 
 use super::{Task, Unit};
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::context::Context;
 use crate::project::Hook;
-use crate::{Error, Result, Row, RunKind};
+use crate::{Cause, Error, Result, Row, RunKind};
 
 /// The first words of statements that only set up or tear down a session.
 const OF_THE_SESSION: [&str; 11] = [
@@ -107,16 +107,16 @@ impl<'a> Script<'a> {
     }
 
     /// Runs the hooks that come before all units, unless they have run already.
-    pub(super) fn start(&mut self, links: &mut Links<'_>) -> Result<()> {
+    pub(super) fn start(&mut self, conns: &mut Connections<'_>) -> Result<()> {
         if std::mem::replace(&mut self.is_started, true) {
             return Ok(());
         }
-        self.run_hooks(&self.pre.once, links, self.context()).map_err(failed_before)
+        self.run_hooks(&self.pre.once, conns, self.context()).map_err(failed_before)
     }
 
     /// Runs the hooks that come after all units.
-    pub(super) fn end(&self, links: &mut Links<'_>) -> Result<()> {
-        self.run_hooks(&self.post.once, links, self.context()).map_err(failed_after)
+    pub(super) fn end(&self, conns: &mut Connections<'_>) -> Result<()> {
+        self.run_hooks(&self.post.once, conns, self.context()).map_err(failed_after)
     }
 
     /// Whether a hook before the model has a statement that only a real run sends.
@@ -133,7 +133,7 @@ impl<'a> Script<'a> {
     pub(super) fn run_hooks(
         &self,
         hooks: &[&Hook],
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         context: Context<'_>,
     ) -> Result<()> {
         let (project, scope) = (self.task.project, self.task.invocation.hooks);
@@ -144,9 +144,9 @@ impl<'a> Script<'a> {
                 // The error of a later statement may quote a secret that this one defines.
                 project.secrets.add_written(&statement);
                 if scope == HookScope::All || is_of_the_session(&statement, syntax) {
-                    let link = links.get(&hook.connector)?;
-                    link.altered = true;
-                    link.execute(Step::Sql(statement)).map_err(placed)?;
+                    let conn = conns.get(&hook.connector)?;
+                    conn.altered = true;
+                    conn.execute(Step::Sql(statement)).map_err(placed)?;
                 }
             }
         }
@@ -157,7 +157,7 @@ impl<'a> Script<'a> {
 /// A statement that may have taken effect is not tried again.
 pub(super) fn failed_before(error: Error) -> Error {
     let error = error.context("the hook before the model");
-    if error.cause() == Some(Cause::OutcomeUnknown) { error.settled() } else { error }
+    if error.is(Cause::OutcomeUnknown) { error.settled() } else { error }
 }
 
 pub(super) fn failed_after(error: Error) -> Error {

@@ -8,7 +8,7 @@ use crate::project::{
     SnapshotChange, Strategy,
 };
 use crate::template::Template;
-use crate::{Error, ErrorKind, Location, ModelReport, Project, Result, RunOptions};
+use crate::{Error, Location, ModelReport, Project, Result, RunOptions};
 
 /// A snapshot for [`Project::execute_snapshot`].
 #[derive(Clone, Debug)]
@@ -71,10 +71,7 @@ impl Snapshot {
     fn model(&self, default_connector: &str) -> Result<Model> {
         let names = |names: &[String]| names.iter().map(|name| name.as_str().into()).collect();
         let key = Key::new(names(&self.unique_key)).ok_or_else(|| {
-            Error::new(
-                ErrorKind::Usage,
-                "a snapshot's unique_key needs one or more distinct columns",
-            )
+            Error::usage("a snapshot's unique_key needs one or more distinct columns")
         })?;
         let change = match &self.strategy {
             SnapshotStrategy::Timestamp { updated_at_col } => {

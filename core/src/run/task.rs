@@ -7,25 +7,27 @@ use std::time::Instant;
 use alluvia_abi::Render;
 
 use super::Invocation;
-use crate::connect::Watch;
+use crate::connect::Monitor;
 use crate::context::Context;
 use crate::plan::commands::Commands;
 use crate::project::Model;
 use crate::template::reads_table;
-use crate::{Error, ErrorKind, Project, Result, RunOptions, clock};
+use crate::{Error, Project, Result, RunOptions, clock};
 
 pub(crate) struct Task<'a> {
     pub invocation: &'a Invocation<'a>,
     pub project: &'a Project,
     pub options: &'a RunOptions,
     pub model: &'a Model,
-    pub watch: Watch,
+    pub monitor: Monitor,
     /// The present epochs of the models that this one reads.
     pub upstream: BTreeMap<String, String>,
     pub started: i128,
     pub clock: Instant,
     /// For each `partition_by` value, the partition that brought it. It outlasts a retry.
     pub claims: Mutex<HashMap<String, String>>,
+    /// Whatever is logged within it carries the model's name.
+    pub span: tracing::Span,
 }
 
 impl<'a> Task<'a> {
@@ -33,12 +35,24 @@ impl<'a> Task<'a> {
         invocation: &'a Invocation<'a>,
         model: &'a Model,
         parents: &[usize],
-        watch: Watch,
+        monitor: Monitor,
     ) -> Self {
         let Invocation { project, options, .. } = *invocation;
         let (started, clock, claims) = (clock::now(), Instant::now(), Mutex::default());
-        let upstream = invocation.epochs(parents, &watch);
-        Self { invocation, project, options, model, watch, upstream, started, clock, claims }
+        let upstream = invocation.epochs(parents, &monitor);
+        let span = tracing::debug_span!("model", name = model.name);
+        Self {
+            invocation,
+            project,
+            options,
+            model,
+            monitor,
+            upstream,
+            started,
+            clock,
+            claims,
+            span,
+        }
     }
 
     /// Refuses a model whose connectors cannot work, before anything is made for it.
@@ -46,7 +60,7 @@ impl<'a> Task<'a> {
         if self.project.connector(&self.model.output)?.is_read_only() {
             let message = format!("the connector \"{}\" is read-only", self.model.output);
             let hint = "give the model another output";
-            return Err(Error::new(ErrorKind::Refused, message).with_hint(hint));
+            return Err(Error::refused(message).with_hint(hint));
         }
         self.project.connector(&self.model.input).map(drop)
     }
@@ -61,9 +75,13 @@ impl<'a> Task<'a> {
         Commands { model, target, adopt: self.options.adopt }
     }
 
+    pub(super) fn warn(&self, message: impl AsRef<str>) {
+        self.monitor.warn(message);
+    }
+
     /// Gives an error its true cause and its place, and hides its secrets.
     pub(super) fn finished(&self, error: Error) -> Error {
-        self.project.secrets.hide_in(self.watch.explain(error)).at(self.model.location.clone())
+        self.project.secrets.hide_in(self.monitor.explain(error)).at(self.model.location.clone())
     }
 
     /// Renders the model's query. A build from scratch must not read the table that it replaces.
@@ -71,9 +89,9 @@ impl<'a> Task<'a> {
         let model = self.model;
         let sql = context.query(&model.sql, &model.input)?;
         if !context.incremental && model.input == model.output && self.reads_target(&sql)? {
-            let table = self.project.place(model)?.table;
+            let table = self.project.address(model)?.table;
             let message = format!("the first load of {table} would read {table} itself");
-            return Err(Error::new(ErrorKind::Project, message).with_hint(
+            return Err(Error::project(message).with_hint(
                 "read `this` only in an incremental run, or, if a source has the model's name, \
                  name its schema or give the model another table",
             ));
@@ -84,7 +102,7 @@ impl<'a> Task<'a> {
     /// Whether SQL that runs on the output names the model's table.
     pub(super) fn reads_target(&self, sql: &str) -> Result<bool> {
         let connector = self.project.connector(&self.model.output)?;
-        let table = connector.place(self.model)?.table;
+        let table = connector.address(self.model)?.table;
         let bare_is_own =
             table.schema.as_ref().is_some_and(|own| own.matches(&connector.profile.schema));
         // Parsing is slow, and most queries do not even hold the table's name.

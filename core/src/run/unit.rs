@@ -4,7 +4,7 @@ use alluvia_abi::{Layout, Query, TableName};
 
 use super::script::{failed_after, failed_before};
 use super::{Script, Staged};
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::context::Context;
 use crate::{Error, Result, Row};
 
@@ -35,23 +35,23 @@ impl<'u> Unit<'u> {
     /// Reads the unit's `query`, or else its file, into `stage`.
     pub(super) fn extract(
         self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         query: Option<Query>,
         stage: TableName,
     ) -> Result<Staged> {
         match query {
-            Some(query) => self.script.task.extract(links, query, stage, Layout::new()),
-            None => self.script.task.extract_file(links, self.context(), stage),
+            Some(query) => self.script.task.extract(conns, query, stage, Layout::new()),
+            None => self.script.task.extract_file(conns, self.context(), stage),
         }
     }
 
-    pub(super) fn run_pre_hooks(self, links: &mut Links<'_>) -> Result<()> {
-        links.renew_grants()?;
-        self.script.run_hooks(&self.script.pre.each, links, self.context()).map_err(failed_before)
+    pub(super) fn run_pre_hooks(self, conns: &mut Connections<'_>) -> Result<()> {
+        conns.renew_grants()?;
+        self.script.run_hooks(&self.script.pre.each, conns, self.context()).map_err(failed_before)
     }
 
-    pub(super) fn run_post_hooks(self, links: &mut Links<'_>) -> Result<()> {
-        self.script.run_hooks(&self.script.post.each, links, self.context()).map_err(failed_after)
+    pub(super) fn run_post_hooks(self, conns: &mut Connections<'_>) -> Result<()> {
+        self.script.run_hooks(&self.script.post.each, conns, self.context()).map_err(failed_after)
     }
 
     /// Names the unit in an error, unless it is the model's only one.

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use super::timetable::{Due, LastRuns};
 use super::{ScheduleEvent, World};
 use crate::host::LONG_WAIT;
-use crate::inspect::Look;
+use crate::inspect::Inspection;
 use crate::{Error, Event, OpenOptions, Project, Result, RunKind, RunOptions, RunReport};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -133,16 +133,16 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
 
 fn last_runs(project: &Project, models: &[usize]) -> HashMap<String, LastRuns> {
     use RunKind::{First, Full, Incremental, View};
-    let look = Look::at(project, models);
+    let inspection = Inspection::at(project, models);
     let read = |index: &usize| {
         let model = &project.files.models[*index];
-        let last_runs = look.with(|links| {
-            let (place, link) = (project.place(model)?, links.get(&model.output)?);
-            if !place.ledger.exists(link)? {
+        let last_runs = inspection.with(|conns| {
+            let (address, conn) = (project.address(model)?, conns.get(&model.output)?);
+            if !address.ledger.exists(conn)? {
                 return Ok(LastRuns::default());
             }
             let mut last = |kinds: &[RunKind]| {
-                let entry = place.ledger.last_success(link, &place.key, kinds)?;
+                let entry = address.last_success(conn, kinds)?;
                 Ok::<_, Error>(entry.and_then(|entry| entry.started_at.parse().ok()))
             };
             Ok(LastRuns {

@@ -11,7 +11,7 @@ use alluvia_abi::{Span, SpanKind, Value};
 use super::sql::path_starts;
 use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, file_names};
 use crate::spelling::nearest;
-use crate::{Error, ErrorKind, Result, Row};
+use crate::{Error, Result, Row};
 
 const FIRST_MARK: u32 = 0x10_0000;
 
@@ -182,7 +182,7 @@ impl Marks {
                     None => pasted.push(c),
                 }
                 if pasted.len() > MAX_OUTPUT {
-                    return Err(Error::new(ErrorKind::Project, RUNAWAY));
+                    return Err(Error::project(RUNAWAY));
                 }
             }
             expected.push((Span { kind, range: start..pasted.len() }, last));
@@ -199,7 +199,7 @@ impl Marks {
 
 impl Marked {
     fn paste(&self, place: SpanKind, quote: char, sql: &mut String) -> Result<()> {
-        let text = self.text.as_ref().map_err(|why| Error::new(ErrorKind::Data, why))?;
+        let text = self.text.as_ref().map_err(Error::data)?;
         if text.contains('\0') {
             return Err(self.refusal("holds a NUL character"));
         }
@@ -229,7 +229,7 @@ impl Marked {
 
     fn refusal(&self, why: &str) -> Error {
         let sample: String = self.text.iter().flat_map(|text| text.chars()).take(60).collect();
-        Error::new(ErrorKind::Data, format!("`{}` is {sample:?}, which {why}", self.key)).with_hint(
+        Error::data(format!("`{}` is {sample:?}, which {why}", self.key)).with_hint(
             "put it between single quotes or pass it through `literal`; \
              if it is SQL that you trust, pass it through `raw`",
         )

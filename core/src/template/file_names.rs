@@ -6,7 +6,7 @@
 use std::path::Path;
 
 use super::Scope;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Whether values are the names of files, or may be patterns.
 #[derive(Clone, Copy)]
@@ -82,9 +82,7 @@ pub(crate) fn check_readable(root: &Path, path: &str) -> Result<()> {
     let start = if path.starts_with('/') { Path::new("/") } else { root };
     if cfg!(unix) && is_pattern && matches_any(start, &parts) {
         let message = format!("DuckDB would take {path} for a pattern, and read other files");
-        return Err(
-            Error::new(ErrorKind::Data, message).with_hint("rename it, without the backslash")
-        );
+        return Err(Error::data(message).with_hint("rename it, without the backslash"));
     }
     Ok(())
 }

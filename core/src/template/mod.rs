@@ -32,7 +32,7 @@ pub(crate) use self::tags::Language;
 use self::text::Body;
 pub(crate) use self::text::Template;
 pub(crate) use self::variables::{Variables, looks_secret};
-use crate::{Error, ErrorKind, Result, Row};
+use crate::{Error, Result, Row};
 
 /// How deep brackets, blocks and YAML may nest.
 pub(crate) const MAX_NESTING: usize = 64;
@@ -154,7 +154,7 @@ fn not_in_a_setting(what: &str) -> Result<String> {
 }
 
 fn invalid(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Project, message)
+    Error::project(message)
 }
 
 impl Names for NoTables {

@@ -5,7 +5,7 @@ use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_schema::SchemaRef;
 
-use super::{array_of, misfit};
+use super::{array_of, fit_errors};
 use crate::{Column, Dialect, Error, ErrorKind, Host, Result, Value};
 
 /// The batches of a load. After an error, every further pull fails the same way.
@@ -92,7 +92,7 @@ impl Incoming {
             }
             let values = || (0..array.len()).map(|row| value_at(array, &sent.ty.sql, row));
             array_of(stored, values().collect::<Result<_>>()?)
-                .map_err(|error| misfit::with_rounding(error, stored, values().flatten()))
+                .map_err(|error| fit_errors::with_rounding(error, stored, values().flatten()))
         });
         RecordBatch::try_new(self.schema(), arrays.collect::<Result<_>>()?)
             .map(Some)

@@ -1,14 +1,13 @@
 //! Moves rows out of a warehouse and into one.
 
-mod build;
+pub(crate) mod fit_errors;
 mod incoming;
 mod infer;
 mod inserts;
-pub(crate) mod misfit;
 mod running;
 mod sink;
 
-pub use build::array_of;
+pub use alluvia_abi::arrow::array_of;
 pub use incoming::Incoming;
 pub use infer::infer_columns;
 pub use inserts::Inserts;

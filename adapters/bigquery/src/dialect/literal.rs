@@ -26,9 +26,10 @@ pub(super) fn string(text: &str) -> String {
 
 pub(super) fn literal(value: &Value) -> Result<String> {
     let text = value.to_string();
-    let misfit = || Error::new(ErrorKind::Data, format!("BigQuery cannot hold the value {text}"));
+    let does_not_fit =
+        || Error::new(ErrorKind::Data, format!("BigQuery cannot hold the value {text}"));
     if !types::holds(value) {
-        return Err(misfit());
+        return Err(does_not_fit());
     }
     Ok(match value {
         Value::Null | Value::Integer(_) => text,
@@ -37,7 +38,7 @@ pub(super) fn literal(value: &Value) -> Result<String> {
         Value::Decimal(_) if types::digits(&text, BIGNUMERIC).is_some() => {
             format!("BIGNUMERIC '{text}'")
         }
-        Value::Decimal(_) => return Err(misfit()),
+        Value::Decimal(_) => return Err(does_not_fit()),
         Value::Real(number) => literal(&Value::Double((*number).into()))?,
         Value::Double(_) => format!("CAST('{text}' AS FLOAT64)"),
         Value::Text(_) | Value::Uuid(_) | Value::Interval(..) => string(&text),

@@ -58,7 +58,7 @@ fn check(array: &ArrayRef, column: &Column) -> Result<()> {
         _ => ty.is_nested(),
     };
     for row in (0..array.len()).take_while(|_| suspect) {
-        if let Some(why) = misfit(&value_at(array, ty, row)?) {
+        if let Some(why) = why_unstorable(&value_at(array, ty, row)?) {
             return Err(Error::data(&column.name, why));
         }
     }
@@ -72,9 +72,9 @@ fn any_outside<T: ArrowPrimitiveType<Native: Into<i64>>>(
     array.as_primitive::<T>().iter().flatten().any(|value| !range.contains(&value.into()))
 }
 
-fn misfit(value: &Value) -> Option<String> {
+fn why_unstorable(value: &Value) -> Option<String> {
     match value {
-        Value::Struct(parts) => parts.iter().find_map(|(_, part)| misfit(part)),
+        Value::Struct(parts) => parts.iter().find_map(|(_, part)| why_unstorable(part)),
         _ if types::holds(value) => None,
         _ => Some(format!("the value {value} is out of BigQuery's range")),
     }

@@ -14,7 +14,7 @@ fn load(client: &mut Client, table: &str, columns: &[Column], rows: &[Vec<Value>
 }
 
 #[test]
-fn json_and_odd_names_arrive_and_leave_no_landing_table() {
+fn json_and_odd_names_arrive_and_leave_no_scratch_table() {
     let mut client = Client::emulated(json!({}));
     let columns = [Column::new("Last Seen", SqlType::Int16), Column::new("doc", SqlType::Json)];
     let rows = [vec![1.into(), Value::Json("[1]".into())], vec![2.into(), Value::Null]];

@@ -124,7 +124,7 @@ fn run_in(api: &Api, sql: &str, delivery: Delivery, schema: Option<&str>) -> Res
 
 pub(crate) fn texts(api: &Api, sql: &str, names: Names) -> Result<Texts> {
     let Finished { id, manifest, mut first } = run(api, sql, Delivery::Inline, names)?;
-    whole(&manifest)?;
+    check_complete(&manifest)?;
     let mut rows = first.data_array.take().unwrap_or_default();
     for index in 1..manifest.total_chunk_count {
         rows.extend(chunk(api, &id, index)?.data_array.unwrap_or_default());
@@ -137,7 +137,7 @@ pub(crate) fn chunk(api: &Api, id: &str, index: u64) -> Result<Chunk> {
     api.send(|| api.http.get(&url))?.json()
 }
 
-pub(crate) fn whole(manifest: &Manifest) -> Result<()> {
+pub(crate) fn check_complete(manifest: &Manifest) -> Result<()> {
     if manifest.truncated {
         return Err(Error::new(
             ErrorKind::Sql,

@@ -17,7 +17,7 @@ const DOWNLOADS: usize = 4;
 
 pub(crate) fn query(api: &Api, sql: &str, out: &RowSink) -> Result<Option<u64>> {
     let Finished { id, manifest, first } = statements::run(api, sql, Delivery::Links, Names::Bare)?;
-    statements::whole(&manifest)?;
+    statements::check_complete(&manifest)?;
     if manifest.schema.columns.is_empty() {
         return Ok(None);
     }

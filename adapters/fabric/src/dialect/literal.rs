@@ -19,7 +19,7 @@ pub(super) fn string(text: &str) -> String {
 
 pub(super) fn literal(value: &Value) -> Result<String> {
     let refused = |why: String| Err(Error::new(ErrorKind::Data, why));
-    if let Some(why) = types::misfit(value) {
+    if let Some(why) = types::why_unstorable(value) {
         return refused(why);
     }
     let timed = |ty: &str, text: String, nanos: i128| match nanos % 1000 {

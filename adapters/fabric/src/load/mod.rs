@@ -51,7 +51,7 @@ fn checked(columns: &[Column], batch: RecordBatch) -> Result<RecordBatch> {
     let limited = columns.iter().zip(batch.columns()).filter(|(c, _)| types::has_limits(&c.ty.sql));
     for (column, array) in limited {
         for row in 0..array.len() {
-            if let Some(why) = types::misfit(&value_at(array, &column.ty.sql, row)?) {
+            if let Some(why) = types::why_unstorable(&value_at(array, &column.ty.sql, row)?) {
                 return Err(Error::data(&column.name, why));
             }
         }

@@ -123,10 +123,11 @@ impl<'a> Encoder<'a> {
                 put(texts.value(row).as_bytes(), out);
             }
             Values::Numeric(texts) => sized(out, |out| {
-                numeric::write_text(texts.value(row), out).ok_or_else(|| misfit(texts.value(row)))
+                numeric::write_text(texts.value(row), out)
+                    .ok_or_else(|| does_not_fit(texts.value(row)))
             })?,
             Values::TimeTz(texts) => sized(out, |out| {
-                time_with_zone(texts.value(row), out).ok_or_else(|| misfit(texts.value(row)))
+                time_with_zone(texts.value(row), out).ok_or_else(|| does_not_fit(texts.value(row)))
             })?,
             Values::Array { offsets, items, item_oid } => {
                 items.write_array(offsets[row]..offsets[row + 1], *item_oid, out)?;
@@ -170,7 +171,7 @@ fn date(days: i32) -> Result<i32, String> {
         Some(days) if DATES.contains(&days) => Ok(days),
         _ if days == i32::MAX => Ok(i32::MAX),
         _ if days == -i32::MAX => Ok(i32::MIN),
-        _ => Err(misfit(&Value::Date(days).to_string())),
+        _ => Err(does_not_fit(&Value::Date(days).to_string())),
     }
 }
 
@@ -180,14 +181,14 @@ fn timestamp(micros: i64) -> Result<i64, String> {
         _ if micros == i64::MAX => Ok(i64::MAX),
         Some(micros) if TIMESTAMPS.contains(&micros) => Ok(micros),
         _ if micros == -i64::MAX => Ok(i64::MIN),
-        _ => Err(misfit(&Value::Timestamp(i128::from(micros) * 1000).to_string())),
+        _ => Err(does_not_fit(&Value::Timestamp(i128::from(micros) * 1000).to_string())),
     }
 }
 
 fn interval(value: IntervalMonthDayNano, out: &mut Vec<u8>) -> Written {
     let IntervalMonthDayNano { months, days, nanoseconds } = value;
     if nanoseconds % 1000 != 0 {
-        return Err(misfit(&Value::Interval(months, days, nanoseconds).to_string()));
+        return Err(does_not_fit(&Value::Interval(months, days, nanoseconds).to_string()));
     }
     out.extend_from_slice(&(nanoseconds / 1000).to_be_bytes());
     out.extend_from_slice([days, months].map(i32::to_be_bytes).as_flattened());
@@ -208,6 +209,6 @@ fn time_with_zone(text: &str, out: &mut Vec<u8>) -> Option<()> {
 }
 
 #[cold]
-fn misfit(value: &str) -> String {
+fn does_not_fit(value: &str) -> String {
     format!("Postgres cannot hold the value {value:.80} exactly")
 }

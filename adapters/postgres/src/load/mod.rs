@@ -108,7 +108,7 @@ impl Load {
         for row in 0..batch.num_rows() {
             encoded.extend_from_slice(&width);
             for (encoder, column) in encoders.iter().zip(&self.columns) {
-                encoder.write(row, encoded).map_err(|why| misfit(column, &why))?;
+                encoder.write(row, encoded).map_err(|why| does_not_fit(column, &why))?;
             }
             if encoded.len() >= SEND_BYTES || row + 1 == batch.num_rows() {
                 sent += encoded.len();
@@ -120,7 +120,7 @@ impl Load {
 }
 
 #[cold]
-fn misfit(column: &Column, why: &str) -> Error {
+fn does_not_fit(column: &Column, why: &str) -> Error {
     let error = Error::data(&column.name, why);
     if why != encode::NUL_IN_TEXT {
         return error;

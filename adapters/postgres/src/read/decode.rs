@@ -176,7 +176,7 @@ impl Decoder {
             Form::Decimal { precision, scale } => {
                 let number = Numeric::parse(value).ok_or_else(malformed)?;
                 let unscaled = number.unscaled(precision, scale);
-                self.data.push(unscaled.ok_or_else(|| misfit(&number.text(), &self.ty))?);
+                self.data.push(unscaled.ok_or_else(|| does_not_fit(&number.text(), &self.ty))?);
             }
             Form::Date => self.data.push(date(i32::from_be_bytes(exactly(value)?))?),
             Form::Timestamp => self.data.push(timestamp(i64::from_be_bytes(exactly(value)?))?),
@@ -204,7 +204,7 @@ impl Decoder {
                 self.data.push(printed::integer::<i64>(value).ok_or_else(malformed)?)
             }
             Form::PrintedDecimal { precision, scale } => {
-                let unfit = || misfit(&String::from_utf8_lossy(value), &self.ty);
+                let unfit = || does_not_fit(&String::from_utf8_lossy(value), &self.ty);
                 self.data.push(printed::decimal(value, precision, scale).ok_or_else(unfit)?);
             }
         }
@@ -369,6 +369,6 @@ fn malformed() -> Fault {
 }
 
 #[cold]
-fn misfit(number: &str, ty: &SqlType) -> Fault {
+fn does_not_fit(number: &str, ty: &SqlType) -> Fault {
     format!("the value {number:.80} does not fit {ty}").into()
 }

@@ -6,8 +6,8 @@ use alluvia_abi::{Step, Value};
 use super::time;
 use crate::host::Connection;
 use crate::ledger::Ledger;
-use crate::ledger::tables::{RUNNING, is};
-use crate::plan::tree::{column, select, table, unnamed};
+use crate::ledger::tables::RUNNING;
+use crate::plan::sql::{column, delete, is, select, table, unnamed};
 use crate::{HistoryEntry, Outcome, Result, RowCounts};
 
 impl Ledger {
@@ -30,7 +30,7 @@ impl Ledger {
     }
 
     pub(crate) fn end_run(&self, run_id: &str) -> Step {
-        Step::Delete { table: self.table(&RUNNING), source: None, filter: is("run_id", run_id) }
+        delete(&self.table(&RUNNING), is("run_id", run_id))
     }
 
     /// Returns each run whose process ended without recording an outcome, with its target. If `in_doubt` is set, it

@@ -118,7 +118,7 @@ fn selectors_choose_models_in_dependency_order() {
     );
     fails(select(&[], &["tag:dayly"]), "did you mean `tag:daily`?");
     for nothing in ["", "+", "[", "kpi,orders", "x*"] {
-        assert_eq!(select(&[nothing], &[]).unwrap_err().kind(), ErrorKind::Usage);
+        assert_eq!(select(&[nothing], &[]).unwrap_err().kind(), crate::ErrorKind::Usage);
     }
 }
 

@@ -42,7 +42,7 @@ fn a_target_is_merged_over_the_project() {
     assert_eq!(keys(&shop("prod").load(), "duckdb"), json!({"path": "/data/prod.duckdb"}));
     assert_eq!(shop("ci").load().default_connector, "app");
     shop("prd").fails("did you mean `prod`?");
-    assert_eq!(shop("qa").try_load().err().unwrap().kind(), ErrorKind::Usage);
+    assert_eq!(shop("qa").try_load().err().unwrap().kind(), crate::ErrorKind::Usage);
 }
 
 #[test]

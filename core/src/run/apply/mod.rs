@@ -7,13 +7,11 @@ use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::Sender;
 
-use alluvia_abi::ErrorKind as Cause;
-
 use super::source::partitions::abandon_refresh;
 use super::{Access, Goal, Invocation, Next, Prepared, Progress, Script, Target, Task, prepare};
 use crate::ledger::Built;
 use crate::project::Model;
-use crate::{Error, ErrorKind, Event, ModelReport, Outcome, Result, RunKind};
+use crate::{Cause, Error, ErrorKind, Event, ModelReport, Outcome, Result, RunKind};
 
 impl Invocation<'_> {
     pub(super) fn run_model(
@@ -38,8 +36,8 @@ impl Invocation<'_> {
             report.error = Some(error);
         }
         report.state.iter_mut().for_each(|state| self.project.secrets.hide_in_row(state));
-        let heard = task.watch.take_heard();
-        (report.warnings, report.usage) = (heard.warnings, heard.usage);
+        let collected = task.monitor.take_collected();
+        (report.warnings, report.usage) = (collected.warnings, collected.usage);
         report.seconds = task.clock.elapsed().as_secs_f64();
         if !progress.is_recorded || report.error.is_some() {
             self.defer_history(model, task.started, &report);
@@ -63,7 +61,7 @@ impl Task<'_> {
         (may_pass || matches)
             && progress.failures + 1 < attempts
             && !error.is_settled()
-            && self.watch.check().is_ok()
+            && self.monitor.check().is_ok()
     }
 
     fn with_retries(&self, progress: &mut Progress) -> Result<()> {
@@ -72,7 +70,7 @@ impl Task<'_> {
         let hooked = hooks.map(|hook| hook.connector.as_str());
         let connectors: BTreeSet<_> = self.model.connectors().chain(hooked).collect();
         loop {
-            let reservation = pool.reserve(&connectors, &self.watch);
+            let reservation = pool.reserve(&connectors, &self.monitor);
             let Err(error) = self.attempt(progress) else { return Ok(()) };
             drop(reservation);
             if !self.retries(&error, progress) {
@@ -81,14 +79,14 @@ impl Task<'_> {
             let doublings = if retry.exponential_backoff { progress.failures.min(16) } else { 0 };
             let delay = retry.delay.saturating_mul(1 << doublings);
             (progress.failures, progress.is_retry) = (progress.failures + 1, true);
-            self.watch.tell(Event::Retrying {
+            self.monitor.tell(Event::Retrying {
                 model: self.model.name.clone(),
                 attempt: progress.failures + 1,
                 delay_seconds: delay.as_secs_f64(),
                 error: self.finished(error),
             });
-            self.watch.sleep(delay)?;
-            self.watch.rows().store(progress.report.rows.read, Ordering::Relaxed);
+            self.monitor.sleep(delay)?;
+            self.monitor.rows().store(progress.report.rows.read, Ordering::Relaxed);
             pool.discard_idle();
         }
     }
@@ -109,13 +107,13 @@ fn apply(target: &mut Target<'_>) -> Result<()> {
         return Ok(());
     }
     let task = target.task;
-    task.warn_of_orphans(&mut target.staging.links);
+    task.warn_of_orphans(&mut target.staging.conns);
     for goal in [Goal::Next, Goal::Rebuild] {
         let Prepared { kind, reason, existing, work, .. } = prepare(target, goal)?;
         if std::mem::replace(&mut target.progress.report.kind, kind) != kind || kind.is_none() {
             target.progress.report.reason = Some(reason.clone());
             let model = task.model.name.clone();
-            kind.inspect(|&kind| task.watch.tell(Event::ModelPlanned { model, kind, reason }));
+            kind.inspect(|&kind| task.monitor.tell(Event::ModelPlanned { model, kind, reason }));
         }
         let mut work = match work? {
             Next::Work(work) => work,
@@ -127,13 +125,13 @@ fn apply(target: &mut Target<'_>) -> Result<()> {
         if existing.is_none() {
             target.ensure_schema()?;
         }
-        work.script.start(&mut target.staging.links)?;
+        work.script.start(&mut target.staging.conns)?;
         work.source.begin(target)?;
         let fits = units::run(target, &mut work);
         work.source.report(&mut target.progress.report);
         if fits? {
             let is_complete = work.source.finish(target, &work.script)?;
-            return if is_complete { work.script.end(&mut target.staging.links) } else { Ok(()) };
+            return if is_complete { work.script.end(&mut target.staging.conns) } else { Ok(()) };
         }
     }
     Ok(())
@@ -146,14 +144,13 @@ fn was_committed_after_all(target: &mut Target<'_>) -> Result<bool> {
         return Ok(false);
     }
     let (task, address) = (target.task, &target.address);
-    let found =
-        address.ledger.find_commit(target.staging.output()?, &address.key, &task.invocation.id)?;
+    let found = address.find_commit(target.staging.output()?, &task.invocation.id)?;
     target.progress.commit_in_doubt = false;
     let Some(entry) = found else { return Ok(false) };
     target.progress.note_recorded(entry.rows);
     let (kind, state) =
         (entry.kind.unwrap_or(RunKind::Full), target.head().built.as_ref().and_then(Built::state));
     Script::new(task, kind, state, address.table.clone())
-        .end(&mut target.staging.links)
+        .end(&mut target.staging.conns)
         .map(|()| true)
 }

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::run::files::settled_columns;
 use crate::run::queue::STACK_BYTES;
 use crate::run::{Target, Work};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Says whether the units fit the table. It stops at the first whose columns call for a rebuild.
 pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> {
@@ -37,13 +37,15 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
                 let stage = target.staging.new_stage(false)?;
                 let into = stage.clone();
                 let read = move || {
+                    let _span = task.span.enter();
                     // This must not wait for a connection, since the models that wait for their
                     // partitions may hold all that a server grants.
-                    let spare = Links::spare(&task.invocation.pool, &task.watch, connectors);
-                    Some(spare.transpose()?.and_then(|mut links| {
-                        next.run_pre_hooks(&mut links)?;
-                        let staged = next.extract(&mut links, next.query()?, into)?;
-                        links.give_back();
+                    let spare =
+                        Connections::spare(&task.invocation.pool, &task.monitor, connectors);
+                    Some(spare.transpose()?.and_then(|mut conns| {
+                        next.run_pre_hooks(&mut conns)?;
+                        let staged = next.extract(&mut conns, next.query()?, into)?;
+                        conns.give_back();
                         Ok(staged)
                     }))
                 };
@@ -58,7 +60,7 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
             let staged = read_ahead.unwrap_or_else(|| {
-                unit.run_pre_hooks(&mut target.staging.links)?;
+                unit.run_pre_hooks(&mut target.staging.conns)?;
                 let query = source.query(target, unit)?;
                 source.stage(target, unit, query)
             });
@@ -71,7 +73,7 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
             committed.or_else(|error| source.fail(target, unit, error))?;
             target.progress.failures = 0;
             if is_written {
-                unit.run_post_hooks(&mut target.staging.links)?;
+                unit.run_post_hooks(&mut target.staging.conns)?;
             }
         }
         Ok(true)
@@ -79,6 +81,6 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
 }
 
 fn no_thread(error: std::io::Error) -> Error {
-    Error::new(ErrorKind::Project, format!("cannot start a thread for a partition: {error}"))
+    Error::project(format!("cannot start a thread for a partition: {error}"))
         .with_hint("lower `partitions_concurrency`")
 }

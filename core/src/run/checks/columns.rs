@@ -9,7 +9,7 @@ use crate::plan::padding::{Padding, padded_columns};
 use crate::plan::{merge, snapshot};
 use crate::project::{OnSchemaChange, SnapshotChange, Strategy};
 use crate::run::Staged;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl Checks<'_, '_> {
     /// Lines a stage up with a table's columns, less those that Alluvia or the warehouse fills.
@@ -56,13 +56,13 @@ impl Checks<'_, '_> {
         Ok(Batch { makes_table: true, ..self.line_up(staged, target, table)? })
     }
 
-    /// Decides what becomes of new and missing columns. A full refresh `can_mend` a difference
+    /// Decides what becomes of new and missing columns. A full refresh `refresh_helps` a difference
     /// only if all of the rows would then come with the new columns.
     pub(crate) fn fit_names(
         &self,
         batch: &mut Batch,
         mode: OnSchemaChange,
-        can_mend: bool,
+        refresh_helps: bool,
     ) -> Result<()> {
         if let Strategy::Snapshot(options) = self.model.strategy()
             && let SnapshotChange::Timestamp { updated_at } = &options.change
@@ -77,20 +77,20 @@ impl Checks<'_, '_> {
                 quoted(batch.missing.iter()),
                 quoted(batch.new_columns()),
             );
-            return Err(Error::new(ErrorKind::Data, message).with_hint(
+            return Err(Error::data(message).with_hint(
                 "mend the file, or give its reader the option `skip`, `delim` or `header`",
             ));
         }
         batch.resolve(mode).map_err(|error| {
             let cure = "to add the new columns and leave the missing ones NULL";
-            error.with_hint(self.schema_hint(cure, can_mend))
+            error.with_hint(self.schema_hint(cure, refresh_helps))
         })?;
         if !batch.missing.is_empty() && batch.new_columns().next().is_some() {
-            let refill = match can_mend && !self.model.is_snapshot() {
+            let refill = match refresh_helps && !self.model.is_snapshot() {
                 true => format!(", and fill it again with `{}`", self.full_refresh),
                 false => String::new(),
             };
-            self.task.watch.warn(format!(
+            self.task.warn(format!(
                 "the new data lacks {} and has {}, which the table lacks; if a column was renamed, \
                  give it its old name in the query with AS{refill}",
                 quoted(batch.missing.iter()),
@@ -101,7 +101,7 @@ impl Checks<'_, '_> {
     }
 
     /// The ways out of a change of schema that work for this model.
-    pub(super) fn schema_hint(&self, cure: &str, can_mend: bool) -> String {
+    pub(super) fn schema_hint(&self, cure: &str, refresh_helps: bool) -> String {
         let mut hint = match self.model.incremental() {
             // Only `verify` meets a difference that a run would have mended.
             Some(model) if model.on_schema_change == OnSchemaChange::Evolve => {
@@ -113,7 +113,7 @@ impl Checks<'_, '_> {
                 "set `incremental: true` and, under `output`, `on_schema_change: evolve` {cure}"
             ),
         };
-        if can_mend && !self.model.is_snapshot() {
+        if refresh_helps && !self.model.is_snapshot() {
             hint += &format!(", or rebuild the table with `{}`", self.full_refresh);
         }
         hint
@@ -137,7 +137,7 @@ impl Checks<'_, '_> {
         if !self.staging.output()?.finds(padding.any())? {
             return Ok(true);
         }
-        let stored = |name| batch.shared(name, "unique_key").map(|column| column.stored.name);
+        let stored = |name| batch.matched(name, "unique_key").map(|column| column.stored.name);
         let key = self.model.strategy().key().map_or(&[][..], |key| key.columns());
         let key = key.iter().map(stored).collect::<Result<Vec<_>>>()?;
         let latest_by = match self.model.strategy() {
@@ -145,8 +145,8 @@ impl Checks<'_, '_> {
             _ => None,
         };
         let order = latest_by.or_else(|| stored(&self.model.cursor()?.column).ok());
-        batch.mended = Some(padding.mended(&key, order.as_ref(), self.model.is_snapshot()));
-        self.task.watch.warn(
+        batch.unpadded = Some(padding.unpadded(&key, order.as_ref(), self.model.is_snapshot()));
+        self.task.warn(
             "the table holds `char(n)` values with their padding, so it is copied once without it",
         );
         Ok(true)

@@ -5,7 +5,7 @@ mod columns;
 mod types;
 mod unchanged;
 
-use alluvia_abi::{ErrorKind as Cause, Step, Value};
+use alluvia_abi::{Step, Value};
 
 use super::{Staging, Target, Task, Unit};
 use crate::plan::Change;
@@ -15,7 +15,7 @@ use crate::plan::merge::{self, MergePlan};
 use crate::plan::overwrite::{self, PartitionBy, Replacement};
 use crate::plan::snapshot::SnapshotPlan;
 use crate::project::{HardDeletes, Key, MergeOptions, Model, OnSchemaChange, Snapshot, Strategy};
-use crate::{Error, ErrorKind, Result, Row};
+use crate::{Cause, Error, Result, Row};
 
 /// The checks of a model's batches. They query the table and make stages, but never write to it.
 pub(crate) struct Checks<'c, 'a> {
@@ -57,7 +57,7 @@ impl<'c, 'a> Checks<'c, 'a> {
                 let key = self.unique_rows(batch, options, false)?;
                 self.drop_unchanged(batch, &key, options)?;
                 let plan = MergePlan::new(batch, &key, options)?;
-                let merge = self.staging.output()?.can.merge;
+                let merge = self.staging.output()?.capabilities.merge;
                 Ok(if batch.rows == 0 { Vec::new() } else { plan.changes(merge) })
             }
             Strategy::Snapshot(options) => self.snapshot_changes(batch, options),
@@ -108,15 +108,10 @@ impl<'c, 'a> Checks<'c, 'a> {
         batch: &Batch,
     ) -> Result<(PartitionBy, Vec<Value>)> {
         let plan = PartitionBy::new(by, batch);
-        let values =
-            self.staging.output()?.fetch(plan.values(batch)).map_err(|error| {
-                match error.cause() {
-                    Some(Cause::Sql) => error.context(format_args!(
-                        "partition_by ({by}) does not resolve against the incoming data"
-                    )),
-                    _ => error,
-                }
-            })?;
+        let doing = format!("partition_by ({by}) does not resolve against the incoming data");
+        let explain =
+            |error: Error| if error.is(Cause::Sql) { error.context(doing) } else { error };
+        let values = self.staging.output()?.fetch(plan.values(batch)).map_err(explain)?;
         Ok((plan, values.values.into_iter().flatten().collect()))
     }
 
@@ -136,11 +131,10 @@ impl<'c, 'a> Checks<'c, 'a> {
     }
 
     fn repeats(&mut self, key: &BoundKey, batch: &Batch) -> Result<Vec<Vec<Value>>> {
-        Ok(if batch.rows < 2 {
-            Vec::new()
-        } else {
-            self.staging.output()?.fetch(key.repeats(batch))?.values
-        })
+        if batch.rows < 2 {
+            return Ok(Vec::new());
+        }
+        Ok(self.staging.output()?.fetch(key.repeats(batch))?.values)
     }
 
     /// Leaves the batch with one row for each key, or fails.
@@ -183,18 +177,12 @@ impl<'c, 'a> Checks<'c, 'a> {
             ));
         }
         if let Some((query, column)) = plan.undated().filter(|_| batch.rows > 0) {
-            let keys: Vec<_> = self
-                .staging
-                .output()?
-                .fetch(query)?
-                .into_named()
-                .iter()
-                .map(Row::to_string)
-                .collect();
+            let rows = self.staging.output()?.fetch(query)?.into_named();
+            let keys: Vec<_> = rows.iter().map(Row::to_string).collect();
             if !keys.is_empty() {
                 let message =
                     format!("the updated_at column \"{column}\" is NULL for {}", keys.join("; "));
-                return Err(Error::new(ErrorKind::Data, message)
+                return Err(Error::data(message)
                     .with_hint("give it a value with COALESCE, or use the `check` strategy"));
             }
         }
@@ -210,9 +198,7 @@ impl<'c, 'a> Checks<'c, 'a> {
         let plan = self.snapshot_plan(batch, &key, options)?;
         if batch.rows == 0 {
             if invalidates {
-                self.task
-                    .watch
-                    .warn("the query gave no rows, so `hard_deletes: invalidate` closed none");
+                self.task.warn("the query gave no rows, so `hard_deletes: invalidate` closed none");
             }
             return Ok(Vec::new());
         }

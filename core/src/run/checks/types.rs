@@ -1,14 +1,12 @@
 //! Fitting a batch's values to its table's types, or those types to the values.
 
-use alluvia_abi::{
-    Column, ColumnType, Description, ErrorKind as Cause, Expr, Request, SqlType, Step, TableName,
-};
+use alluvia_abi::{Column, ColumnType, Description, Expr, Request, SqlType, Step, TableName};
 
 use super::Checks;
-use crate::Result;
 use crate::plan::batch::{BATCH, Batch};
-use crate::plan::tree::{aggregate, any_value, column, count_of, table};
+use crate::plan::sql::{aggregate, any_value, column, count_of, table};
 use crate::plan::{cast, widen};
+use crate::{Cause, Result};
 
 impl Checks<'_, '_> {
     /// Refuses a value that its column's type would change, unless the type `may_grow` instead.
@@ -26,7 +24,7 @@ impl Checks<'_, '_> {
         for ((at, incoming, stored), count) in differing.into_iter().zip(&counts) {
             let is_declared = self.model.columns.iter().any(|it| it.name.matches(&incoming.name));
             if is_declared && !may_grow && incoming.ty.sql != stored.ty.sql {
-                self.task.watch.warn(format!(
+                self.task.warn(format!(
                     "column \"{}\" is {} under `columns`, but stays {} until the table is rebuilt",
                     stored.name, incoming.ty, stored.ty
                 ));
@@ -36,9 +34,9 @@ impl Checks<'_, '_> {
             } else if may_grow {
                 self.grow(batch, at, &incoming, &stored)?;
             } else if let Some(what) = self.loss(batch, &batch.stage, &incoming, &stored.ty)? {
-                let can_mend = self.model.partitions.is_none();
-                let hint = self.schema_hint("to widen the column", can_mend);
-                return Err(cast::misfit(&incoming, &stored, &what).with_hint(format!(
+                let refresh_helps = self.model.partitions.is_none();
+                let hint = self.schema_hint("to widen the column", refresh_helps);
+                return Err(cast::cast_error(&incoming, &stored, &what).with_hint(format!(
                     "{hint}; to convert the values instead, cast them in the query or declare the \
                      type under `columns`"
                 )));
@@ -78,7 +76,7 @@ impl Checks<'_, '_> {
                     "; its old values are now spelt as that type prints them, and to have the files' \
                      own spelling, declare it as text under `columns`",
                 );
-                self.task.watch.warn(format!(
+                self.task.warn(format!(
                     "column \"{}\" goes from {} to {to}, as nothing narrower than text also holds its \
                      new values{}{}",
                     stored.name,
@@ -92,7 +90,7 @@ impl Checks<'_, '_> {
             }
             return Ok(());
         }
-        Err(cast::misfit(incoming, stored, &first_loss.unwrap_or_default())
+        Err(cast::cast_error(incoming, stored, &first_loss.unwrap_or_default())
             .with_hint("no type holds both the old values and the new; cast it in the query"))
     }
 
@@ -127,9 +125,9 @@ impl Checks<'_, '_> {
     pub(crate) fn reshape(&mut self, batch: &Batch) -> Result<Vec<Step>> {
         let (table, columns) = (batch.target.clone(), batch.widened.clone());
         let mut steps = Vec::new();
-        if !columns.is_empty() || batch.mended.is_some() {
+        if !columns.is_empty() || batch.unpadded.is_some() {
             let ask = Request::CanAlter { table: table.clone(), columns: columns.clone() };
-            if batch.mended.is_none()
+            if batch.unpadded.is_none()
                 && self.output_has(Description::ALTER_COLUMNS)?
                 && self.staging.output()?.request(&ask)?
             {

@@ -1,9 +1,8 @@
 //! Sparing the rows that were read again and have not changed.
 
-use alluvia_abi::{ErrorKind as Cause, Step};
+use alluvia_abi::Step;
 
 use super::Checks;
-use crate::Result;
 use crate::plan::Change;
 use crate::plan::batch::Batch;
 use crate::plan::keys::BoundKey;
@@ -11,6 +10,7 @@ use crate::plan::merge::MergePlan;
 use crate::plan::overwrite::Replacement;
 use crate::plan::unchanged::RowComparison;
 use crate::project::MergeOptions;
+use crate::{Cause, Result};
 
 impl Checks<'_, '_> {
     /// Takes the rows that a merge would not change out of its batch.

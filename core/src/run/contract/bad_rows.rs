@@ -8,7 +8,7 @@ use super::advice::{advice, cause};
 use super::rule::{Mismatch, Rule};
 use crate::project::{Model, OnBadRows};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BadRow {
@@ -40,7 +40,7 @@ impl BadRow {
         let line = self.line.map(|line| format!("line {line}"));
         let column = self.column.as_ref().map(|column| format!("column \"{column}\""));
         let place: Vec<_> = line.into_iter().chain(column).collect();
-        let error = Error::new(ErrorKind::Data, &self.cause).with_hint(&self.hint);
+        let error = Error::data(&self.cause).with_hint(&self.hint);
         if place.is_empty() { error } else { error.context(place.join(", ")) }
     }
 }

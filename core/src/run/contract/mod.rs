@@ -20,7 +20,7 @@ pub(super) use self::separators::Separators;
 use super::Task;
 use crate::plan::batch::{find, quoted};
 use crate::project::{DeclaredColumn, Model, OnSchemaChange, Spelling};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// A model's declared `columns`, matched with the columns of its query.
 #[derive(Clone)]
@@ -74,7 +74,7 @@ impl Task<'_> {
     ) -> Result<()> {
         check_missing(self.model, missing, given)?;
         if first && !missing.is_empty() {
-            self.watch.warn(format!("{}, so its rows get NULL there", lacking(missing, given)));
+            self.warn(format!("{}, so its rows get NULL there", lacking(missing, given)));
         }
         Ok(())
     }
@@ -98,7 +98,7 @@ fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<
     } else {
         "mend the name, or add the column to the query"
     };
-    Err(Error::new(ErrorKind::Data, message).with_hint(hint))
+    Err(Error::data(message).with_hint(hint))
 }
 
 /// Fails if a cursor's declared type sorts differently from its type in the source, which applies the watermark.
@@ -117,7 +117,7 @@ fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Re
          so rows would be skipped",
         declared.name, declared.ty
     );
-    Err(Error::new(ErrorKind::Project, message).with_hint("cast it in the query"))
+    Err(Error::project(message).with_hint("cast it in the query"))
 }
 
 /// Formats a row as a JSON object, for the table of rejects.

@@ -1,27 +1,26 @@
 //! Stages rows in their declared types. Between two connectors, values are converted as they stream. Within one
 //! connector, they are converted through scratch tables next to the stage.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use alluvia_abi::arrow::value_at;
+use alluvia_abi::arrow::{array_of, value_at};
 use alluvia_abi::{
-    Column, Expr, Join, JoinKind, Layout, Order, Projection, Query, Request, Select, SqlType, Step,
-    TableName, Value,
+    Column, Expr, JoinKind, Layout, Order, Projection, Query, Request, SqlType, Step, TableName,
+    Value,
 };
 use arrow_array::{BooleanArray, RecordBatch};
 use arrow_select::filter::filter_record_batch;
 
-use super::arrays::{array, batch, batches, broken};
+use super::arrays::{batch, batches, broken};
 use super::{BadRow, BadRows, Contract, Rule, check_missing, row_text};
 use crate::Result;
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::host::Connection;
 use crate::plan::cursor;
-use crate::plan::tree::{
-    cast, column_of, comparable, create_table, equal, named, null_of, select, subquery, table,
-    unnamed,
+use crate::plan::sql::{
+    cast, column_of, comparable, create_table, equal, fetchable, joined, named, null_of, select,
+    subquery, table, unnamed,
 };
 use crate::plan::widen::is_safe_cast;
 use crate::run::spool::Spool;
@@ -37,26 +36,25 @@ impl Task<'_> {
     /// Like [`extract`](Self::extract), but for a model with `columns`.
     pub(crate) fn extract_declared(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         query: Query,
         stage: TableName,
         layout: Layout,
     ) -> Result<Staged> {
         let (model, bad) = (self.model, BadRows::new(self.model));
         let staged = if model.input == model.output {
-            let output = links.get(&model.output)?;
+            let output = conns.get(&model.output)?;
             // Their names start with the stage's, so that the next run drops them if this one is killed.
-            let scratch = ["given", "typed"].map(|part| TableName {
-                name: format!("{}_{part}", stage.name).into(),
-                ..stage.clone()
-            });
+            let named = |part| format!("{}_{part}", stage.name).into();
+            let scratch =
+                [GIVEN, TYPED].map(|part| TableName { name: named(part), ..stage.clone() });
             let staged = self.convert_within(output, query, (stage, layout), &scratch, &bad);
             for table in scratch {
                 let _ = output.execute(Step::DropTable(table));
             }
             staged
         } else {
-            self.convert_across(links, query, (stage, layout), &bad)
+            self.convert_across(conns, query, (stage, layout), &bad)
         };
         let rejects = bad.take();
         bad.verdict(&rejects)?;
@@ -78,7 +76,7 @@ impl Task<'_> {
             if column.ty.sql == SqlType::Float64
                 && rule.as_ref().is_some_and(|it| it.ty == SqlType::Text)
             {
-                self.watch.warn(format!(
+                self.warn(format!(
                     "the query gives \"{}\" as a number, so 1.10 becomes the text 1.1; to keep the \
                      files' spelling, set `all_varchar: true` under `files`",
                     column.name
@@ -89,12 +87,12 @@ impl Task<'_> {
 
     fn convert_across(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         query: Query,
         (mut stage, layout): (TableName, Layout),
         bad: &BadRows,
     ) -> Result<(Staged, Contract)> {
-        let [input, output] = links.pair(&self.model.input, &self.model.output)?;
+        let [input, output] = conns.pair(&self.model.input, &self.model.output)?;
         let mut reading = input.read(&Request::Query(query))?;
         self.make_room(&mut stage, |bytes| reading.fits_in(bytes))?;
         let contract = Contract::new(self.model, &reading.columns)?;
@@ -102,7 +100,7 @@ impl Task<'_> {
         let columns = portable(&at_source)?;
         output.execute(create_table(&stage, columns.clone(), layout))?;
 
-        let (rules, bad, progress) = (contract.clone(), bad.clone(), self.watch.rows());
+        let (rules, bad, progress) = (contract.clone(), bad.clone(), self.monitor.rows());
         let (left_out, mut rows) = (Arc::new(AtomicU64::new(0)), 0);
         reading.consume(|given| {
             let counted = left_out.clone();
@@ -145,12 +143,12 @@ impl Task<'_> {
             create_as(output, given.clone(), rows.into(), Layout::new())?;
             self.convert_table(output, &contract, [given, typed], bad)?;
             let on = equal(column_of(GIVEN, ROW), column_of(TYPED, ROW));
-            let join = Join { kind: JoinKind::Inner, source: table(typed, TYPED), on };
-            rows = Select { joins: vec![join], ..select(table(given, GIVEN), []) };
+            rows =
+                joined(select(table(given, GIVEN), []), JoinKind::Inner, table(typed, TYPED), on);
         }
         rows.columns = contract.projections();
         let staged = create_as(output, stage, rows.into(), layout)?;
-        self.watch.rows().fetch_add(staged.rows, Ordering::Relaxed);
+        self.monitor.rows().fetch_add(staged.rows, Ordering::Relaxed);
         Ok((staged, contract))
     }
 
@@ -163,28 +161,25 @@ impl Task<'_> {
         bad: &BadRows,
     ) -> Result<()> {
         let (sources, rules): (Vec<_>, Vec<_>) = contract.conversions().unzip();
-        let whole =
+        let all =
             contract.given.iter().map(|(column, _)| column).filter(|_| self.model.quarantines());
-        let value = |column: &Column| match column.ty.sql {
-            SqlType::Other(_) => cast(column_of(GIVEN, &column.name), SqlType::Text),
-            _ => column_of(GIVEN, &column.name),
-        };
+        let value = |column: &Column| fetchable(column_of(GIVEN, &column.name), &column.ty.sql);
         // These columns keep their names, because the error for an unreadable value names its column.
         let sources = sources.into_iter().map(|column| named(value(column), &column.name));
-        let rest = whole.clone().enumerate();
+        let rest = all.clone().enumerate();
         let rest = rest.map(|(at, column)| named(value(column), format!("{ROW}_{at}")));
         let read = [named(column_of(GIVEN, ROW), ROW)].into_iter().chain(sources).chain(rest);
         let read = select(table(given, GIVEN), read);
 
         let mut spool = Spool::new();
-        let mut convert = |mut row: Vec<Value>| {
+        let convert = |mut row: Vec<Value>| {
             let rest = row.split_off(1 + rules.len());
             row[0] = row[0].as_integer().into();
             for (value, rule) in row[1..].iter_mut().zip(&rules) {
                 match rule.apply(value) {
                     Ok(converted) => *value = converted,
                     Err(mismatch) => {
-                        let text = row_text(whole.clone().zip(rest));
+                        let text = row_text(all.clone().zip(rest));
                         return bad.add(BadRow {
                             text,
                             ..BadRow::mismatch(rule, value, mismatch, false)
@@ -196,12 +191,7 @@ impl Task<'_> {
                 row.iter().map(|value| (!value.is_null()).then(|| value.to_string())),
             ))
         };
-        let mut outcome = Ok(());
-        output.read(&Request::Query(read.into()))?.for_each(|row| {
-            outcome = convert(row);
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        })?;
-        outcome?;
+        output.read(&Request::Query(read.into()))?.try_for_each(convert)?;
 
         let number = Column::new(ROW, SqlType::Int64);
         let columns: Vec<_> =
@@ -259,10 +249,10 @@ impl Contract {
                 match rule.apply(&value) {
                     Ok(converted) => values[row] = converted,
                     Err(mismatch) => {
-                        let whole =
+                        let all =
                             (0..self.given.len()).map(|at| Ok((&self.given[at].0, cell(at, row)?)));
                         let text =
-                            row_text(whole.collect::<alluvia_abi::Result<Vec<_>>>()?.into_iter());
+                            row_text(all.collect::<alluvia_abi::Result<Vec<_>>>()?.into_iter());
                         let found =
                             BadRow { text, ..BadRow::mismatch(rule, &value, mismatch, false) };
                         bad.add(found).map_err(broken)?;
@@ -270,10 +260,10 @@ impl Contract {
                     }
                 }
             }
-            arrays[at] = array(&rule.column(), &values)?;
+            arrays[at] = array_of(&rule.column(), values)?;
         }
         for column in &self.missing {
-            arrays.push(array(column, &vec![Value::Null; good.len()])?);
+            arrays.push(array_of(column, vec![Value::Null; good.len()])?);
         }
         filter_record_batch(&batch(&self.columns(), arrays)?, &BooleanArray::from(good))
             .map_err(broken)

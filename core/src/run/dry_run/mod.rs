@@ -6,12 +6,11 @@ mod views;
 use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 
-use alluvia_abi::ErrorKind as Cause;
 pub use views::{DuePartitions, ModelPlan, SchemaChange, Statement};
 
 use self::model::DryRun;
 use super::{Access, Invocation, Target};
-use crate::{Event, Outcome, PlanOptions, Project, Result, RowCounts, RunKind, RunOptions};
+use crate::{Cause, Event, Outcome, PlanOptions, Project, Result, RowCounts, RunKind, RunOptions};
 
 /// What the run would do to a table that other models read.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +67,7 @@ impl Invocation<'_> {
             .and_then(|()| Target::once(&task, access, |target| dry_run.explain(target)));
         let DryRun { mut plan, is_new, .. } = dry_run;
         match ended.map_err(|error| task.finished(error)) {
-            Err(error) if effect == Effect::Columns && error.cause() == Some(Cause::Sql) => {
+            Err(error) if effect == Effect::Columns && error.is(Cause::Sql) => {
                 plan.caveats.push(format!("its queries cannot run until {parent} has"));
             }
             Err(error) => (plan.outcome, plan.error) = (Outcome::Failed, Some(error)),
@@ -80,7 +79,7 @@ impl Invocation<'_> {
             Ok(()) => {}
         }
         plan.state.iter_mut().for_each(|state| self.project.secrets.hide_in_row(state));
-        plan.warnings = task.watch.take_heard().warnings;
+        plan.warnings = task.monitor.take_collected().warnings;
         effects.insert(index, own_effect(&plan, is_new, effect));
         plan
     }

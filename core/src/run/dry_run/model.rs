@@ -5,8 +5,8 @@ use similar::TextDiff;
 
 use super::{ModelPlan, SchemaChange, Statement};
 use crate::context::Context;
-use crate::plan::batch::{Batch, Place};
-use crate::plan::tree::{select, table};
+use crate::plan::batch::{Batch, Placement};
+use crate::plan::sql::{select, table};
 use crate::plan::{cursor, forecast};
 use crate::project::{Hook, OnSchemaChange};
 use crate::run::staging::create_as;
@@ -39,7 +39,7 @@ impl DryRun<'_> {
         if head.pending.is_some() || head.intent.is_some() || head.copy.is_some() {
             self.plan.caveats.push("an interrupted run is settled first".to_owned());
         }
-        task.warn_of_orphans(&mut target.staging.links);
+        task.warn_of_orphans(&mut target.staging.conns);
         for goal in [Goal::Next, Goal::Rebuild] {
             let Prepared { kind, reason, epoch, existing, work } = prepare(target, goal)?;
             task.invocation.note_epoch(task.model, epoch);
@@ -55,13 +55,8 @@ impl DryRun<'_> {
                 // The SQL is rendered all the same, since a run would fail if it cannot be.
                 let script = &work.script;
                 let view = (kind == Some(RunKind::View)).then(|| script.context());
-                script
-                    .units()
-                    .next()
-                    .map(Unit::context)
-                    .or(view)
-                    .map(|it| task.sql(it))
-                    .transpose()?;
+                let context = script.units().next().map(Unit::context).or(view);
+                context.map(|context| task.sql(context)).transpose()?;
                 break;
             }
             if self.try_work(target, &mut work, existing)? {
@@ -87,7 +82,7 @@ impl DryRun<'_> {
             self.plan.caveats.push(HOOK_NOT_RUN.to_owned());
         }
         self.note_hooks(&work.script.pre.once, work.script.context())?;
-        work.script.start(&mut target.staging.links)?;
+        work.script.start(&mut target.staging.conns)?;
         let is_copy = redirect(target, work)?;
         let mut successor =
             (self.plan.kind == Some(RunKind::Full)).then(|| work.script.table.clone());
@@ -125,7 +120,7 @@ impl DryRun<'_> {
         }
         successor.map_or(Ok(()), |stage| self.note_replacement(target, stage, existing))?;
         self.note_hooks(&work.script.post.once, work.script.context())?;
-        work.script.end(&mut target.staging.links).map(|()| true)
+        work.script.end(&mut target.staging.conns).map(|()| true)
     }
 
     /// Stages and checks a unit. Only the statements of a unit that `is_shown` go into the plan.
@@ -137,7 +132,7 @@ impl DryRun<'_> {
         is_shown: bool,
     ) -> Result<Option<Write>> {
         let (script, context, model) = (unit.script, unit.context(), self.task.model);
-        unit.run_pre_hooks(&mut target.staging.links)?;
+        unit.run_pre_hooks(&mut target.staging.conns)?;
         let query = source.query(target, unit)?;
         if is_shown {
             self.note_hooks(&script.pre.each, context)?;
@@ -164,7 +159,7 @@ impl DryRun<'_> {
             write.ddl.iter().cloned().chain(changes).try_for_each(|step| self.note_step(step))?;
             self.note_hooks(&script.post.each, context)?;
         }
-        unit.run_post_hooks(&mut target.staging.links).map(|()| Some(write))
+        unit.run_post_hooks(&mut target.staging.conns).map(|()| Some(write))
     }
 
     /// Notes that `stage` would take the place of the `existing` table.
@@ -190,10 +185,10 @@ impl DryRun<'_> {
             names.extend(Some(column.name.to_string()).filter(|name| !names.contains(name)));
         };
         for column in &batch.columns {
-            match column.place {
-                Place::Existing(_) => {}
-                Place::Added => note(&mut change.added, &column.incoming),
-                Place::Discarded => note(&mut change.discarded, &column.incoming),
+            match column.placement {
+                Placement::Existing(_) => {}
+                Placement::Added => note(&mut change.added, &column.incoming),
+                Placement::Discarded => note(&mut change.discarded, &column.incoming),
             }
         }
         batch.widened.iter().for_each(|widened| note(&mut change.widened, &widened.column));

@@ -7,7 +7,7 @@ use super::quoting::{Dialect, is_break};
 use super::records::{Expected, Record, Records};
 use super::separator;
 use super::sheet::{Line, Sheet};
-use super::source::{NEVER, Source, each_row, text};
+use super::source::{NEVER, Source, text};
 use crate::Result;
 use crate::project::file_call;
 use crate::run::contract::BadRow;
@@ -32,25 +32,25 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
     let widest = first[skipped..].iter().map(|line| line.matches(&dialect.delim).count()).max();
     let (skipped, width) =
         (skipped as u64 + u64::from(announced.is_some()), widest.unwrap_or(0) + 2);
-    let (mut lines, mut place) = (first.into_iter().map(Ok).chain(lines), 0);
+    let (mut lines, mut number) = (first.into_iter().map(Ok).chain(lines), 0);
 
     let reader = source.reader;
     let reading = source.select("*", "read_csv", cell_options(source, &dialect, width))?;
     let mut sheet = Sheet::new(reader, records);
     let mut fatal = None;
-    let outcome = each_row(reading, |row| {
+    let outcome = reading.try_for_each(|row| {
         let cells: Vec<_> = row.into_iter().map_while(text).collect();
         let mut text = loop {
-            place += 1;
+            number += 1;
             let line = lines.next().transpose()?.unwrap_or_default();
             if !dialect.comment.is_some_and(|mark| line.starts_with(mark)) {
                 break line;
             }
         };
-        let (start, further) = (place, cells.iter().map(|cell| line_breaks(cell)).sum());
+        let (start, further) = (number, cells.iter().map(|cell| line_breaks(cell)).sum());
         for line in lines.by_ref().take(further) {
             text.extend(["\n", &line?]);
-            place += 1;
+            number += 1;
         }
         let checked = dialect
             .check(&text, &cells)
@@ -63,7 +63,7 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
                 let tidy = |(cell, quoted)| if quoted { cell } else { dialect.trimmed(cell) };
                 let beyond = Some(rest).filter(|rest| !rest.trim().is_empty());
                 let cells = cells.into_iter().zip(quoted).map(tidy).chain(beyond).collect();
-                sheet.add(Line { place: start, text, cells })?
+                sheet.add(Line { number: start, text, cells })?
             }
         };
         taken.map_err(|row| fatal.insert(row).error())
@@ -73,7 +73,7 @@ pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result
     }
     outcome?;
     for line in lines {
-        let (line, start) = (line?, place + 1);
+        let (line, start) = (line?, number + 1);
         if !dialect.comment.is_some_and(|mark| line.starts_with(mark)) {
             return Ok(Some(stray_quote(start, line)));
         }
@@ -95,7 +95,7 @@ fn line_breaks(cell: &str) -> usize {
     after.filter(|(at, part)| part.ends_with(is_break) && (*at == 0 || part.len() > 1)).count()
 }
 
-fn stray_quote(place: u64, text: String) -> BadRow {
+fn stray_quote(number: u64, text: String) -> BadRow {
     let hint = if text.contains("\\\"") {
         "if a backslash escapes a quote, set `escape: '\\'` under `files`"
     } else {
@@ -103,7 +103,7 @@ fn stray_quote(place: u64, text: String) -> BadRow {
          if quotes are plain characters here, set `quote: ''` under `files`"
     };
     let cause = "a quoted value is not closed, or goes on after its closing quote".to_owned();
-    BadRow { line: Some(place), cause, text, hint: hint.to_owned(), ..BadRow::default() }
+    BadRow { line: Some(number), cause, text, hint: hint.to_owned(), ..BadRow::default() }
 }
 
 fn dialect(
@@ -165,7 +165,7 @@ pub(super) fn read_as_duckdb_does(
         let ty = Some(column.ty.sql.clone()).filter(|ty| is_typed || *ty != SqlType::Text);
         records.add_column(column.name.as_str(), ty);
     }
-    each_row(reading, |row| {
+    reading.try_for_each(|row| {
         let text = Value::List(row.clone()).to_json();
         records.push(Record {
             line: None,

@@ -5,30 +5,29 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use alluvia_abi::ErrorKind as Cause;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::records::{Record, Records};
-use super::source::{Source, each_row, text};
+use super::source::{Source, text};
 use crate::run::contract::{BadRow, excerpt};
-use crate::{Error, ErrorKind, Result};
+use crate::{Cause, Error, Result};
 
 pub(super) fn read(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<()> {
-    let Some(malformed) = read_whole(source, records)? else { return Ok(()) };
+    let Some(malformed) = read_document(source, records)? else { return Ok(()) };
     records.clear();
     let uri = source.uri().to_lowercase();
     let is_named_so = uri.contains(".jsonl") || uri.contains(".ndjson");
     match read_lines(source.lines()?, records, is_named_so)? {
         true => Ok(()),
-        false => Err(invalid(&source.whole()?, &malformed)),
+        false => Err(invalid(&source.contents()?, &malformed)),
     }
 }
 
-/// Builds the error that says where the text `whole` stops being JSON. DuckDB's error, `malformed`, gives only a byte
+/// Builds the error that says where the text `contents` stops being JSON. DuckDB's error, `malformed`, gives only a byte
 /// offset within a record, so we use it only when we lack the text, as with a compressed file.
-fn invalid(whole: &str, malformed: &Error) -> Error {
-    let values = serde_json::Deserializer::from_str(whole.trim_start_matches('\u{feff}'));
+fn invalid(contents: &str, malformed: &Error) -> Error {
+    let values = serde_json::Deserializer::from_str(contents.trim_start_matches('\u{feff}'));
     let fault = values.into_iter::<IgnoredAny>().find_map(Result::err);
     let hint = match &fault {
         Some(fault) if fault.is_eof() => "it seems to be cut off, so fetch it again",
@@ -42,18 +41,18 @@ fn invalid(whole: &str, malformed: &Error) -> Error {
         },
         |fault| fault.to_string(),
     );
-    Error::new(ErrorKind::Data, format!("the file is not valid JSON: {why}")).with_hint(hint)
+    Error::data(format!("the file is not valid JSON: {why}")).with_hint(hint)
 }
 
 /// Reads the file as one piece of JSON. If it is malformed, DuckDB's error is returned as `Ok(Some(_))`.
-fn read_whole(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Option<Error>> {
+fn read_document(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Option<Error>> {
     let mut options = source.reader.dialect();
     options.remove("filename");
     options.insert("format".to_owned(), "auto".into());
     options.insert("hive_partitioning".to_owned(), false.into());
     let mut objects = Objects { records, positions: HashMap::new() };
     let outcome = source.select("*", "read_json_objects", options).and_then(|reading| {
-        each_row(reading, |row| {
+        reading.try_for_each(|row| {
             let json = row.into_iter().next().and_then(text).unwrap_or_default();
             let is_of_objects = |items: &Vec<&RawValue>| {
                 items.first().is_none_or(|item| item.get().starts_with('{'))
@@ -66,9 +65,7 @@ fn read_whole(source: &mut Source<'_>, records: &mut Records<'_>) -> Result<Opti
         })
     });
     match outcome {
-        Err(error)
-            if error.cause() == Some(Cause::Sql) && error.message().contains("Malformed JSON") =>
-        {
+        Err(error) if error.is(Cause::Sql) && error.message().contains("Malformed JSON") => {
             Ok(Some(error))
         }
         other => other.map(|()| None),
@@ -88,7 +85,7 @@ fn read_lines(
         let rest = line.strip_prefix('[').map(str::trim_start);
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('{'))
     };
-    let mut lines = (1..).zip(lines).map(|(place, line)| Ok((place, line?)));
+    let mut lines = (1..).zip(lines).map(|(number, line)| Ok((number, line?)));
     let first: Vec<(u64, String)> = lines.by_ref().take(20).collect::<Result<_>>()?;
     let objects = first.iter().filter(|(_, line)| is_object(line)).count();
     let are_enough = objects * 2 >= first.len() || (is_named_so && objects > 0);
@@ -97,22 +94,22 @@ fn read_lines(
     }
     let mut objects = Objects { records, positions: HashMap::new() };
     for line in first.into_iter().map(Ok).chain(lines) {
-        let (place, line) = line?;
+        let (number, line) = line?;
         if !line.trim().is_empty() {
-            objects.add(Some(place), &line)?;
+            objects.add(Some(number), &line)?;
         }
     }
     Ok(true)
 }
 
-/// Gives each bad row the line on which its text begins in `whole`.
-pub(super) fn find_lines(whole: &str, rows: &mut [BadRow]) {
-    let breaks: Vec<_> = whole.match_indices('\n').map(|(at, _)| at).collect();
+/// Gives each bad row the line on which its text begins in `contents`.
+pub(super) fn find_lines(contents: &str, rows: &mut [BadRow]) {
+    let breaks: Vec<_> = contents.match_indices('\n').map(|(at, _)| at).collect();
     // We search on from the last match, as rows are mostly in file order. Identical rows each get their own line.
     let (mut from, mut taken) = (0, std::collections::HashSet::new());
     for row in rows {
         let search = |from: usize| {
-            let found = whole[from..].match_indices(&row.text).map(|(at, _)| from + at);
+            let found = contents[from..].match_indices(&row.text).map(|(at, _)| from + at);
             found.into_iter().find(|at| !taken.contains(at))
         };
         let Some(at) = search(from).or_else(|| search(0)) else { continue };

@@ -15,9 +15,7 @@ mod totals;
 
 use std::sync::Arc;
 
-use alluvia_abi::{
-    Column, ErrorKind as Cause, Identifier, Layout, Query, Render, SqlType, Step, TableName,
-};
+use alluvia_abi::{Column, Identifier, Layout, Query, Render, SqlType, Step, TableName};
 
 use self::records::{Expected, Records};
 use self::source::Source;
@@ -25,25 +23,25 @@ use super::contract::{BadRow, BadRows};
 use super::glob::hive_keys;
 use super::staging::{PREFIX, describe};
 use super::{Staged, Task};
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::batch::find;
-use crate::plan::tree::{any_row, any_value, create_table};
+use crate::plan::sql::{any_row, any_value, create_table};
 use crate::project::{DeclaredColumn, FileFormat, OnSchemaChange};
 use crate::template::{Aliases, check_readable};
-use crate::{Result, clock};
+use crate::{Cause, Result, clock};
 
 impl Task<'_> {
     /// Stages a partition of a model with `files`.
     pub(super) fn extract_file(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         context: Context<'_>,
         stage: TableName,
     ) -> Result<Staged> {
         let Some(reader) = &self.model.files else {
-            return self.extract(links, Query::Sql(self.sql(context)?), stage, Layout::new());
+            return self.extract(conns, Query::Sql(self.sql(context)?), stage, Layout::new());
         };
         let (model, bad) = (self.model, BadRows::new(self.model));
         check_readable(self.project.root(), &context.file_uri().unwrap_or_default())?;
@@ -51,10 +49,10 @@ impl Task<'_> {
         let is_text = reader.format == FileFormat::Csv || !reader.is_left_to_duckdb();
         let sql = self.sql(Context { file: is_text.then_some(&rows), ..context })?;
         let Some(uri) = context.file_uri().filter(|_| sql.contains(rows.name.as_str())) else {
-            return self.extract(links, Query::Sql(sql), stage, Layout::new());
+            return self.extract(conns, Query::Sql(sql), stage, Layout::new());
         };
-        let expected = self.expected(links, &sql, context.into)?;
-        let mut source = Source::new(links.get(&model.input)?, reader, &uri);
+        let expected = self.expected(conns, &sql, context.into)?;
+        let mut source = Source::new(conns.get(&model.input)?, reader, &uri);
         let mut records = Records::new(reader, &expected, bad.clone());
         let path = context.file_path().unwrap_or_default();
         let read = read(&mut source, &mut records, &path);
@@ -62,7 +60,7 @@ impl Task<'_> {
 
         let staged = match read {
             Ok(None) => self.stage_records(
-                links,
+                conns,
                 records,
                 context,
                 reader.has_query.then_some((sql, rows)),
@@ -70,7 +68,7 @@ impl Task<'_> {
             ),
             Ok(Some(fatal)) => {
                 let mut source =
-                    Source::new(links.get(&model.input)?, reader, &uri).with_copy(copy);
+                    Source::new(conns.get(&model.input)?, reader, &uri).with_copy(copy);
                 let mut fatal = [fatal];
                 locate(&mut source, &mut fatal)?;
                 return Err(fatal[0].error());
@@ -80,7 +78,7 @@ impl Task<'_> {
         let mut rejects = bad.take();
         if !rejects.is_empty() {
             locate(
-                &mut Source::new(links.get(&model.input)?, reader, &uri).with_copy(copy),
+                &mut Source::new(conns.get(&model.input)?, reader, &uri).with_copy(copy),
                 &mut rejects,
             )?;
         }
@@ -89,7 +87,7 @@ impl Task<'_> {
         rejects.append(&mut staged.rejects);
         bad.verdict(&rejects)?;
         if let Some(row) = rejects.iter().find(|row| row.outgrows_column) {
-            self.watch.warn(format!(
+            self.warn(format!(
                 "{path}: a row is quarantined only because earlier files had narrower values: {}; {}",
                 row.error().message(),
                 row.hint
@@ -102,12 +100,12 @@ impl Task<'_> {
     /// computes are left out, since their types say nothing about a file's column of the same name.
     fn expected(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         sql: &str,
         into: Option<&TableName>,
     ) -> Result<Expected> {
         let (model, aliases) = (self.model, Aliases::of(sql));
-        let stored = into.map(|into| settled_columns(links.get(&model.output)?, into));
+        let stored = into.map(|into| settled_columns(conns.get(&model.output)?, into));
         let stored = stored
             .transpose()?
             .into_iter()
@@ -123,7 +121,7 @@ impl Task<'_> {
     /// Loads the records into `stage`, or into the table that the model's `query` reads.
     fn stage_records(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         mut records: Records<'_>,
         context: Context<'_>,
         query: Option<(String, TableName)>,
@@ -133,11 +131,11 @@ impl Task<'_> {
         records.settle(|name| {
             let stored = expected.stored(name);
             let Some((into, stored)) = context.into.zip(stored) else { return Ok(false) };
-            links.get(&model.output)?.finds(any_value(into, &stored.name))
+            conns.get(&model.output)?.finds(any_value(into, &stored.name))
         })?;
         let path = context.file_path().unwrap_or_default();
         for warning in &records.warnings {
-            self.watch.warn(format!("{path}: {warning}"));
+            self.warn(format!("{path}: {warning}"));
         }
 
         let mut columns = records.columns();
@@ -148,19 +146,19 @@ impl Task<'_> {
         // A file with no rows may have no columns either, and no query could then read it.
         let is_empty = records.is_empty() || columns.is_empty();
         if let Some((sql, rows)) = query.filter(|_| !is_empty) {
-            let input = links.get(&model.input)?;
+            let input = conns.get(&model.input)?;
             input.execute(create_table(&rows, columns.clone(), Layout::new()))?;
             let (blanks, remark) = (records.blanks.clone(), records.remarks.first().cloned());
             let staged = records
                 .into_batches(columns.clone())
                 .and_then(|batches| input.load(&rows, columns, batches, Arc::default()))
-                .and_then(|_| self.query_file(links, &sql, (&rows, &blanks), stage))
+                .and_then(|_| self.query_file(conns, &sql, (&rows, &blanks), stage))
                 .map_err(|error| match remark {
-                    Some(remark) if error.cause() == Some(Cause::Sql) => error.with_hint(remark),
+                    Some(remark) if error.is(Cause::Sql) => error.with_hint(remark),
                     _ => error,
                 });
             let dropped =
-                links.get(&model.input).and_then(|input| input.execute(Step::DropTable(rows)));
+                conns.get(&model.input).and_then(|input| input.execute(Step::DropTable(rows)));
             return staged.and_then(|staged| dropped.map(|_| staged));
         }
         if !is_empty {
@@ -173,7 +171,7 @@ impl Task<'_> {
         if model.input != model.output {
             self.make_room(&mut stage, |_| records.is_small())?;
         }
-        let output = links.get(&model.output)?;
+        let output = conns.get(&model.output)?;
         output.execute(create_table(&stage, columns.clone(), Layout::new()))?;
         let rows = match is_empty {
             true => 0,
@@ -181,7 +179,7 @@ impl Task<'_> {
                 &stage,
                 columns.clone(),
                 records.into_batches(columns.clone())?,
-                self.watch.rows(),
+                self.monitor.rows(),
             )?,
         };
         super::failpoint::pass("after_stage")?;
@@ -193,13 +191,13 @@ impl Task<'_> {
     /// query fails, it is tried again with an untyped NULL for each of those, which fits any type.
     fn query_file(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         sql: &str,
         (rows, blanks): (&TableName, &[Identifier]),
         stage: TableName,
     ) -> Result<Staged> {
-        match self.extract(links, Query::Sql(sql.to_owned()), stage.clone(), Layout::new()) {
-            Err(error) if error.cause() == Some(Cause::Sql) && !blanks.is_empty() => {
+        match self.extract(conns, Query::Sql(sql.to_owned()), stage.clone(), Layout::new()) {
+            Err(error) if error.is(Cause::Sql) && !blanks.is_empty() => {
                 let input = self.project.connector(&self.model.input)?;
                 let null = |name: &Identifier| {
                     Ok(format!("NULL AS {}", input.render(Render::Identifier(name.clone()))?))
@@ -207,7 +205,7 @@ impl Task<'_> {
                 let nulls = blanks.iter().map(null).collect::<Result<Vec<_>>>()?.join(", ");
                 let rows = input.render(Render::Table(rows.clone()))?;
                 let sql = sql.replace(&rows, &format!("(SELECT * REPLACE ({nulls}) FROM {rows})"));
-                self.extract(links, Query::Sql(sql), stage, Layout::new()).map_err(|_| error)
+                self.extract(conns, Query::Sql(sql), stage, Layout::new()).map_err(|_| error)
             }
             staged => staged,
         }
@@ -255,7 +253,7 @@ fn locate(source: &mut Source<'_>, rows: &mut [BadRow]) -> Result<()> {
     if !lines.is_empty() {
         source.true_lines(lines)?;
     } else if source.reader.format == FileFormat::Json {
-        json::find_lines(&source.whole()?, rows);
+        json::find_lines(&source.contents()?, rows);
     }
     rows.sort_by_key(|row| row.line);
     for row in rows {

@@ -4,7 +4,7 @@
 
 use super::records::Expected;
 use crate::run::contract::excerpt;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const SEPARATORS: [char; 4] = ['\t', ';', '|', ','];
 
@@ -53,7 +53,7 @@ pub(super) fn find(
                 "both {one:?} and {other:?} could be the separator, as in {}",
                 excerpt(lines.get(1).unwrap_or(&first))
             );
-            Err(Error::new(ErrorKind::Data, message)
+            Err(Error::data(message)
                 .with_hint(format!("name it under `files`, as in `delim: {one:?}`")))
         }
         _ => Ok(marks.first().copied().unwrap_or(',')),

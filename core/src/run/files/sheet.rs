@@ -17,7 +17,7 @@ const END_MARK: &str = "\x1a";
 /// A row of the file, without the spaces around its unquoted cells.
 pub(super) struct Line {
     /// The line's number, counting only lines that are not empty.
-    pub place: u64,
+    pub number: u64,
     pub text: String,
     pub cells: Vec<String>,
 }
@@ -37,7 +37,7 @@ impl Line {
 
     fn bad(&self, cause: String, hint: &str) -> BadRow {
         let (text, hint) = (self.text.clone(), hint.to_owned());
-        BadRow { line: Some(self.place), cause, text, hint, ..BadRow::default() }
+        BadRow { line: Some(self.number), cause, text, hint, ..BadRow::default() }
     }
 
     /// Whether the row repeats `header`. In files that were concatenated, it may start with a byte-order mark.
@@ -177,7 +177,7 @@ impl<'s, 'a> Sheet<'s, 'a> {
         let width = self.width.unwrap_or(0);
         let pads = self.reader.option("null_padding").is_some_and(|flag| *flag == true);
         let count = |n: usize| format!("the row has {n} of {width} values");
-        let verdict = self.sums.judge(&line.cells[..line.cells.len().min(width)], is_last);
+        let verdict = self.sums.classify(&line.cells[..line.cells.len().min(width)], is_last);
         if let Verdict::Doubtful = verdict {
             let row = excerpt(&line.text);
             self.records.warnings.push(format!(
@@ -209,7 +209,7 @@ impl<'s, 'a> Sheet<'s, 'a> {
         let is_value =
             |cell: &String| !cell.is_empty() && !self.reader.spelling.nulls.contains(cell);
         let cells = line.cells.into_iter().map(|cell| Some(cell).filter(is_value)).collect();
-        self.records.push(Record { line: Some(line.place), text: line.text, cells })
+        self.records.push(Record { line: Some(line.number), text: line.text, cells })
     }
 }
 

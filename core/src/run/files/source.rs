@@ -2,9 +2,8 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
-use std::ops::ControlFlow;
 
-use alluvia_abi::{ErrorKind as Cause, Query, Request, Value};
+use alluvia_abi::{Query, Request, Value};
 use encoding_rs::{Encoding, UTF_8};
 use serde_json::{Map, Value as Json, json};
 use tempfile::NamedTempFile;
@@ -13,7 +12,7 @@ use crate::host::{Connection, Reading};
 use crate::project::FileReader;
 use crate::project::reader_call;
 use crate::run::spool::{Spool, no_room};
-use crate::{Error, ErrorKind, Result};
+use crate::{Cause, Error, Result};
 
 /// A Unicode noncharacter, which text does not contain. It is the value for options that must never match.
 pub(super) const NEVER: &str = "\u{10FFFF}";
@@ -28,19 +27,6 @@ pub(crate) struct Source<'a> {
 
 fn options(object: Json) -> Map<String, Json> {
     if let Json::Object(options) = object { options } else { Map::new() }
-}
-
-/// Visits each row, until one gives an error.
-pub(super) fn each_row(
-    reading: Reading<'_>,
-    mut visit: impl FnMut(Vec<Value>) -> Result<()>,
-) -> Result<()> {
-    let mut outcome = Ok(());
-    reading.for_each(|row| {
-        outcome = visit(row);
-        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-    })?;
-    outcome
 }
 
 pub(super) fn text(value: Value) -> Option<String> {
@@ -126,7 +112,7 @@ impl<'a> Source<'a> {
         let likely = if self.is_compressed() { "latin-1" } else { "windows-1252" };
         // With any other `new_line`, the reader drops the character that follows a lone CR.
         let read = self.read_lines("\\n", Json::Null).and_then(|reading| {
-            each_row(reading, |row| {
+            reading.try_for_each(|row| {
                 let Some(line) = row.into_iter().next().and_then(text) else { return Ok(()) };
                 if std::mem::take(&mut is_first) && line.contains('\0') {
                     return Err(misencoded(
@@ -138,7 +124,7 @@ impl<'a> Source<'a> {
             })
         });
         read.map_err(|error| match error.message() {
-            said if error.cause() == Some(Cause::Sql) && said.contains("Invalid unicode") => {
+            said if error.is(Cause::Sql) && said.contains("Invalid unicode") => {
                 let line = said.split_once("on Line: ").and_then(|(_, rest)| rest.lines().next());
                 let place = line.map_or("the file".to_owned(), |line| format!("line {line}"));
                 misencoded(&format!("{place} is not UTF-8"), likely)
@@ -154,7 +140,7 @@ impl<'a> Source<'a> {
         let more = json!({"skip": skip, "ignore_errors": true});
         self.read_lines("\\n", more)?.for_each(|row| {
             lines.extend(row.into_iter().next().and_then(text));
-            if lines.len() < count { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            lines.len() < count
         })?;
         Ok(lines)
     }
@@ -165,11 +151,8 @@ impl<'a> Source<'a> {
         // A file in a bucket cannot be opened here, so only `encoding` tells us its encoding.
         let _ = File::open(self.uri).and_then(|file| file.take(4).read_to_end(&mut start));
         if start == b"PK\x03\x04" {
-            return Err(Error::new(
-                ErrorKind::Data,
-                "the file is a workbook or an archive, and not text",
-            )
-            .with_hint("export it as text, or leave it out of the glob"));
+            return Err(Error::data("the file is a workbook or an archive, and not text")
+                .with_hint("export it as text, or leave it out of the glob"));
         }
         let named = self.reader.option("encoding").and_then(Json::as_str).map(|name| {
             let known =
@@ -183,7 +166,7 @@ impl<'a> Source<'a> {
             return Ok(());
         };
         let mut bytes = Vec::new();
-        each_row(self.select("content", "read_blob", Map::new())?, |mut row| {
+        self.select("content", "read_blob", Map::new())?.try_for_each(|mut row| {
             if let Some(Value::Bytes(content)) = row.pop() {
                 bytes = content;
             }
@@ -194,11 +177,8 @@ impl<'a> Source<'a> {
         let is_utf8 =
             encoding.is_single_byte() && !bytes.is_ascii() && str::from_utf8(&bytes).is_ok();
         if is_broken || is_utf8 {
-            return Err(Error::new(
-                ErrorKind::Data,
-                format!("the file is not in {}", encoding.name()),
-            )
-            .with_hint("save all of the files as UTF-8, and remove `encoding`"));
+            return Err(Error::data(format!("the file is not in {}", encoding.name()))
+                .with_hint("save all of the files as UTF-8, and remove `encoding`"));
         }
         let mut copy = NamedTempFile::new().map_err(no_room)?;
         copy.write_all(text.as_bytes()).map_err(no_room)?;
@@ -213,7 +193,7 @@ impl<'a> Source<'a> {
             "ignore_errors": true, "comment": self.reader.option("comment").unwrap_or(&json!("")),
         }));
         let mut found = false;
-        each_row(self.select("NewLineDelimiter", "sniff_csv", options)?, |row| {
+        self.select("NewLineDelimiter", "sniff_csv", options)?.try_for_each(|row| {
             found = row == ["\\r".into()];
             Ok(())
         })?;
@@ -230,37 +210,37 @@ impl<'a> Source<'a> {
             if row != [Value::Null] {
                 visit(number);
             }
-            if number < last { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            number < last
         })
     }
 
     /// Converts line numbers that count only non-empty lines into real line numbers.
     pub(super) fn true_lines(&mut self, mut lines: Vec<&mut u64>) -> Result<()> {
         lines.sort();
-        let (mut waiting, mut place) = (lines.into_iter().peekable(), 0);
+        let (mut waiting, mut count) = (lines.into_iter().peekable(), 0);
         self.number_lines(u64::MAX, |number| {
-            place += 1;
-            while let Some(line) = waiting.next_if(|line| **line == place) {
+            count += 1;
+            while let Some(line) = waiting.next_if(|line| **line == count) {
                 *line = number;
             }
         })
     }
 
     /// Reads the file's whole text. The result is empty if the file is compressed.
-    pub(super) fn whole(&mut self) -> Result<String> {
-        let mut whole = String::new();
+    pub(super) fn contents(&mut self) -> Result<String> {
+        let mut contents = String::new();
         if !self.is_compressed() {
-            each_row(self.select("content", "read_text", Map::new())?, |mut row| {
-                whole = row.pop().and_then(text).unwrap_or_default();
+            self.select("content", "read_text", Map::new())?.try_for_each(|mut row| {
+                contents = row.pop().and_then(text).unwrap_or_default();
                 Ok(())
             })?;
         }
-        Ok(whole)
+        Ok(contents)
     }
 }
 
 fn misencoded(message: &str, likely: &str) -> Error {
-    Error::new(ErrorKind::Data, message).with_hint(format!(
+    Error::data(message).with_hint(format!(
         "save it as UTF-8, or if all of the files have one encoding, name it under `files`, as in \
          `encoding: {likely}`"
     ))

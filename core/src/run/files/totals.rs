@@ -43,7 +43,7 @@ impl<'a> Sums<'a> {
     }
 
     /// Classifies the next row, and adds it to the sums unless it is a row of totals.
-    pub(super) fn judge(&mut self, cells: &[String], is_last: bool) -> Verdict {
+    pub(super) fn classify(&mut self, cells: &[String], is_last: bool) -> Verdict {
         self.columns.resize(self.columns.len().max(cells.len()), Sum::default());
         let verdict = self.verdict(cells, is_last);
         if let Verdict::Totals = verdict {

@@ -3,13 +3,13 @@
 use alluvia_abi::{FilePage, Listing, Request};
 
 use super::{Found, invalid, matcher};
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::project::{Bucket, Glob};
 use crate::{Project, Result};
 
 pub(super) fn search(
     project: &Project,
-    links: &mut Links<'_>,
+    conns: &mut Connections<'_>,
     bucket: Bucket<'_>,
     found: &mut Found<'_>,
 ) -> Result<()> {
@@ -23,7 +23,7 @@ pub(super) fn search(
     }
     let placed = |error: crate::Error| error.context(format_args!("the glob {}", glob.path));
     let (matcher, prefix) = (matcher(glob, pattern)?, Glob::fixed(pattern));
-    let link = links.get(&project.connectors.store_of(glob, scheme).map_err(placed)?)?;
+    let conn = conns.get(&project.connectors.store_of(glob, scheme).map_err(placed)?)?;
     let rest = &pattern[prefix.len()..];
     let mut listing = Listing {
         root: root.to_owned(),
@@ -32,7 +32,7 @@ pub(super) fn search(
         page: None,
     };
     loop {
-        let page: FilePage = link.request(&Request::Files(listing.clone())).map_err(placed)?;
+        let page: FilePage = conn.request(&Request::Files(listing.clone())).map_err(placed)?;
         for file in page.files.iter().filter(|file| matcher.is_match(&file.path)) {
             found.add(&file.path, i128::from(file.modified) * 1000, &file.version)?;
         }

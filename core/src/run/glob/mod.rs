@@ -9,11 +9,11 @@ use std::path::PathBuf;
 use alluvia_abi::{Column, SqlType, TimeUnit, Value};
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::listing::too_many;
-use crate::connect::Links;
+use super::listing::{MOST_PARTITIONS, too_many};
+use crate::connect::Connections;
 use crate::ledger::digest;
 use crate::project::{Glob, GlobGroup};
-use crate::{Error, ErrorKind, Project, Result, Rows};
+use crate::{Error, Project, Result, Rows};
 
 pub(super) const URI: &str = "uri";
 pub(super) const PATH: &str = "path";
@@ -32,15 +32,14 @@ pub(super) struct Matches {
 
 pub(super) fn list(
     project: &Project,
-    links: &mut Links<'_>,
+    conns: &mut Connections<'_>,
     glob: &Glob,
-    most: usize,
     skips_sidecars: bool,
 ) -> Result<Matches> {
-    let mut found = Found { glob, most, skips_sidecars, partitions: BTreeMap::new() };
+    let mut found = Found { glob, skips_sidecars, partitions: BTreeMap::new() };
     match glob.bucket() {
         Some(bucket) => {
-            bucket::search(project, links, bucket, &mut found)?;
+            bucket::search(project, conns, bucket, &mut found)?;
             Ok(found.into_matches(|path| match (path, glob.group) {
                 (".", GlobGroup::Directory | GlobGroup::Hive) => bucket.root.to_owned(),
                 _ => format!("{}/{path}", bucket.root),
@@ -67,7 +66,6 @@ pub(super) fn folder(project: &Project, glob: &Glob) -> String {
 /// The partitions found so far, except those that the glob's `start`, `end` and `last` exclude.
 struct Found<'a> {
     glob: &'a Glob,
-    most: usize,
     /// Whether to skip the `._` and `~$` files that macOS and Office create next to a real file.
     skips_sidecars: bool,
     partitions: BTreeMap<String, Group>,
@@ -97,11 +95,8 @@ impl Found<'_> {
         {
             return Ok(());
         }
-        let group = self.partitions.entry(path.to_owned()).or_insert(Group {
-            updated,
-            version: None,
-            stamp: 0,
-        });
+        let first = Group { updated, version: None, stamp: 0 };
+        let group = self.partitions.entry(path.to_owned()).or_insert(first);
         let hash = |parts: &[&str]| u64::from_str_radix(&digest(parts), 16).unwrap_or(0);
         group.updated = updated.max(group.updated);
         group.stamp = group.stamp.wrapping_add(hash(&[stamp]));
@@ -111,7 +106,7 @@ impl Found<'_> {
         if last.is_some_and(|last| self.partitions.len() > last) {
             self.partitions.pop_first();
         }
-        if self.partitions.len() > self.most { Err(too_many(self.most)) } else { Ok(()) }
+        if self.partitions.len() > MOST_PARTITIONS { Err(too_many()) } else { Ok(()) }
     }
 
     fn into_matches(self, uri_of: impl Fn(&str) -> String) -> Matches {
@@ -152,7 +147,7 @@ fn matcher(glob: &Glob, pattern: &str) -> Result<GlobMatcher> {
 }
 
 fn invalid(glob: &Glob, why: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::Project, format!("the glob {}: {why}", glob.path))
+    Error::project(format!("the glob {}: {why}", glob.path))
 }
 
 pub(super) fn hive_keys(path: &str) -> impl Iterator<Item = (&str, Value)> {

@@ -5,33 +5,33 @@ pub(crate) mod identity;
 use alluvia_abi::{Layout, Query, Step, TableName};
 
 use super::{glob, staging};
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::partitions::PartitionList;
-use crate::plan::tree::create_table;
+use crate::plan::sql::create_table;
 use crate::project::{Model, PartitionSource, Partitions};
 use crate::template::Template;
-use crate::{Error, ErrorKind, Result, Rows, clock};
+use crate::{Error, Result, Rows, clock};
 
-const MOST_PARTITIONS: usize = 1_000_000;
+pub(super) const MOST_PARTITIONS: usize = 1_000_000;
 
 pub(crate) fn list(
     model: &Model,
     partitions: &Partitions,
-    links: &mut Links<'_>,
+    conns: &mut Connections<'_>,
     context: Context<'_>,
 ) -> Result<PartitionList> {
     let mut list = || match &partitions.source {
         PartitionSource::Sql { sql, connector } => {
-            let rows = fetch(links.get(connector)?, context.query(sql, connector)?)?;
+            let rows = fetch(conns.get(connector)?, context.query(sql, connector)?)?;
             PartitionList::new(rows, partitions.watermark.as_ref(), None)
         }
         PartitionSource::Glob(glob) => {
-            let glob::Matches { mut rows, versions, stamps } =
-                glob::list(context.project, links, glob, MOST_PARTITIONS, model.files.is_some())?;
+            let found = glob::list(context.project, conns, glob, model.files.is_some())?;
+            let glob::Matches { mut rows, versions, stamps } = found;
             if let Some(sql) = glob.transform_sql.as_ref().filter(|_| !rows.values.is_empty()) {
-                rows = transform(rows, sql, &model.input, links, context)?;
+                rows = transform(rows, sql, &model.input, conns, context)?;
             }
             // A transform may leave out the watermark that a glob has by default.
             let has = |name: &&_| rows.columns.iter().any(|column| column.name.matches(name));
@@ -56,15 +56,13 @@ pub(crate) fn list(
     list().map_err(|error| error.context("listing the partitions"))
 }
 
-pub(super) fn too_many(most: usize) -> Error {
-    Error::new(ErrorKind::Project, format!("there are more than {most} partitions"))
+pub(super) fn too_many() -> Error {
+    Error::project(format!("there are more than {MOST_PARTITIONS} partitions"))
         .with_hint("make each one larger, such as a day or a directory")
 }
 
 fn fetch(connection: &mut Connection, sql: String) -> Result<Rows> {
-    connection
-        .fetch_at_most(Query::Sql(sql), MOST_PARTITIONS)?
-        .ok_or_else(|| too_many(MOST_PARTITIONS))
+    connection.fetch_at_most(Query::Sql(sql), MOST_PARTITIONS)?.ok_or_else(too_many)
 }
 
 /// Runs a glob's `transform_sql` over its files, in a temporary table on the model's input.
@@ -72,27 +70,23 @@ fn transform(
     files: Rows,
     sql: &Template,
     connector: &str,
-    links: &mut Links<'_>,
+    conns: &mut Connections<'_>,
     context: Context<'_>,
 ) -> Result<Rows> {
-    let link = links.get(connector)?;
-    if !link.can.temporary_tables {
+    let conn = conns.get(connector)?;
+    if !conn.capabilities.temporary_tables {
         let message =
             format!("`transform_sql` needs temporary tables, which \"{connector}\" lacks");
-        return Err(Error::new(ErrorKind::Project, message)
-            .with_hint("read the files on another connector"));
+        return Err(Error::project(message).with_hint("read the files on another connector"));
     }
     let table = TableName::temporary(format!("{}{}", staging::PREFIX, clock::token()));
     let sql = Context { listing: Some(&table), ..context }.query(sql, connector)?;
     let names: Vec<_> = files.columns.iter().map(|column| column.name.clone()).collect();
-    link.execute(create_table(&table, files.columns, Layout::new()))?;
+    conn.execute(create_table(&table, files.columns, Layout::new()))?;
     for rows in files.values.chunks(1000) {
-        link.execute(Step::InsertValues {
-            table: table.clone(),
-            columns: names.clone(),
-            rows: rows.to_vec(),
-        })?;
+        let (table, columns, rows) = (table.clone(), names.clone(), rows.to_vec());
+        conn.execute(Step::InsertValues { table, columns, rows })?;
     }
-    let rows = fetch(link, sql);
-    link.execute(Step::DropTable(table)).and(rows)
+    let rows = fetch(conn, sql);
+    conn.execute(Step::DropTable(table)).and(rows)
 }

@@ -5,16 +5,16 @@ use std::sync::Mutex;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Instant;
 
-use alluvia_abi::{ErrorKind as Cause, Value};
+use alluvia_abi::Value;
 
-use crate::connect::{Link, Links, Watch};
+use crate::connect::{Connections, Monitor, PooledConnection};
 use crate::host::LONG_WAIT;
 use crate::ledger::Ledger;
 use crate::outbox::Outbox;
 use crate::project::Model;
 use crate::run::Invocation;
 use crate::sync::locked;
-use crate::{ModelReport, Result};
+use crate::{Cause, ModelReport, Result};
 
 const ROWS_AT_ONCE: usize = 200;
 
@@ -45,18 +45,19 @@ impl Invocation<'_> {
     pub(crate) fn recording<T>(
         &self,
         models: &[&Model],
-        watch: &Watch,
+        monitor: &Monitor,
         work: impl FnOnce() -> T,
     ) -> T {
         for model in models {
-            let target = self.project.place(model).map(|place| (place.key, model.name.clone()));
+            let target =
+                self.project.address(model).map(|address| (address.key, model.name.clone()));
             self.logs.change(&model.output, |log| log.targets.extend(target));
         }
         let (working, ended) = channel::<()>();
         std::thread::scope(|scope| {
             let _ = std::thread::Builder::new().spawn_scoped(scope, move || {
                 while ended.recv_timeout(LONG_WAIT) == Err(RecvTimeoutError::Timeout) {
-                    self.write_early(watch);
+                    self.write_early(monitor);
                 }
             });
             let _working = working;
@@ -65,17 +66,17 @@ impl Invocation<'_> {
     }
 
     /// Tells a ledger, when it is first reached, which of its models this run is to do.
-    pub(crate) fn record_start(&self, model: &Model, ledger: &Ledger, link: &mut Link) {
+    pub(crate) fn record_start(&self, model: &Model, ledger: &Ledger, conn: &mut PooledConnection) {
         let targets = self.logs.change(&model.output, |log| {
             (log.is_reached, log.is_begun) = (true, !log.targets.is_empty());
             std::mem::take(&mut log.targets)
         });
         for (at, targets) in targets.chunks(ROWS_AT_ONCE).enumerate() {
-            match link.execute(ledger.begin_run(&self.id, self.started, targets)) {
+            match conn.execute(ledger.begin_run(&self.id, self.started, targets)) {
                 Ok(_) => {}
-                Err(error) if error.cause() == Some(Cause::Sql) => {
+                Err(error) if error.is(Cause::Sql) => {
                     self.logs.change(&model.output, |log| log.is_begun = at > 0);
-                    link.warn(format!("if this run is killed, history will not show it: {error}"));
+                    conn.warn(format!("if this run is killed, history will not show it: {error}"));
                     return;
                 }
                 // The model's own next statement meets the same trouble, and reports it.
@@ -86,16 +87,16 @@ impl Invocation<'_> {
 
     /// Keeps a model's history for [`write_history`](Self::write_history).
     pub(crate) fn defer_history(&self, model: &Model, started: i128, report: &ModelReport) {
-        if let Ok(place) = self.project.place(model) {
+        if let Ok(address) = self.project.address(model) {
             self.logs.change(&model.output, |log| {
-                log.unwritten.push(Ledger::history_row(&place.key, &self.id, started, report));
+                log.unwritten.push(Ledger::history_row(&address.key, &self.id, started, report));
                 log.last_added = Some(Instant::now());
             });
         }
     }
 
     /// What fails here is tried again at the end.
-    fn write_early(&self, watch: &Watch) {
+    fn write_early(&self, monitor: &Monitor) {
         let is_due = |(_, log): &(&String, &mut Log)| {
             log.last_added.is_some_and(|added| added.elapsed() >= LONG_WAIT)
         };
@@ -107,9 +108,9 @@ impl Invocation<'_> {
         for (name, is_reached, rows) in due {
             let name = name.as_str();
             let send = || {
-                let mut links = Links::spare(&self.pool, watch, &[name].into()).ok()??;
-                self.send(name, &rows, links.get(name).ok()?).ok()?;
-                links.give_back();
+                let mut conns = Connections::spare(&self.pool, monitor, &[name].into()).ok()??;
+                self.send(name, &rows, conns.get(name).ok()?).ok()?;
+                conns.give_back();
                 Some(())
             };
             let kept =
@@ -122,41 +123,47 @@ impl Invocation<'_> {
 
     /// Writes the history of the models that committed nothing, once for each connector, and notes
     /// that the run has ended. What no ledger takes is kept on this machine.
-    pub(crate) fn write_history(&self, watch: &Watch) {
+    pub(crate) fn write_history(&self, monitor: &Monitor) {
         let logs = std::mem::take(&mut *locked(&self.logs.0));
         for (name, mut log) in logs {
             let outbox = Outbox::of(self.project, &name);
             if log.is_reached
-                && let Err(error) = self.finish_log(&name, &mut log, &outbox, watch)
+                && let Err(error) = self.finish_log(&name, &mut log, &outbox, monitor)
             {
-                watch.warn(format!("this run's history in \"{name}\" is incomplete: {error}"));
+                monitor.warn(format!("this run's history in \"{name}\" is incomplete: {error}"));
             }
             if !log.unwritten.is_empty()
                 && let Err(error) = outbox.keep(&log.unwritten)
             {
-                watch.warn(format!("this run's history cannot be kept on this machine: {error}"));
+                monitor.warn(format!("this run's history cannot be kept on this machine: {error}"));
             }
         }
     }
 
-    fn finish_log(&self, name: &str, log: &mut Log, outbox: &Outbox, watch: &Watch) -> Result<()> {
-        let mut link = self.pool.link(name, watch)?;
-        self.send(name, &log.unwritten, &mut link)?;
+    fn finish_log(
+        &self,
+        name: &str,
+        log: &mut Log,
+        outbox: &Outbox,
+        monitor: &Monitor,
+    ) -> Result<()> {
+        let mut conn = self.pool.get(name, monitor)?;
+        self.send(name, &log.unwritten, &mut conn)?;
         log.unwritten.clear();
         if log.is_begun {
-            let (ledger, can) = (&self.project.connector(name)?.ledger, link.can.clone());
-            ledger.delete(&mut link, &can, ledger.end_run(&self.id))?;
+            let ledger = &self.project.connector(name)?.ledger;
+            ledger.delete(&mut conn, ledger.end_run(&self.id))?;
         }
         let unsent = outbox.read();
-        self.send(name, &unsent.rows, &mut link)?;
+        self.send(name, &unsent.rows, &mut conn)?;
         unsent.remove();
-        self.pool.give_back(link);
+        self.pool.give_back(conn);
         Ok(())
     }
 
-    fn send(&self, name: &str, rows: &[Vec<Value>], link: &mut Link) -> Result<()> {
+    fn send(&self, name: &str, rows: &[Vec<Value>], conn: &mut PooledConnection) -> Result<()> {
         let ledger = &self.project.connector(name)?.ledger;
         let mut steps = rows.chunks(ROWS_AT_ONCE).map(|rows| ledger.write_history(rows.to_vec()));
-        steps.try_for_each(|step| link.execute(step).map(drop))
+        steps.try_for_each(|step| conn.execute(step).map(drop))
     }
 }

@@ -4,14 +4,14 @@ use std::cmp::Ordering;
 
 use alluvia_abi::{Column, Query, Value};
 
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::ledger::Built;
 use crate::plan::Change;
 use crate::plan::batch::{BATCH, Batch, required};
 use crate::plan::cursor::{self, Extent, Kind};
 use crate::plan::keys::BoundKey;
 use crate::plan::overwrite::Replacement;
-use crate::plan::tree::{select, subquery, table};
+use crate::plan::sql::{select, subquery, table};
 use crate::project::{Cursor, Strategy};
 use crate::run::{Checks, Target, Task};
 use crate::{Result, clock};
@@ -38,7 +38,7 @@ impl Window {
         let Some(cursor) = model.cursor() else { return Ok(all) };
         // The query is asked for the column's exact name and type, which the model may not give.
         let columns =
-            target.staging.links.get(&model.input)?.fetch(cursor::shape(all.clone()))?.columns;
+            target.staging.conns.get(&model.input)?.fetch(cursor::shape(all.clone()))?.columns;
         let found = required(&columns, &cursor.column, "cursor")?;
         cursor::check(cursor, found)?;
 
@@ -57,7 +57,7 @@ impl Window {
             Strategy::DeleteInsert { key } => {
                 let spelt = |name| required(&columns, name, "unique_key").map(|it| it.name.clone());
                 let key = key.columns().iter().map(spelt).collect::<Result<Vec<_>>>()?;
-                cursor::whole_keys(window, &key).into()
+                cursor::rows_of_keys(window, &key).into()
             }
             _ => window.into(),
         })
@@ -68,14 +68,14 @@ impl Window {
     pub(super) fn begin_reading(
         &mut self,
         task: &Task<'_>,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         query: &Query,
         built: &mut Built,
     ) -> Result<()> {
         if let (Some(label), Some((_, watermark))) = (&self.label, &mut built.cursor) {
             let greatest = cursor::greatest(select(subquery(query.clone(), BATCH), []), label);
             if let Some(value) =
-                links.get(&task.model.input)?.fetch(greatest)?.values.iter().flatten().next()
+                conns.get(&task.model.input)?.fetch(greatest)?.values.iter().flatten().next()
             {
                 *watermark = value.to_string().into();
             }
@@ -105,7 +105,7 @@ impl Window {
             ))?,
         });
         if extent.future > 0 {
-            target.task.watch.warn(format!(
+            target.task.warn(format!(
                 "{} of the rows have a cursor \"{}\" in the future; they are loaded, \
                  but the watermark does not move to them",
                 extent.future, column.name
@@ -137,7 +137,7 @@ impl Window {
         if batch.rows == 0 {
             return Ok(Vec::new());
         }
-        let column = batch.shared(&cursor.column, "cursor")?;
+        let column = batch.matched(&cursor.column, "cursor")?;
         let incoming = Kind::of(&batch.incoming(&cursor.column, "cursor")?.incoming.ty.sql);
         // If the table may order the values in another way than the input, each value is named.
         let replacement = if incoming == Kind::Label || incoming != Kind::of(&column.stored.ty.sql)
@@ -174,7 +174,7 @@ pub(super) fn rewind(target: &mut Target<'_>, stored: &[Column], built: &mut Bui
         return Ok(());
     }
     if !is_label && order.is_some() && model.stores_rows_as_given() {
-        target.task.watch.warn(format!(
+        target.task.warn(format!(
             "{} lacks rows that were written to it, as if it was put back from a backup, so the \
              watermark goes back from {watermark} to {held}",
             target.address.table

@@ -42,7 +42,7 @@ pub(crate) trait Source {
         query: Option<Query>,
     ) -> Result<Staged> {
         let stage = target.staging.new_stage(true)?;
-        unit.extract(&mut target.staging.links, query, stage)
+        unit.extract(&mut target.staging.conns, query, stage)
     }
 
     /// Checks a staged unit and plans its write. There is none if its columns call for a rebuild.

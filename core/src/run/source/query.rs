@@ -9,11 +9,11 @@ use crate::plan::batch::BATCH;
 use crate::plan::decide::{Action, rebuilds_on_schema_change};
 use crate::plan::index::index;
 use crate::plan::snapshot;
-use crate::plan::tree::subquery;
+use crate::plan::sql::subquery;
 use crate::run::{
     Checkpoint, Checks, Goal, Script, Source, Staged, Start, Successor, Target, Unit, Work, Write,
 };
-use crate::{Error, ErrorKind, Result, RowCounts};
+use crate::{Error, Result, RowCounts};
 
 struct QuerySource {
     /// The checkpoint. It moves as the batch is read and checked, and is committed with it.
@@ -69,11 +69,11 @@ impl Source for QuerySource {
     ) -> Result<Staged> {
         let query = query.map_or_else(|| unit.sql().map(Query::Sql), Ok)?;
         let (task, staging) = (target.task, &mut target.staging);
-        task.take_outside_state(&mut staging.links, &mut self.built, unit.context())?;
-        self.window.begin_reading(task, &mut staging.links, &query, &mut self.built)?;
+        task.take_outside_state(&mut staging.conns, &mut self.built, unit.context())?;
+        self.window.begin_reading(task, &mut staging.conns, &query, &mut self.built)?;
         let stage = staging.new_stage(self.stored.is_some())?;
         let layout = if self.stored.is_some() { Layout::new() } else { self.layout.clone() };
-        task.extract(&mut staging.links, query, stage, layout)
+        task.extract(&mut staging.conns, query, stage, layout)
     }
 
     fn check(
@@ -137,7 +137,7 @@ impl Source for QuerySource {
             }
             // With no witness, a state that follows the table was taken when this run began.
             if !(built.witness.is_empty() && built.state.is_some() && task.state_follows_table()) {
-                task.update_state(&mut target.staging.links, &mut built, context)?;
+                task.update_state(&mut target.staging.conns, &mut built, context)?;
             }
             if *target.head() == built.clone().into() {
                 target.progress.report.rows.read = write.read;
@@ -149,7 +149,7 @@ impl Source for QuerySource {
         if let Err(error) =
             target.staging.execute_all(index.filter(|_| target.head().built.is_none()))
         {
-            task.watch.warn(format!("the table's key could not be indexed: {error}"));
+            task.warn(format!("the table's key could not be indexed: {error}"));
         }
         built.state_is_stale = !is_idle && task.has_own_state();
         let tests = if is_idle { Vec::new() } else { task.sql_tests() };
@@ -179,7 +179,6 @@ fn check_is_snapshot(target: &Target<'_>, stored: &[Column]) -> Result<()> {
         let message =
             format!("{} has no column {own}, so it is not a snapshot", target.address.table);
         let command = target.task.commands().adopting().run(&["--reset-history"]);
-        Err(Error::new(ErrorKind::Refused, message)
-            .with_hint(format!("replace it with `{command}`")))
+        Err(Error::refused(message).with_hint(format!("replace it with `{command}`")))
     })
 }

@@ -3,11 +3,11 @@
 use super::cursor;
 use crate::ledger::Built;
 use crate::plan::index::lookup_columns;
-use crate::plan::tree::count_rows;
+use crate::plan::sql::count_rows;
 use crate::plan::witness;
 use crate::project::Strategy;
 use crate::run::{Existing, Target, Task, Write};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// How a table's rows compare with what the ledger says of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +87,7 @@ pub(super) fn reconcile(
     let accept = format!("if someone meant to change it, `{adopt}` accepts it as it is");
     let appends = *model.strategy() == Strategy::Append && model.cursor().is_none();
     match age(target, built)? {
-        (Age::Older, _) if !task.options.adopt => task.watch.warn(format!(
+        (Age::Older, _) if !task.options.adopt => task.warn(format!(
             "{table} lacks rows that were written to it, as if it was put back from a backup, and its \
              state will not read them again; `{rebuild}` does, or {accept}"
         )),
@@ -96,7 +96,7 @@ pub(super) fn reconcile(
                 "{table} has {more} more rows than its ledger knows of, as if the ledger was put back \
                  from a backup, so its state could append them again"
             );
-            return Err(Error::new(ErrorKind::Refused, message)
+            return Err(Error::refused(message)
                 .with_hint(format!("rebuild it with `{rebuild}`, or {accept}")));
         }
         (_, found) => (built.rows, built.witness) = (Some(found), Vec::new()),

@@ -5,13 +5,13 @@ use std::sync::LazyLock;
 use alluvia_abi::{Query, Render, Value};
 use regex_lite::Regex;
 
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::context::Context;
 use crate::ledger::Built;
 use crate::project::{Model, StateQuery};
 use crate::run::Task;
 use crate::template::with_implied_from;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Signs that a state query depends on more than one table.
 static DEPENDS_ON_MORE: LazyLock<Option<Regex>> = LazyLock::new(|| {
@@ -41,24 +41,24 @@ impl<'a> Task<'a> {
     /// Takes a state that is read from the table's connector. This follows a write.
     pub(crate) fn update_state(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         built: &mut Built,
         context: Context<'_>,
     ) -> Result<()> {
         self.state_query(true)
-            .map_or(Ok(()), |query| take(self.model, query, links, built, context))
+            .map_or(Ok(()), |query| take(self.model, query, conns, built, context))
     }
 
     /// Takes a state that is read from another connector. This comes before the rows are read,
     /// since a state taken later would pass over the rows that arrive meanwhile.
     pub(super) fn take_outside_state(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         built: &mut Built,
         context: Context<'_>,
     ) -> Result<()> {
         self.state_query(false)
-            .map_or(Ok(()), |query| take(self.model, query, links, built, context))
+            .map_or(Ok(()), |query| take(self.model, query, conns, built, context))
     }
 
     /// Whether the state is a fact of the table alone, so that it can be taken at any time.
@@ -79,22 +79,22 @@ fn rendered(model: &Model, query: &StateQuery, context: Context<'_>) -> Result<S
         return Ok(sql);
     }
     let connector = context.project.connector(&query.connector)?;
-    Ok(with_implied_from(&sql, &connector.render(Render::Table(connector.place(model)?.table))?))
+    Ok(with_implied_from(&sql, &connector.render(Render::Table(connector.address(model)?.table))?))
 }
 
 /// Runs a state query, and stores its one row in `built`.
 fn take(
     model: &Model,
     query: &StateQuery,
-    links: &mut Links<'_>,
+    conns: &mut Connections<'_>,
     built: &mut Built,
     context: Context<'_>,
 ) -> Result<()> {
     let sql = rendered(model, query, context)?;
     let placed = |error: Error| error.context("the state query").at(query.sql.location().clone());
-    let rows = links.get(&query.connector)?.fetch_at_most(Query::Sql(sql), 1).map_err(placed)?;
+    let rows = conns.get(&query.connector)?.fetch_at_most(Query::Sql(sql), 1).map_err(placed)?;
     let Some(mut rows) = rows else {
-        let error = Error::new(ErrorKind::Data, "it gave more than one row");
+        let error = Error::data("it gave more than one row");
         return Err(placed(error.with_hint("use an aggregate, such as MAX")));
     };
     // A query with no row counts as NULL in each column, as an aggregate of nothing does.

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering;
 
 use alluvia_abi::{Column, Layout, Query, Request, Step, TableName};
 
-use crate::connect::Links;
+use crate::connect::Connections;
 use crate::host::Connection;
-use crate::plan::tree::{count_rows, create_table};
+use crate::plan::sql::{count_rows, create_table};
 use crate::run::contract::BadRow;
 use crate::run::{Task, failpoint};
 use crate::{Error, ErrorKind, Result};
@@ -30,14 +30,8 @@ pub(crate) struct Staged {
 
 impl Staged {
     pub(crate) fn new(table: TableName, columns: Vec<Column>, rows: u64) -> Self {
-        Self {
-            table,
-            columns,
-            at_source: Vec::new(),
-            rows,
-            rejects: Vec::new(),
-            is_placeholder: false,
-        }
+        let (at_source, rejects) = Default::default();
+        Self { table, columns, at_source, rows, rejects, is_placeholder: false }
     }
 }
 
@@ -46,20 +40,20 @@ impl Task<'_> {
     /// rows never leave the warehouse, save the values that `columns` must convert.
     pub(crate) fn extract(
         &self,
-        links: &mut Links<'_>,
+        conns: &mut Connections<'_>,
         query: Query,
         mut stage: TableName,
         layout: Layout,
     ) -> Result<Staged> {
-        let (model, progress) = (self.model, self.watch.rows());
+        let (model, progress) = (self.model, self.monitor.rows());
         let staged = if !model.columns.is_empty() {
-            self.extract_declared(links, query, stage, layout)?
+            self.extract_declared(conns, query, stage, layout)?
         } else if model.input == model.output {
-            let staged = create_as(links.get(&model.output)?, stage, query, layout)?;
+            let staged = create_as(conns.get(&model.output)?, stage, query, layout)?;
             progress.fetch_add(staged.rows, Ordering::Relaxed);
             staged
         } else {
-            let [input, output] = links.pair(&model.input, &model.output)?;
+            let [input, output] = conns.pair(&model.input, &model.output)?;
             let mut reading = input.read(&Request::Query(query))?;
             self.make_room(&mut stage, |bytes| reading.fits_in(bytes))?;
             output.execute(create_table(&stage, portable(&reading.columns)?, layout))?;
@@ -78,7 +72,7 @@ impl Task<'_> {
         fits_in: impl FnOnce(usize) -> bool,
     ) -> Result<()> {
         if stage.is_temporary() && !fits_in(LARGEST_TEMPORARY) {
-            stage.schema = self.project.place(self.model)?.table.schema;
+            stage.schema = self.project.address(self.model)?.table.schema;
         }
         Ok(())
     }
@@ -91,7 +85,7 @@ pub(crate) fn portable(columns: &[Column]) -> Result<Vec<Column>> {
     };
     if let Some((_, column)) = columns.iter().enumerate().find(repeats) {
         let message = format!("the query gives two columns named \"{}\"", column.name);
-        return Err(Error::new(ErrorKind::Data, message).with_hint("rename one with AS"));
+        return Err(Error::data(message).with_hint("rename one with AS"));
     }
     Ok(columns.iter().map(|column| Column::new(&column.name, column.ty.sql.clone())).collect())
 }

@@ -6,8 +6,8 @@ use alluvia_abi::{Layout, Query, Step, TableName};
 
 pub(super) use self::extract::{Staged, create_as, describe, portable};
 use super::Task;
-use crate::connect::{Link, Links, Place};
-use crate::ledger::digest;
+use crate::connect::{Connections, PooledConnection};
+use crate::ledger::{Address, digest};
 use crate::plan::{Change, count_rows};
 use crate::project::Model;
 use crate::{Result, RowCounts, clock};
@@ -16,7 +16,7 @@ use crate::{Result, RowCounts, clock};
 pub(super) const PREFIX: &str = "_alv_";
 
 pub(crate) struct Staging<'a> {
-    pub links: Links<'a>,
+    pub conns: Connections<'a>,
     model: &'a Model,
     /// The model's table, in whose schema the stages lie.
     beside: TableName,
@@ -27,9 +27,9 @@ pub(crate) struct Staging<'a> {
 }
 
 impl<'a> Staging<'a> {
-    pub(super) fn new(task: &'a Task<'a>, address: &Place) -> Self {
+    pub(super) fn new(task: &'a Task<'a>, address: &Address) -> Self {
         Self {
-            links: Links::new(&task.invocation.pool, &task.watch),
+            conns: Connections::new(&task.invocation.pool, &task.monitor),
             model: task.model,
             beside: address.table.clone(),
             prefix: format!("{PREFIX}{}_", &digest([&address.key])[..12]),
@@ -38,8 +38,8 @@ impl<'a> Staging<'a> {
     }
 
     /// The connection to the warehouse that holds the model's table.
-    pub(super) fn output(&mut self) -> Result<&mut Link> {
-        self.links.get(&self.model.output)
+    pub(super) fn output(&mut self) -> Result<&mut PooledConnection> {
+        self.conns.get(&self.model.output)
     }
 
     pub(super) fn execute_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<()> {
@@ -70,7 +70,7 @@ impl<'a> Staging<'a> {
     /// `private`, so it can never become the table.
     pub(super) fn new_stage(&mut self, private: bool) -> Result<TableName> {
         let mut stage = self.new_name();
-        if private && self.output()?.can.temporary_tables {
+        if private && self.output()?.capabilities.temporary_tables {
             stage.schema = None;
         }
         self.stages.push(stage.clone());

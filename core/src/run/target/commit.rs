@@ -1,6 +1,6 @@
 //! Committing rows together with their checkpoint, so that both are stored or neither is.
 
-use alluvia_abi::{Affected, ErrorKind as Cause, Request, Step, TableName, Transactions};
+use alluvia_abi::{Affected, Request, Step, TableName, Transactions};
 
 use super::Target;
 use crate::context::Context;
@@ -11,7 +11,7 @@ use crate::project::ModelTest;
 use crate::run::contract::BadRow;
 use crate::run::failpoint;
 use crate::sync::locked;
-use crate::{Error, Result, RowCounts};
+use crate::{Cause, Error, Result, RowCounts};
 
 /// A checked batch, and the statements that would put it into its table.
 pub(crate) struct Write {
@@ -138,14 +138,13 @@ impl Target<'_> {
     }
 
     pub(super) fn transactions(&mut self) -> Result<Transactions> {
-        Ok(self.output()?.can.transactions)
+        Ok(self.output()?.capabilities.transactions)
     }
 
     /// Writes the entries before the head, so that a stored head never lacks its entries.
     pub(super) fn write_ledger(&mut self, journal: &Journal) -> Result<()> {
-        let (ledger, key, locks) =
-            (&self.address.ledger, &self.address.key, self.staging.output()?.can.locks);
-        let head = ledger.write_head(locks, key, journal.sequence - 1, &journal.head)?;
+        let (ledger, locks) = (&self.address.ledger, self.staging.output()?.capabilities.locks);
+        let head = self.address.write_head(locks, journal.sequence - 1, &journal.head)?;
         self.staging.execute_all(journal.entries.iter().map(|entry| ledger.write_entry(entry)))?;
         self.output()?.request::<Affected>(&head).map(drop).map_err(fenced)
     }
@@ -156,10 +155,10 @@ impl Target<'_> {
         request: &Request,
     ) -> Result<()> {
         failpoint::pass("before_commit")?;
-        self.task.watch.check()?;
+        self.task.monitor.check()?;
         let outcome = self.output()?.shielded(|output| output.request::<T>(request));
         self.progress.commit_in_doubt |=
-            outcome.as_ref().is_err_and(|error| error.cause() == Some(Cause::OutcomeUnknown));
+            outcome.as_ref().is_err_and(|error| error.is(Cause::OutcomeUnknown));
         outcome.map(drop)
     }
 
@@ -178,7 +177,7 @@ impl Target<'_> {
     pub(super) fn refresh_state(&mut self, checkpoint: &mut Checkpoint<'_>) -> Result<()> {
         match checkpoint.head.built.as_mut().filter(|built| built.state_is_stale) {
             Some(built) => {
-                self.task.update_state(&mut self.staging.links, built, checkpoint.context)
+                self.task.update_state(&mut self.staging.conns, built, checkpoint.context)
             }
             None => Ok(()),
         }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use alluvia_abi::{Affected, LockReply, Locks, Request};
 
 use crate::Result;
-use crate::connect::{Link, Place, is_refusal};
-use crate::ledger::Lease;
+use crate::connect::{PooledConnection, is_refusal};
+use crate::ledger::{Address, Lease};
 use crate::run::Task;
 use crate::sync::locked;
 
@@ -29,12 +29,16 @@ pub(super) struct Renewal {
 
 impl Lock {
     /// Waits for the lock. Also says whether another run had it first.
-    pub(super) fn take(task: &Task<'_>, place: &Place, output: &mut Link) -> Result<(Self, bool)> {
+    pub(super) fn take(
+        task: &Task<'_>,
+        address: &Address,
+        output: &mut PooledConnection,
+    ) -> Result<(Self, bool)> {
         let machine = gethostname::gethostname().to_string_lossy().into_owned();
         let holder =
             format!("run {} (process {} on {machine})", task.invocation.id, std::process::id());
-        let lease = (output.can.locks == Locks::Lease)
-            .then(|| Lease::new(&place.ledger, &place.key, &holder));
+        let lease =
+            (output.capabilities.locks == Locks::Lease).then(|| Lease::new(address, &holder));
         let attempt = || {
             let reply = match &lease {
                 // Ours from an earlier attempt, or a dead process's.
@@ -42,21 +46,21 @@ impl Lock {
                     .try_take(output, |other| other == holder || is_gone(other, &machine))
                     .inspect_err(|_| {
                         // A statement that was cancelled may have finished first.
-                        if task.watch.check().is_err() {
+                        if task.monitor.check().is_err() {
                             let _ = output.shielded(|connection| lease.abandon(connection));
                         }
                     })?,
                 None => output
-                    .request(&Request::Lock { key: place.key.clone(), holder: holder.clone() })?,
+                    .request(&Request::Lock { key: address.key.clone(), holder: holder.clone() })?,
             };
             Ok(match reply {
                 LockReply::Acquired => Ok(()),
-                LockReply::HeldBy(other) => Err(format!("{} is locked by {other}", place.table)),
+                LockReply::HeldBy(other) => Err(format!("{} is locked by {other}", address.table)),
             })
         };
-        let ((), waited) = task.watch.wait_for(task.project.options.lock_timeout, attempt)?;
+        let ((), waited) = task.monitor.wait_for(task.project.options.lock_timeout, attempt)?;
         let Some(lease) = lease else {
-            return Ok((Self::Native { key: place.key.clone() }, waited));
+            return Ok((Self::Native { key: address.key.clone() }, waited));
         };
         let connector = task.project.connector(&task.model.output)?;
         let census = task.project.options.census.clone();
@@ -65,11 +69,11 @@ impl Lock {
             let mut connection = connector.open()?;
             // Without a connection the lease runs out, which costs nothing until another run asks
             // for it. Closing the idle ones may leave room for the next renewal.
-            let connected = connection.request::<serde::de::IgnoredAny>(&Request::Connect);
+            let connected = connection.connect();
             if connected.as_ref().is_err_and(is_refusal) {
                 census.close_idle(&driver);
             }
-            connected.map(|_| connection)
+            connected.map(|()| connection)
         });
         Ok((Self::Leased { lease, renewal }, waited))
     }
@@ -89,7 +93,7 @@ impl Lock {
         }
     }
 
-    pub(super) fn release(self, output: &mut Link) -> Result<()> {
+    pub(super) fn release(self, output: &mut PooledConnection) -> Result<()> {
         match self {
             Self::Unheld => Ok(()),
             Self::Native { key } => output.request(&Request::Unlock(key)),

@@ -22,12 +22,12 @@ pub(super) use self::progress::Progress;
 pub(super) use self::replace::Successor;
 use super::{Staging, Task, failpoint};
 use crate::Result;
-use crate::connect::{Link, Place};
-use crate::ledger::{Generation, Head, PartitionEntries, Record};
+use crate::connect::PooledConnection;
+use crate::ledger::{Address, Generation, Head, PartitionEntries, Record};
 
 pub(crate) struct Target<'a> {
     pub task: &'a Task<'a>,
-    pub address: Place,
+    pub address: Address,
     pub staging: Staging<'a>,
     pub progress: &'a mut Progress,
     lock: Lock,
@@ -54,11 +54,11 @@ impl<'a> Target<'a> {
         progress: &'a mut Progress,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
-        let address = task.project.place(task.model)?;
+        let (_span, address) = (task.span.enter(), task.project.address(task.model)?);
         let (staging, record) = (Staging::new(task, &address), Record::default());
         let mut target = Self { task, address, staging, progress, lock: Lock::Unheld, record };
         if access == Access::Offline {
-            return work(&mut target).inspect(|_| target.staging.links.give_back());
+            return work(&mut target).inspect(|_| target.staging.conns.give_back());
         }
         let output = target.staging.output()?;
         if access == Access::Write {
@@ -93,18 +93,19 @@ impl<'a> Target<'a> {
         self.record.sequence
     }
 
-    pub(super) fn output(&mut self) -> Result<&mut Link> {
+    pub(super) fn output(&mut self) -> Result<&mut PooledConnection> {
         self.staging.output()
     }
 
     /// The ledger's entries for the partitions of a generation, if there is one.
     pub(super) fn entries(&mut self, generation: Option<Generation>) -> Result<PartitionEntries> {
         let Some(generation) = generation else { return Ok(PartitionEntries::default()) };
-        self.address.ledger.read_partitions(
-            self.staging.output()?,
-            &self.address.key,
-            &generation.id,
-        )
+        self.address.partitions(self.staging.output()?, &generation)
+    }
+
+    /// Deletes the partitions' entries that no longer count.
+    pub(super) fn compact_entries(&mut self, superseded: &[i64]) -> Result<()> {
+        self.address.compact_partitions(self.staging.output()?, &self.record, superseded)
     }
 
     pub(super) fn ensure_schema(&mut self) -> Result<()> {
@@ -155,15 +156,15 @@ impl<'a> Target<'a> {
     fn close(self, succeeded: bool) {
         let Self { mut staging, lock, address, record, .. } = self;
         let compacts = lock.lease().is_some() && record.sequence % 32 == 31;
-        let compact = compacts.then(|| address.ledger.compact_heads(&address.key, record.sequence));
+        let compact = compacts.then(|| address.compact_heads(record.sequence));
         let Ok(output) = staging.output() else { return };
-        output.unwatch();
+        output.stop_monitoring();
         let mut clean = succeeded || output.request::<()>(&Request::Rollback).is_ok();
         clean &= compact.is_none_or(|step| output.execute(step).is_ok());
         clean &= staging.drop_since(0);
         clean &= staging.output().and_then(|output| lock.release(output)).is_ok();
         if succeeded && clean {
-            staging.links.give_back();
+            staging.conns.give_back();
         }
     }
 }

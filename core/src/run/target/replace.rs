@@ -39,7 +39,7 @@ impl Target<'_> {
         if self.transactions()? == Transactions::Full {
             self.transaction(steps, |target| {
                 target.run_tests(&task.sql_tests(), context)?;
-                task.update_state(&mut target.staging.links, &mut built, context)?;
+                task.update_state(&mut target.staging.conns, &mut built, context)?;
                 Ok((built.into(), vec![target.history(counts)]))
             })?;
         } else {
@@ -51,7 +51,7 @@ impl Target<'_> {
             self.replace_by_intent(pending, steps)?;
             // The rows are in place, so the ledger must say so even if the state or a test fails.
             checked = task
-                .update_state(&mut self.staging.links, &mut built, context)
+                .update_state(&mut self.staging.conns, &mut built, context)
                 .and_then(|()| self.run_tests(&tests, context));
             self.transaction(Vec::new(), |target| {
                 Ok((built.into(), vec![target.history(counts)]))

@@ -9,22 +9,21 @@ use super::commit::{fenced, was_refused};
 use super::{Checkpoint, Target};
 use crate::ledger::{Head, Intent, Journal};
 use crate::plan::Change;
-use crate::plan::fuse::fuse;
+use crate::plan::single_statement::combine;
 use crate::run::failpoint;
-use crate::{Error, ErrorKind, Result, RowCounts};
+use crate::{Error, Result, RowCounts};
 
 impl Target<'_> {
     /// The changes in a form that this warehouse makes all or none of.
     pub(crate) fn atomic(&mut self, changes: Vec<Change>) -> Result<Vec<Change>> {
         Ok(match self.transactions()? {
-            Transactions::None => Vec::from_iter(fuse(changes)?),
+            Transactions::None => Vec::from_iter(combine(changes)?),
             _ => changes,
         })
     }
 
     pub(super) fn commit_by_journal(&mut self, journal: Journal) -> Result<()> {
-        let no_lease =
-            || Error::new(ErrorKind::Adapter, "a warehouse without transactions must use leases");
+        let no_lease = || Error::adapter("a warehouse without transactions must use leases");
         let update = self.lock.lease().ok_or_else(no_lease)?.commit(&journal)?;
         self.send_commit::<Affected>(&update).map_err(fenced)?;
         self.progress.commit_in_doubt = true;
@@ -39,8 +38,7 @@ impl Target<'_> {
         let (Transactions::None, Some(lease)) = (self.transactions()?, self.lock.lease()) else {
             return Ok(());
         };
-        let journal =
-            lease.journal(self.staging.output()?, &self.address.ledger, &self.address.key)?;
+        let journal = lease.journal(self.staging.output()?, &self.address)?;
         if let Some(journal) = journal.filter(|journal| journal.sequence > self.sequence()) {
             self.write_ledger(&journal)?;
             self.record = journal.into();

@@ -3,24 +3,24 @@
 use alluvia_abi::{Condition, Identifier, Step, TableKind, TableName, Value};
 
 use super::{DifferentRow, Drift, Verdict, Verification, rebuild, repair};
-use crate::plan::batch::{Batch, Place, Shared};
+use crate::plan::batch::{Batch, MatchedColumn, Placement};
 use crate::plan::drift::{self, DriftPlan, Kind};
 use crate::plan::keys::BoundKey;
-use crate::plan::tree::{filtered, subquery, table};
+use crate::plan::sql::{filtered, subquery, table};
 use crate::plan::{merge, snapshot};
 use crate::project::{Model, Strategy};
 use crate::run::{Existing, Target, Task};
-use crate::{Error, ErrorKind, Result, Row, VerifyOptions};
+use crate::{Error, Result, Row, VerifyOptions};
 
 pub(super) fn verify(
     target: &mut Target<'_>,
     options: &VerifyOptions,
     found: &mut Verification,
 ) -> Result<()> {
-    let (model, place) = (target.task.model, target.address.clone());
+    let (model, address) = (target.task.model, target.address.clone());
     let existing = Existing::read(target)?;
     let Some(stored) = existing.table.clone().filter(|table| table.kind == TableKind::Table) else {
-        return Err(Error::new(ErrorKind::Refused, format!("there is no table {}", place.table))
+        return Err(Error::refused(format!("there is no table {}", address.table))
             .with_hint("run the model first"));
     };
     let repairs = options.repair && !model.is_snapshot();
@@ -32,7 +32,7 @@ pub(super) fn verify(
     let key = model.strategy().key().map(|key| BoundKey::new(key, batch)).transpose()?;
     let fixed = fixed_columns(model, batch, key.as_ref())?;
     let others = compared_columns(target.task, batch, key.as_ref(), &fixed, options, found)?;
-    let mut rows = table(&place.table, Step::TARGET);
+    let mut rows = table(&address.table, Step::TARGET);
     if model.is_snapshot() {
         rows = subquery(filtered(rows, [], snapshot::is_current(Step::TARGET)), Step::TARGET);
     }
@@ -43,10 +43,7 @@ pub(super) fn verify(
     found.verdict = if drift.rows == 0 { Verdict::Equal } else { Verdict::Drifted };
     if rebuild.left_out > 0 {
         let count = rebuild.left_out;
-        target
-            .task
-            .watch
-            .warn(format!("{count} of its partitions have yet to run, and were left out"));
+        target.task.warn(format!("{count} of its partitions have yet to run, and were left out"));
     }
     if drift.rows == 0 {
         return Ok(());
@@ -60,7 +57,7 @@ pub(super) fn verify(
     if repairs {
         repair::repair(target, &plan, &drift.table, &rebuild, &fixed, options, found)?;
     } else if options.repair {
-        target.task.watch.warn("a snapshot's history is never rewritten, so it was not repaired");
+        target.task.warn("a snapshot's history is never rewritten, so it was not repaired");
     }
     Ok(())
 }
@@ -86,36 +83,40 @@ fn compared_columns(
     fixed: &[Identifier],
     options: &VerifyOptions,
     found: &mut Verification,
-) -> Result<Vec<Shared>> {
+) -> Result<Vec<MatchedColumn>> {
     for name in &task.model.verify_ignore {
         batch.incoming(name, "verify_ignore")?;
     }
     let asked = options.ignored_columns.iter().map(|name| Identifier::from(name.as_str()));
     let ignored: Vec<_> = asked.chain(task.model.verify_ignore.iter().cloned()).collect();
     let key = key.map(BoundKey::stored_names).unwrap_or_default();
-    let (mut compared, mut unshared) = (Vec::new(), Vec::new());
+    let (mut compared, mut unmatched) = (Vec::new(), Vec::new());
     for column in &batch.columns {
-        match &column.place {
-            Place::Existing(stored) if key.contains(&stored.name) => {}
-            Place::Existing(stored)
+        match &column.placement {
+            Placement::Existing(stored) if key.contains(&stored.name) => {}
+            Placement::Existing(stored)
                 if fixed.contains(&stored.name)
                     || ignored.iter().any(|name| name.matches(&stored.name)) =>
             {
                 found.ignored_columns.push(stored.name.to_string());
             }
-            Place::Existing(stored) => compared
-                .push(Shared { incoming: column.incoming.name.clone(), stored: stored.clone() }),
-            Place::Added | Place::Discarded => unshared.push(column.incoming.name.to_string()),
+            Placement::Existing(stored) => compared.push(MatchedColumn {
+                incoming: column.incoming.name.clone(),
+                stored: stored.clone(),
+            }),
+            Placement::Added | Placement::Discarded => {
+                unmatched.push(column.incoming.name.to_string())
+            }
         }
     }
-    unshared.extend(batch.missing.iter().map(|column| column.name.to_string()));
-    if !unshared.is_empty() {
-        let names = unshared.join(", ");
-        task.watch.warn(format!("only the table or only the query has: {names}"));
+    unmatched.extend(batch.missing.iter().map(|column| column.name.to_string()));
+    if !unmatched.is_empty() {
+        let names = unmatched.join(", ");
+        task.warn(format!("only the table or only the query has: {names}"));
     }
-    found.ignored_columns.extend(unshared);
+    found.ignored_columns.extend(unmatched);
     if compared.is_empty() && key.is_empty() {
-        return Err(Error::new(ErrorKind::Usage, "no column is left to compare"));
+        return Err(Error::usage("no column is left to compare"));
     }
     Ok(compared)
 }

@@ -1,4 +1,4 @@
-//! `verify`: building a model aside, comparing its table with that, and mending what drifted.
+//! `verify`: building a model aside, comparing its table with that, and repairing what drifted.
 
 mod compare;
 mod rebuild;
@@ -12,7 +12,7 @@ pub use views::{DifferentRow, Drift, Verdict, Verification};
 
 use super::{Access, Invocation, Target};
 use crate::project::Materialization;
-use crate::{Error, ErrorKind, Event, Project, Result, RunOptions, VerifyOptions, Warning};
+use crate::{Error, Event, Project, Result, RunOptions, VerifyOptions, Warning};
 
 impl Project {
     /// Compares each selected model's table with what a full rebuild would give now. The warehouse
@@ -23,7 +23,7 @@ impl Project {
         mut observer: impl FnMut(&Event),
     ) -> Result<Vec<Verification>> {
         if options.delete_extra && !options.repair {
-            return Err(Error::new(ErrorKind::Usage, "extra rows are deleted only in a repair"));
+            return Err(Error::usage("extra rows are deleted only in a repair"));
         }
         let (selection, usual) = (&options.selection, RunOptions::default());
         let verify =
@@ -63,7 +63,7 @@ impl Invocation<'_> {
             (found.verdict, found.error) = (Verdict::Failed, Some(task.finished(error)));
         }
         found.samples_mut().for_each(|row| self.project.secrets.hide_in_row(row));
-        found.warnings = task.watch.take_heard().warnings;
+        found.warnings = task.monitor.take_collected().warnings;
         found.seconds = task.clock.elapsed().as_secs_f64();
         found
     }

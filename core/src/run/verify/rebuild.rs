@@ -2,16 +2,16 @@
 
 use std::cmp::Ordering;
 
-use alluvia_abi::{Condition, ErrorKind as Cause, Query, Step, TableInfo};
+use alluvia_abi::{Condition, Query, Step, TableInfo};
 
 use crate::ledger::Built;
 use crate::plan::batch::{BATCH, Batch};
 use crate::plan::cursor::{self, Kind};
 use crate::plan::snapshot;
-use crate::plan::tree::{filtered, select, subquery, table};
+use crate::plan::sql::{filtered, select, subquery, table};
 use crate::project::{Model, Strategy};
 use crate::run::{Checks, Goal, Next, Staged, Target, Work, prepare};
-use crate::{Error, ErrorKind, Result, VerifyOptions};
+use crate::{Cause, Error, Result, VerifyOptions};
 
 pub(super) struct Rebuild {
     /// The rebuilt rows, lined up with the table.
@@ -31,31 +31,27 @@ pub(super) fn build(
     // A repair leaves out new partitions, since their rows would be written again when they run.
     let prepared = prepare(target, Goal::Compare { only_written: options.repair })?;
     let Next::Work(mut work) = prepared.work? else {
-        return Err(Error::new(ErrorKind::Refused, prepared.reason));
+        return Err(Error::refused(prepared.reason));
     };
     let Work { script, source, .. } = &mut *work;
     let (model, own) = (target.task.model, target.address.table.clone());
     // Only the rows that a repair writes must pass the asserts.
     script.has_asserts = false;
-    script.start(&mut target.staging.links)?;
+    script.start(&mut target.staging.conns)?;
     let mut stage = script.table.clone();
     for unit in script.units() {
         let mark = target.staging.mark();
         let mut build = || {
-            unit.run_pre_hooks(&mut target.staging.links)?;
+            unit.run_pre_hooks(&mut target.staging.conns)?;
             let query = source.query(target, unit)?;
             let slice = query.clone().and_then(|query| narrowed(model, query, options));
             let staged = match slice.map(|slice| source.stage(target, unit, Some(slice))) {
                 // The input may be unable to read a condition that is in the output's SQL.
-                Some(staged)
-                    if !staged.as_ref().is_err_and(|it| it.cause() == Some(Cause::Sql)) =>
-                {
-                    staged
-                }
+                Some(staged) if !staged.as_ref().is_err_and(|it| it.is(Cause::Sql)) => staged,
                 _ => source.stage(target, unit, query),
             };
             let write = source.check(target, unit, staged?)?;
-            unit.run_post_hooks(&mut target.staging.links)?;
+            unit.run_post_hooks(&mut target.staging.conns)?;
             match write {
                 Some(write) if write.becomes_table => stage = write.batch.stage,
                 Some(write) => {
@@ -68,7 +64,7 @@ pub(super) fn build(
         };
         build().map_err(|error| unit.blame(error))?;
     }
-    script.end(&mut target.staging.links)?;
+    script.end(&mut target.staging.conns)?;
 
     let mut staged = match target.output()?.table(&stage)? {
         Some(found) => Staged::new(stage, found.columns, 0),

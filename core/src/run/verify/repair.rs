@@ -1,4 +1,4 @@
-//! Mending drifted rows in one commit, so that later runs neither repeat nor skip any.
+//! Repairing drifted rows in one commit, so that later runs neither repeat nor skip any.
 
 use alluvia_abi::{Identifier, TableName};
 
@@ -10,7 +10,7 @@ use crate::plan::batch::Batch;
 use crate::plan::decide::Action;
 use crate::plan::drift::{DriftPlan, Kind};
 use crate::run::{Checkpoint, Checks, Existing, Goal, Next, Target, Write, prepare};
-use crate::{Error, ErrorKind, Result, RowCounts, RunKind, VerifyOptions};
+use crate::{Error, Result, RowCounts, RunKind, VerifyOptions};
 
 /// Refuses a table whose rows were not made by the model as it is now.
 pub(super) fn check_repairable(target: &Target<'_>, existing: &Existing) -> Result<()> {
@@ -31,11 +31,8 @@ pub(super) fn check_repairable(target: &Target<'_>, existing: &Existing) -> Resu
         Some(_) if decision.action == Action::Incremental => return Ok(()),
         Some(_) => decision.reason,
     };
-    Err(Error::new(
-        ErrorKind::Refused,
-        format!("{} cannot be repaired: {why}", target.address.table),
-    )
-    .with_hint("run the model first"))
+    Err(Error::refused(format!("{} cannot be repaired: {why}", target.address.table))
+        .with_hint("run the model first"))
 }
 
 pub(super) fn repair(
@@ -54,40 +51,31 @@ pub(super) fn repair(
     if options.slice.is_some() {
         spare_next_batch(target, plan, drift, rebuild)?;
     }
-    let counts = RowCounts {
-        read: 0,
-        rejected: 0,
-        inserted: count_drift(target, plan, drift, Kind::Missing)?,
-        updated: count_drift(target, plan, drift, Kind::Different)?,
-        deleted: if options.delete_extra {
-            count_drift(target, plan, drift, Kind::Extra)?
-        } else {
-            0
-        },
-    };
+    let mut count = |kind| count_drift(target, plan, drift, kind);
+    let (inserted, updated) = (count(Kind::Missing)?, count(Kind::Different)?);
+    let deleted = if options.delete_extra { count(Kind::Extra)? } else { 0 };
+    let counts = RowCounts { inserted, updated, deleted, ..RowCounts::default() };
     if counts == RowCounts::default() {
         return Ok(());
     }
 
     let task = target.task;
     let rows =
-        target.staging.derive(plan.mended_rows(drift, options.delete_extra, fixed), false)?;
+        target.staging.derive(plan.repaired_rows(drift, options.delete_extra, fixed), false)?;
     let (table, stored) = (target.address.table.clone(), rebuild.stored.clone());
-    let mut mended = Batch::new(rows.table, rows.rows, rows.columns, table, stored.columns);
-    Checks::new(target).finish_lining_up(&mut mended, &stored.defaulted)?;
+    let mut repaired = Batch::new(rows.table, rows.rows, rows.columns, table, stored.columns);
+    Checks::new(target).finish_lining_up(&mut repaired, &stored.defaulted)?;
     let state = target.continued().state();
     let context = Context { state: state.as_ref(), ..task.context() };
-    task.run_asserts(target.output()?, &mended.source(), context)?;
+    task.run_asserts(target.output()?, &repaired.source(), context)?;
     built.state_is_stale |= is_complete && task.has_own_state();
     (built.witness, built.rows) = (Vec::new(), None);
     target.progress.report.kind = Some(RunKind::Repair);
-    let (changes, counts) = (
-        plan.changes(drift, options.delete_extra, &mended),
-        RowCounts { read: mended.rows, ..counts },
-    );
+    let changes = plan.changes(drift, options.delete_extra, &repaired);
+    let counts = RowCounts { read: repaired.rows, ..counts };
     let (entry, tests) = (&mut |it: &Target<'_>, _| Ok(it.history(counts)), task.sql_tests());
     let checkpoint = Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
-    target.commit(Write { changes, ..Write::new(mended, counts.read) }, checkpoint)?;
+    target.commit(Write { changes, ..Write::new(repaired, counts.read) }, checkpoint)?;
     found.repaired = Some(counts);
     let drifted = (found.missing.count, found.different.count, found.extra.count);
     if drifted == (counts.inserted, counts.updated, counts.deleted) {
@@ -111,7 +99,7 @@ fn spare_next_batch(
     }
     let Next::Work(mut work) = prepare(target, Goal::Increment)?.work? else { return Ok(()) };
     let mut spared = 0;
-    work.script.start(&mut target.staging.links)?;
+    work.script.start(&mut target.staging.conns)?;
     for unit in work.script.units() {
         let query = work.source.query(target, unit)?;
         let staged = work.source.stage(target, unit, query)?;
@@ -120,9 +108,9 @@ fn spare_next_batch(
         let spare = target.atomic(vec![plan.spare(drift, &next)])?;
         spared += target.staging.apply(0, spare)?.deleted;
     }
-    work.script.end(&mut target.staging.links)?;
+    work.script.end(&mut target.staging.conns)?;
     if spared > 0 {
-        target.task.watch.warn(format!("{spared} of the rows are new, and left to the next run"));
+        target.task.warn(format!("{spared} of the rows are new, and left to the next run"));
     }
     Ok(())
 }

@@ -9,7 +9,6 @@ use alluvia_abi::{SqlType, Value};
 use super::values::Term;
 use super::{Evaluator, invalid, time};
 use crate::Result;
-use crate::spelling::nearest;
 use crate::template::data::is_number;
 use crate::template::{MAX_OUTPUT, RUNAWAY};
 
@@ -114,11 +113,9 @@ impl Evaluator<'_> {
                 )));
             }
             _ => {
-                let hint = match nearest(name, FUNCTIONS.split(", ")) {
-                    Some(near) => format!("did you mean `{near}`?"),
-                    None => format!("the functions are: {FUNCTIONS}"),
-                };
-                return Err(invalid(format!("unknown function `{name}`")).with_hint(hint));
+                let error = invalid(format!("unknown function `{name}`"));
+                let hint = format!("the functions are: {FUNCTIONS}");
+                return Err(error.with_hint(hint).suggest(name, FUNCTIONS.split(", ")));
             }
         })
     }

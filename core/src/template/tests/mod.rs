@@ -23,7 +23,7 @@ impl Names for Tables {
     fn model(&self, name: &str) -> Result<String> {
         self.0.borrow_mut().push(name.to_owned());
         match name {
-            "elsewhere" => Err(Error::new(ErrorKind::Project, "it is on another connector")),
+            "elsewhere" => Err(Error::project("it is on another connector")),
             _ => Ok(format!("main.{name}")),
         }
     }

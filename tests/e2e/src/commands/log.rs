@@ -35,6 +35,7 @@ fn each_request_is_logged_with_its_connector_its_time_and_its_sql() {
         let found = if message == "query" { entries.iter().find(is_it) } else { rest.find(is_it) };
         let entry = found.unwrap_or_else(|| panic!("no {message} {sql} in {entries:#?}"));
         assert!(entry["seconds"].is_f64() && entry["level"] == "debug", "{entry}");
+        assert!(message == "connect" || entry["model"] == "ids", "{entry}");
     }
 }
 

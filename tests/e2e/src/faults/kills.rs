@@ -10,7 +10,7 @@ use alluvia_test_servers::{Databricks, Snowflake};
 use fastrand::Rng;
 
 use super::crashes::{STEPS, abort_at};
-use super::portfolio::{MODELS, Portfolio};
+use super::workload::{MODELS, Workload};
 use crate::harness::{Process, Project};
 
 on_every_route!(no_row_is_lost_or_repeated);
@@ -37,7 +37,7 @@ fn setting(name: &str, usual: u64) -> u64 {
 
 fn kill_runs(project: &Project, kills: u64, more_steps: &[&str]) {
     let (kills, seed) = (setting("ALLUVIA_KILLS", kills), setting("ALLUVIA_SEED", 1));
-    let (mut rng, mut portfolio) = (Rng::with_seed(seed), Portfolio::new(project));
+    let (mut rng, mut workload) = (Rng::with_seed(seed), Workload::new(project));
     let steps = STEPS.iter().chain(more_steps).chain(&["before_swap"]);
     let mut unmet: Vec<_> = steps
         .flat_map(|step| MODELS.map(|(model, _)| [(*step, model, ""), (*step, model, "-f")]))
@@ -69,9 +69,9 @@ fn kill_runs(project: &Project, kills: u64, more_steps: &[&str]) {
             blows.push(format!("{arguments} after {delay:?}"));
         }
         let began = Instant::now();
-        portfolio.settles(&format!("seed {seed}: {blows:?}"));
+        workload.settles(&format!("seed {seed}: {blows:?}"));
         run_takes = began.elapsed().mul_f64(0.6);
-        portfolio.change();
+        workload.change();
     }
     println!(
         "{at_steps} kills at steps and {at_random} at random; {} steps are unmet",

@@ -13,12 +13,12 @@ mod lost_ledger;
 mod outages;
 mod plugins;
 mod pooler;
-mod portfolio;
 mod races;
 mod secrets;
 mod surroundings;
 mod unrecorded;
 mod without_transactions;
+mod workload;
 
 use crate::harness::{Process, Project};
 

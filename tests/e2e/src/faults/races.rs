@@ -1,20 +1,20 @@
 //! Many runs at once, and a reader beside them.
 
-use super::portfolio::Portfolio;
+use super::workload::Workload;
 use crate::harness::{Engine, Process, Project};
 
 on_every_route!(eight_processes_land_each_row_once_from_the_very_first_run);
 
 fn eight_processes_land_each_row_once_from_the_very_first_run(project: &Project) {
-    let mut portfolio = Portfolio::new(project);
+    let mut workload = Workload::new(project);
     for _ in 0..2 {
         let runs =
             [(); 8].map(|()| Process::start(&mut project.command("run --json --lock-timeout 5m")));
         let reports = runs.map(|run| run.finish().ok().model("appended"));
         let landed = reports.iter().filter(|report| report["rows"]["inserted"] != 0);
         assert_eq!(landed.count(), 1);
-        portfolio.settles("eight runs at once");
-        portfolio.change();
+        workload.settles("eight runs at once");
+        workload.change();
     }
 }
 

@@ -8,12 +8,12 @@ use crate::plan::batch::Batch;
 use crate::plan::decide::rebuilds_on_schema_change;
 use crate::plan::index::index;
 use crate::plan::overwrite::{PARTITION_COLUMN, Replacement};
-use crate::plan::tree::{any_row, create_table};
+use crate::plan::sql::{any_row, create_table};
 use crate::plan::{Change, overwrite};
 use crate::project::{OnSchemaChange, Strategy};
 use crate::run::{Checks, Staged, Target, Unit, Write};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 impl PartitionSource<'_> {
     pub(super) fn check_partition(
@@ -67,7 +67,7 @@ impl PartitionSource<'_> {
         // Each partition looks for padding, until one finds none.
         if !(self.is_aside || batch.makes_table || self.finished.unpadded) {
             self.finished.unpadded =
-                checks.check_padding(&mut batch, &at_source)? && batch.mended.is_none();
+                checks.check_padding(&mut batch, &at_source)? && batch.unpadded.is_none();
         }
         checks.check_rows(&mut batch, unit)?;
 
@@ -165,7 +165,7 @@ impl PartitionSource<'_> {
                     "the partitions ({}) and ({}) both have rows where partition_by ({by}) is {value}, so one would erase the other",
                     other.values, partition.values
                 );
-                return Err(Error::new(ErrorKind::Data, message).with_hint(
+                return Err(Error::data(message).with_hint(
                     "remove `partition_by`, so that each partition replaces only its own rows",
                 ));
             }

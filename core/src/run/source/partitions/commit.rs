@@ -4,7 +4,7 @@ use alluvia_abi::Value;
 
 use super::{PartitionSource, rejects};
 use crate::ledger::{Built, Generation, Head, Ledger, PartitionEntry};
-use crate::plan::tree::count_rows;
+use crate::plan::sql::count_rows;
 use crate::run::source::restores;
 use crate::run::{Checkpoint, Script, Successor, Target, Unit, Write, failpoint};
 use crate::sync::locked;
@@ -33,7 +33,7 @@ impl PartitionSource<'_> {
             self.committed_as = Some(stored.sequence);
             stored.finished_at = Value::TimestampTz(clock::now());
             stored.counts = Some(RowCounts { rejected, ..counts });
-            stored.row(&target.address.key, &self.generation.id, &partition.key)
+            stored.row(&target.address, &self.generation.id, &partition.key)
         };
         let tests = if self.is_aside { Vec::new() } else { self.task.sql_tests() };
         let context = unit.context();
@@ -54,17 +54,17 @@ impl PartitionSource<'_> {
         // The next attempt starts at this partition, so that the listed order holds.
         if target.progress.commit_in_doubt
             || self.committed_as == Some(target.sequence())
-            || task.watch.check().is_err()
+            || task.monitor.check().is_err()
             || task.retries(&error, target.progress)
         {
             return Err(unit.blame(error));
         }
-        target.staging.links.keep_only(&task.model.output);
+        target.staging.conns.keep_only(&task.model.output);
         let (error, mut entry) =
             (task.finished(error), self.new_entry(unit, target.sequence() + 1));
         (entry.error, entry.clash) = (Some(Ledger::error_text(&error)), self.clash.take());
         let (row, named) =
-            (entry.row(&target.address.key, &self.generation.id, key)?, unit.blame(error.clone()));
+            (entry.row(&target.address, &self.generation.id, key)?, unit.blame(error.clone()));
         target
             .transaction(Vec::new(), |it| Ok((it.head().clone(), vec![row])))
             .map_err(|_| named.clone())?;
@@ -97,7 +97,7 @@ impl PartitionSource<'_> {
         self.entries.add(key.clone(), entry);
         (self.done, self.committed_as) = (self.done + 1, None);
         let (model, done, total) = (self.task.model.name.clone(), self.done, self.total);
-        self.task.watch.tell(Event::PartitionFinished { model, key, values, done, total, error });
+        self.task.monitor.tell(Event::PartitionFinished { model, key, values, done, total, error });
     }
 
     /// Once every partition is written, swaps in the table of a full refresh, and stores the state.
@@ -108,11 +108,10 @@ impl PartitionSource<'_> {
             if self.is_aside {
                 target.commit_head(Head { rebuild: None, ..target.head().clone() })?;
                 let message = "there are no partitions, so the table was not replaced";
-                return Err(Error::new(ErrorKind::Refused, message)
-                    .with_hint("check the model's `partitions`"));
+                return Err(Error::refused(message).with_hint("check the model's `partitions`"));
             }
             if task.model.glob().is_none() {
-                task.watch.warn("there are no partitions yet, so there is no table");
+                task.warn("there are no partitions yet, so there is no table");
             }
             return Ok(());
         }
@@ -123,7 +122,7 @@ impl PartitionSource<'_> {
             if let Some(written) = &target.head().built {
                 (built.witness, built.rows) = (written.witness.clone(), written.rows);
             }
-            task.update_state(&mut target.staging.links, &mut built, context)?;
+            task.update_state(&mut target.staging.conns, &mut built, context)?;
             return target.commit_head(built.into());
         }
         built.rows = task
@@ -141,24 +140,5 @@ impl PartitionSource<'_> {
             target.staging.release(table.clone());
         }
         swapped
-    }
-
-    /// Deletes the entries that no longer count. If that fails, a later run deletes them.
-    pub(super) fn compact(&self, target: &mut Target<'_>) {
-        if self.entries.superseded.is_empty() && !self.generation.building {
-            return;
-        }
-        let (head, address) = (target.head(), target.address.clone());
-        let built = head.built.iter().chain(head.pending.iter().map(|pending| &pending.built));
-        let generations = built
-            .filter_map(|built| built.generation.as_ref())
-            .chain(head.rebuild.iter().map(|rebuild| &rebuild.generation));
-        let live: Vec<_> = generations.map(|generation| generation.id.as_str()).collect();
-        let (ledger, superseded) = (&address.ledger, &self.entries.superseded);
-        let steps = ledger.compact_partitions(&address.key, target.sequence(), &live, superseded);
-        let _ = target.output().and_then(|output| {
-            let can = output.can.clone();
-            steps.into_iter().try_for_each(|step| ledger.delete(output, &can, step))
-        });
     }
 }

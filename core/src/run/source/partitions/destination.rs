@@ -8,7 +8,7 @@ use crate::ledger::{Built, Generation, Head, PartitionEntries, Rebuild};
 use crate::plan::decide::Action;
 use crate::plan::partitions::PartitionList;
 use crate::run::{Existing, Start, Target, Task};
-use crate::{Error, ErrorKind, Result, RunKind, clock};
+use crate::{Error, Result, RunKind, clock};
 
 pub(crate) enum Destination {
     /// The model's own table, going on with this generation or starting one.
@@ -70,8 +70,7 @@ impl Destination {
                 Self::InPlace(Some(generation))
             }
             (Action::Full, ..) if picks => {
-                return Err(Error::new(
-                    ErrorKind::Refused,
+                return Err(Error::refused(
                     "the table is due to be rebuilt whole, so single partitions cannot be run",
                 )
                 .with_hint("run the model without naming partitions"));

@@ -22,8 +22,8 @@ use crate::run::{
     Write,
 };
 use crate::{
-    DuePartitions, Error, ErrorKind, ModelReport, PartitionCounts, Project, Result, RowCounts,
-    RunKind, RunOptions,
+    DuePartitions, Error, ModelReport, PartitionCounts, Project, Result, RowCounts, RunKind,
+    RunOptions,
 };
 
 struct PartitionSource<'a> {
@@ -58,10 +58,10 @@ pub(crate) fn open<'a>(
     mut start: Start,
 ) -> Result<Result<Work<'a>, String>> {
     let (task, mut script) = (target.task, start.script(target)?);
-    let (links, mut finished) = (&mut target.staging.links, start.built.clone());
-    task.take_outside_state(links, &mut finished, script.context())?;
-    script.start(links)?;
-    let mut list = listing::list(task.model, partitions, links, script.context())?;
+    let (conns, mut finished) = (&mut target.staging.conns, start.built.clone());
+    task.take_outside_state(conns, &mut finished, script.context())?;
+    script.start(conns)?;
+    let mut list = listing::list(task.model, partitions, conns, script.context())?;
 
     let mut wanted = None;
     let opened = if let Goal::Compare { only_written } = start.goal {
@@ -131,7 +131,7 @@ fn due<'l>(
     if let Some(key) = options.partitions.iter().find(|key| !listed.contains(key)) {
         let hint = format!("`{}` shows the keys", task.commands().partitions());
         let message = format!("no listed partition has the key \"{key}\"");
-        return Err(Error::new(ErrorKind::Usage, message).with_hint(hint));
+        return Err(Error::usage(message).with_hint(hint));
     }
     let is_due = |(_, partition): &(usize, &Partition)| match entries.latest.get(&partition.key) {
         Some(entry) if entry.run_id == task.invocation.id => false,
@@ -156,8 +156,8 @@ pub(crate) fn list_as_next_run(
     let (model, mut options) = (&project.files.models[index], RunOptions::default());
     options.selection.models.push(model.name.clone());
     let invocation = Invocation::new(project, &options, HookScope::Session);
-    let task = Task::new(&invocation, model, project.graph.parents(index), project.watch());
-    let hidden = |error| project.secrets.hide_in(task.watch.explain(error));
+    let task = Task::new(&invocation, model, project.graph.parents(index), project.monitor());
+    let hidden = |error| project.secrets.hide_in(task.monitor.explain(error));
     let read = Target::once(&task, Access::Read, |target| {
         let Head { rebuild, built, .. } = target.head().clone();
         let generation = rebuild.map(|it| it.generation).or(built.and_then(|it| it.generation));
@@ -167,7 +167,7 @@ pub(crate) fn list_as_next_run(
             Start::decide(target, Goal::Next).or_else(|_| Start::decide(target, Goal::First));
         let script = start?.script(target)?;
         let mut list =
-            listing::list(model, partitions, &mut target.staging.links, script.context());
+            listing::list(model, partitions, &mut target.staging.conns, script.context());
         if let Ok(list) = &mut list {
             Identity::new(project, model, list).recognise(list, &entries);
         }
@@ -233,14 +233,15 @@ impl Source for PartitionSource<'_> {
             None if left == 0 => self.conclude(target, script),
             None => {
                 if self.is_aside {
-                    self.task
-                        .watch
-                        .warn(format!("the full refresh still waits for {left} partitions"));
+                    self.task.warn(format!("the full refresh still waits for {left} partitions"));
                 }
                 Ok(())
             }
         };
-        self.compact(target);
+        if self.generation.building || !self.entries.superseded.is_empty() {
+            // If this fails, a later run deletes them.
+            let _ = target.compact_entries(&self.entries.superseded);
+        }
         outcome.and_then(|()| rejects::publish(target)).map(|()| left == 0)
     }
 }

@@ -4,20 +4,16 @@
 //! the model's table aside, its rejects wait aside too, so that a refresh which fails leaves both
 //! tables as they were.
 
-use alluvia_abi::{
-    Column, Condition, Identifier, Layout, SqlType, Step, TableKind, TableName, Value,
-};
+use alluvia_abi::{Column, Identifier, Layout, SqlType, Step, TableKind, TableName, Value};
 
 use crate::ledger::digest;
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::plan::partitions::Partition;
-use crate::plan::tree::{
-    all, any_row_where, column, equal, filtered, literal, not, table, unnamed,
-};
+use crate::plan::sql::{all, any_row_where, column, delete, filtered, is, not, table, unnamed};
 use crate::project::Model;
 use crate::run::Target;
 use crate::run::contract::BadRow;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 const GENERATION: &str = "_alluvia_generation";
 
@@ -37,22 +33,8 @@ fn names() -> Vec<Identifier> {
 }
 
 fn create(table: &TableName) -> Step {
-    let (table, primary_key) = (table.clone(), Vec::new());
-    Step::CreateTable {
-        table,
-        columns: columns(),
-        primary_key,
-        layout: Layout::new(),
-        if_missing: true,
-    }
-}
-
-fn delete(table: &TableName, filter: Condition) -> Step {
-    Step::Delete { table: table.clone(), source: None, filter }
-}
-
-fn is(name: &str, value: &str) -> Condition {
-    equal(column(name), literal(value))
+    let (table, primary_key, layout) = (table.clone(), Vec::new(), Layout::new());
+    Step::CreateTable { table, columns: columns(), primary_key, layout, if_missing: true }
 }
 
 /// What a partition's commit does to the rejects.
@@ -95,7 +77,7 @@ pub(super) fn replace(
         chunks.last_mut().into_iter().for_each(|chunk| chunk.push([&place[..], &rest].concat()));
     }
     let insert = |rows| Step::InsertValues { table: table.clone(), columns: names(), rows };
-    let earlier = delete(&table, is(PARTITION_COLUMN, &partition.key));
+    let earlier = delete(&table, is(PARTITION_COLUMN, &*partition.key));
     let changes = [earlier].into_iter().chain(chunks.into_iter().map(insert)).collect();
     Ok(RejectSteps { ddl: Vec::from_iter((!exists).then(|| create(&table))), changes })
 }
@@ -108,7 +90,7 @@ pub(super) fn publish(target: &mut Target<'_>) -> Result<()> {
     let Some(generation) = built.and_then(|built| built.generation.as_ref()) else {
         return Ok(());
     };
-    let (current, aside) = (is(GENERATION, &generation.id), rejects_aside(target));
+    let (current, aside) = (is(GENERATION, &*generation.id), rejects_aside(target));
     let is_aside = target.output()?.table(&aside)?.is_some();
     let is_over = is_aside && target.head().rebuild.is_none();
     let mut has = |name, filter| target.output()?.finds(any_row_where(name, filter));
@@ -143,30 +125,31 @@ fn rejects_aside(target: &Target<'_>) -> TableName {
 /// The model's rejects table, and whether it exists. None if the model has no use for one.
 fn rejects_table(target: &mut Target<'_>) -> Result<Option<(TableName, bool)>> {
     let model = target.task.model;
-    if !model.judges_rows() {
+    if !model.validates_rows() {
         return Ok(None);
     }
-    let place = target.task.project.place(&Model { table: model.rejects_table(), ..model.clone() });
-    let place = match place {
+    let address =
+        target.task.project.address(&Model { table: model.rejects_table(), ..model.clone() });
+    let address = match address {
         Err(_) if !model.quarantines() => return Ok(None),
-        place => place?,
+        address => address?,
     };
     let output = target.output()?;
-    let Some(found) = output.table(&place.table)? else {
-        return Ok(Some((place.table, false)));
+    let Some(found) = output.table(&address.table)? else {
+        return Ok(Some((address.table, false)));
     };
     let has = |name: &Identifier| found.columns.iter().any(|column| column.name.matches(name));
     // A model that copies another's rejects has their columns, and an entry in the ledger.
     let is_ours = found.kind == TableKind::Table
         && names().iter().all(has)
-        && place.read_head(output)?.head.built.is_none();
+        && address.read_head(output)?.head.built.is_none();
     match (is_ours, model.quarantines()) {
-        (true, _) => Ok(Some((place.table, true))),
+        (true, _) => Ok(Some((address.table, true))),
         (false, false) => Ok(None),
         (false, true) => {
             let message =
-                format!("the bad rows would go to {}, which was not made for them", place.table);
-            Err(Error::new(ErrorKind::Refused, message).with_hint(
+                format!("the bad rows would go to {}, which was not made for them", address.table);
+            Err(Error::refused(message).with_hint(
                 "rename that table, or give the model another with `table` under `output`",
             ))
         }

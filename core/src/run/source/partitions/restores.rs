@@ -6,14 +6,14 @@ use alluvia_abi::{Condition, Expr, Select, TableInfo, TableName, Value};
 
 use super::destination::Opened;
 use super::review::some_of;
-use crate::Result;
 use crate::ledger::{PartitionEntries, PartitionEntry};
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::plan::partitions::PartitionList;
-use crate::plan::tree::{column, count_rows, literal, named, select, table};
+use crate::plan::sql::{column, count_rows, literal, named, select, table};
 use crate::run::listing::identity::{Identity, unlisted};
 use crate::run::source::restores::{Age, age};
 use crate::run::{Start, Target};
+use crate::{Result, RowCounts};
 
 /// With more keys than this to ask about, all partitions are counted.
 const MOST_KEYS: usize = 1000;
@@ -61,7 +61,7 @@ pub(super) fn reconcile(
                 some_of(gone)
             ),
         };
-        task.watch.warn(format!(
+        task.warn(format!(
             "{} lacks rows that were written to it, as if it was emptied or put back from a backup, \
              so the partitions in doubt are loaded again{but}",
             target.address.table
@@ -100,11 +100,8 @@ fn by_marks(
             Some(rows) => *rows != entry.rows() && !hooks_write,
             None => entry.rows() > 0,
         };
-    if !asked
-        .iter()
-        .filter_map(|key| entries.latest.get_key_value(key))
-        .any(|(key, entry)| entry.counts.is_some() && is_amiss(&held, key, entry))
-    {
+    let mut written = asked.iter().filter_map(|key| entries.latest.get_key_value(key));
+    if !written.any(|(key, entry)| entry.counts.is_some() && is_amiss(&held, key, entry)) {
         return Ok(None);
     }
     // A partition that ran twice may have as many rows in its older form, so only one that ran
@@ -149,14 +146,10 @@ pub(super) fn is_intact(
     name: &TableName,
     entries: &PartitionEntries,
 ) -> Result<bool> {
-    let counts = || entries.latest.values().filter_map(|entry| entry.counts);
-    let expected = match target.task.model.marks_partitions() {
-        true => counts().map(|it| it.read).sum(),
-        false => counts()
-            .map(|it| it.inserted)
-            .sum::<u64>()
-            .saturating_sub(counts().map(|it| it.deleted).sum()),
-    };
+    let mut sum = RowCounts::default();
+    entries.latest.values().filter_map(|entry| entry.counts).for_each(|counts| sum += counts);
+    let has_marks = target.task.model.marks_partitions();
+    let expected = if has_marks { sum.read } else { sum.inserted.saturating_sub(sum.deleted) };
     Ok(target.output()?.fetch_count(count_rows(name))? == expected)
 }
 

@@ -10,7 +10,7 @@ use crate::project::Strategy;
 use crate::run::listing::identity::{Identity, unlisted};
 use crate::run::prepare::COLUMNS_CHANGED;
 use crate::run::{Target, Task, glob};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// The most partitions that a message names.
 const NAMED: usize = 3;
@@ -29,12 +29,8 @@ impl<'a> Review<'a> {
         let (task, full_refresh) = (target.task, target.full_refresh_command());
         let mut changes = target.head().built.iter().flat_map(|built| built.changes(task.model));
         let list_was_edited = changes.any(|part| part == "partitions");
-        Self {
-            task,
-            identity: Identity::new(task.project, task.model, list),
-            list_was_edited,
-            full_refresh,
-        }
+        let identity = Identity::new(task.project, task.model, list);
+        Self { task, identity, list_was_edited, full_refresh }
     }
 
     /// Refuses a list whose new partitions may be old ones in another form, and warns of files that
@@ -55,15 +51,13 @@ impl<'a> Review<'a> {
                 "the partition list's columns changed from ({old}) to ({new}), so every partition would look new"
             );
             let hint = format!("run a full refresh: `{}`", self.full_refresh);
-            return Err(Error::new(ErrorKind::Refused, message).with_hint(hint));
+            return Err(Error::refused(message).with_hint(hint));
         }
         let new: Vec<_> =
             list.partitions.iter().filter(|it| !entries.latest.contains_key(&it.key)).collect();
-        let left: Vec<_> = unlisted(list, entries)
-            .into_iter()
-            .map(|(_, entry)| entry)
-            .filter(|it| it.rows() > 0)
-            .collect();
+        let mut left: Vec<_> =
+            unlisted(list, entries).into_iter().map(|(_, entry)| entry).collect();
+        left.retain(|entry| entry.rows() > 0);
         if new.is_empty() || left.is_empty() {
             return Ok(());
         }
@@ -74,7 +68,7 @@ impl<'a> Review<'a> {
             let message = format!(
                 "{why}, so the new partition ({new}) may hold the same rows as ({old}), which has left the list"
             );
-            return Err(Error::new(ErrorKind::Refused, message).with_hint(format!(
+            return Err(Error::refused(message).with_hint(format!(
                 "rebuild the table with `{}`, or if the new partitions have only new rows, load them \
                  with `{}`",
                 self.full_refresh,
@@ -132,15 +126,12 @@ impl<'a> Review<'a> {
                 left.get(&partition.watermark.to_json()).filter(|_| !partition.watermark.is_null())
             };
             let entry = left.get(partition.stamp.as_ref()?).or_else(by_time)?;
-            Some(format!(
-                "{} to {}",
-                self.identity.name(&entry.values),
-                self.identity.name(&partition.values.0)
-            ))
+            let [old, new] = [&entry.values, &partition.values.0].map(|it| self.identity.name(it));
+            Some(format!("{old} to {new}"))
         });
         let renamed: Vec<_> = renamed.collect();
         if !renamed.is_empty() {
-            self.task.watch.warn(format!(
+            self.task.warn(format!(
                 "a new file has the size and time of one that has left, as if it was renamed ({}), so its \
                  rows may now be in the table twice; `{}` deletes the rows of every file that has left",
                 some_of(renamed),
@@ -151,16 +142,10 @@ impl<'a> Review<'a> {
 
     /// Warns of a glob that matches nothing, and never has.
     pub(super) fn warn_of_no_match(&self, list: &PartitionList, entries: &PartitionEntries) {
-        if let Some(glob) = self
-            .task
-            .model
-            .glob()
-            .filter(|_| list.partitions.is_empty() && entries.latest.is_empty())
-        {
+        let is_empty = list.partitions.is_empty() && entries.latest.is_empty();
+        if let Some(glob) = self.task.model.glob().filter(|_| is_empty) {
             let folder = glob::folder(self.task.project, glob);
-            self.task
-                .watch
-                .warn(format!("the glob {} lists no file; it looked in {folder}", glob.path));
+            self.task.warn(format!("the glob {} lists no file; it looked in {folder}", glob.path));
         }
     }
 
@@ -185,16 +170,11 @@ impl<'a> Review<'a> {
         let is_local = self.task.model.glob().is_some_and(|glob| glob.bucket().is_none());
         // Whoever edits the list means to choose the partitions, but not to lose files that are gone.
         let is_chosen = |entry| self.list_was_edited && (!is_local || identity.exists(entry));
-        let read: HashSet<_> = rebuilt
-            .latest
-            .values()
-            .filter(|it| it.counts.is_some())
-            .map(|it| identity.name(&it.values))
-            .collect();
+        let name = |entry: &PartitionEntry| identity.name(&entry.values);
+        let read: HashSet<_> =
+            rebuilt.latest.values().filter(|it| it.counts.is_some()).map(name).collect();
         let lost = unlisted(&list, &entries).into_iter().map(|(_, entry)| entry);
-        let lost = lost
-            .filter(|entry| entry.rows() > 0 && !is_chosen(entry))
-            .map(|entry| identity.name(&entry.values));
+        let lost = lost.filter(|entry| entry.rows() > 0 && !is_chosen(entry)).map(name);
         let lost: Vec<_> = lost.filter(|name| !read.contains(name)).collect();
         if lost.is_empty() {
             return Ok(None);
@@ -226,6 +206,7 @@ impl PartitionSource<'_> {
             Strategy::DeleteInsert { .. } => {}
             _ => return,
         }
+        let identity = Identity::new(self.task.project, self.task.model, &self.list);
         let (mut has_later, mut later_overlaps, mut early) = (false, false, Vec::new());
         for (at, partition) in self.list.partitions.iter().enumerate().rev() {
             let entry = self.entries.latest.get(&partition.key).filter(|it| it.error.is_none());
@@ -238,14 +219,11 @@ impl PartitionSource<'_> {
             } else if counts.updated + counts.deleted > 0
                 && (later_overlaps || (has_later && self.new.contains(&at)))
             {
-                early.push(
-                    Identity::new(self.task.project, self.task.model, &self.list)
-                        .name(&partition.values.0),
-                );
+                early.push(identity.name(&partition.values.0));
             }
         }
         if !early.is_empty() {
-            self.task.watch.warn(format!(
+            self.task.warn(format!(
                 "a partition ({}) was loaded after those that follow it in the list, so its rows may \
                  have replaced their newer ones; `{}` makes the last in the list win",
                 some_of(early),

@@ -29,14 +29,14 @@ sql: SELECT * FROM source WHERE bucket = {{ .partition.bucket }}",
     ),
 ];
 
-pub(super) struct Portfolio<'a> {
+pub(super) struct Workload<'a> {
     pub project: &'a Project,
     /// The version of each id at the source.
     source: BTreeMap<u32, u32>,
     version: u32,
 }
 
-impl<'a> Portfolio<'a> {
+impl<'a> Workload<'a> {
     pub(super) fn new(project: &'a Project) -> Self {
         project.source("CREATE TABLE source (id int, bucket int, version int)");
         project.source("INSERT INTO source VALUES (0, 0, 0), (1, 1, 0)");

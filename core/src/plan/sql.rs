@@ -1,8 +1,8 @@
 //! These functions are shorthand for building the protocol's expressions, queries and steps.
 
 use alluvia_abi::{
-    Column, ColumnType, Comparison, Condition, Expr, Identifier, Layout, Projection, Query,
-    Relation, Select, Source, SqlType, Step, TableName, Value,
+    Column, ColumnType, Comparison, Condition, Expr, Identifier, Join, JoinKind, Layout,
+    Projection, Query, Relation, Select, Source, SqlType, Step, TableName, Value,
 };
 
 pub(crate) fn column(name: impl Into<Identifier>) -> Expr {
@@ -68,8 +68,18 @@ pub(crate) fn exact(value: Expr, ty: &SqlType) -> Expr {
     }
 }
 
+/// Casts a value to text if its type cannot be fetched as it is.
+pub(crate) fn fetchable(value: Expr, ty: &SqlType) -> Expr {
+    if matches!(ty, SqlType::Other(_)) { cast(value, SqlType::Text) } else { value }
+}
+
 pub(crate) fn equal(left: Expr, right: Expr) -> Condition {
     Condition::Compare(left, Comparison::Equal, right)
+}
+
+/// Tests that a column has this value.
+pub(crate) fn is(name: &str, value: impl Into<Value>) -> Condition {
+    equal(column(name), literal(value))
 }
 
 pub(crate) fn greater(left: Expr, right: Expr) -> Condition {
@@ -123,6 +133,11 @@ pub(crate) fn filtered(
     Select { filter: Some(filter), ..select(from, columns) }
 }
 
+pub(crate) fn joined(mut rows: Select, kind: JoinKind, source: Source, on: Condition) -> Select {
+    rows.joins.push(Join { kind, source, on });
+    rows
+}
+
 pub(crate) fn aggregate(from: Source, values: impl IntoIterator<Item = Expr>) -> Select {
     let columns = values.into_iter().enumerate().map(|(at, value)| named(value, format!("v{at}")));
     select(from, columns)
@@ -136,6 +151,10 @@ pub(crate) fn limited(select: Select, rows: u64) -> Select {
 pub(crate) fn create_table(table: &TableName, columns: Vec<Column>, layout: Layout) -> Step {
     let (table, primary_key) = (table.clone(), Vec::new());
     Step::CreateTable { table, columns, primary_key, layout, if_missing: false }
+}
+
+pub(crate) fn delete(table: &TableName, filter: Condition) -> Step {
+    Step::Delete { table: table.clone(), source: None, filter }
 }
 
 /// A query that gives a row if the table has any.

@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use super::Secrets;
 use crate::host::{Activity, Canceller, Listener};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Event, Interrupt, Result, Warning};
+use crate::{Cause, Error, ErrorKind, Event, Interrupt, Result, Warning};
 
 /// How often progress is reported and a cancel is repeated. A cancel between two statements
 /// stops nothing on the server, so once is not enough.
 const TICK: Duration = Duration::from_millis(100);
 
-/// A connection that is being watched, or the wait for a connection.
-pub(super) struct Watched {
+/// A connection that is being monitored, or the wait for a connection.
+pub(super) struct Monitored {
     connector: String,
     activity: Arc<Activity>,
     /// It holds nothing while the connection must not be cancelled.
@@ -24,13 +24,15 @@ pub(super) struct Watched {
 }
 
 /// Watches over one model's run or one command, until dropped.
-pub(crate) struct Watch {
+#[derive(derive_more::Deref)]
+pub(crate) struct Monitor {
+    #[deref]
     state: Arc<State>,
     /// Dropping it ends the ticking thread.
     _alive: Sender<()>,
 }
 
-/// The part of a [`Watch`] that its thread and its connections share.
+/// The part of a [`Monitor`] that its thread and its connections share.
 pub(crate) struct State {
     interrupt: Interrupt,
     /// The start and the length of the timeout. It is `None` during a wait for a connection.
@@ -41,7 +43,7 @@ pub(crate) struct State {
     only_waits: AtomicBool,
     secrets: Secrets,
     rows: Arc<AtomicU64>,
-    connections: Mutex<Vec<Weak<Watched>>>,
+    connections: Mutex<Vec<Weak<Monitored>>>,
     collected: Mutex<Collected>,
 }
 
@@ -52,7 +54,7 @@ pub(crate) struct Collected {
     pub usage: BTreeMap<String, u64>,
 }
 
-impl Watch {
+impl Monitor {
     pub(crate) fn start(
         interrupt: Interrupt,
         secrets: Secrets,
@@ -84,21 +86,19 @@ impl Watch {
         Self { state, _alive: alive }
     }
 
-    /// A watch for a command that has no observer. It reports only waits.
+    /// A monitor for a command that has no observer. It reports only waits.
     pub(crate) fn quiet(stop: Interrupt, secrets: Secrets, waits: Option<Sender<Event>>) -> Self {
-        let watch = Self::start(stop, secrets, None, waits);
-        watch.only_waits.store(true, Ordering::Relaxed);
-        watch
+        let monitor = Self::start(stop, secrets, None, waits);
+        monitor.only_waits.store(true, Ordering::Relaxed);
+        monitor
     }
 
     /// Gives the timeout or the interrupt as the cause, if the error came from a cancel.
     pub(crate) fn explain(&self, error: Error) -> Error {
         match self.check() {
             Err(cause) if error.kind() == ErrorKind::Interrupted => cause,
-            // The cancel could not be confirmed, and the user must be reported so.
-            Err(cause) if error.cause() == Some(alluvia_abi::ErrorKind::OutcomeUnknown) => {
-                error.because_of(&cause)
-            }
+            // The cancel could not be confirmed, and the user must be told so.
+            Err(cause) if error.is(Cause::OutcomeUnknown) => error.because_of(&cause),
             _ => error,
         }
     }
@@ -152,7 +152,7 @@ impl Watch {
         self.rows.clone()
     }
 
-    pub(crate) fn take_heard(&self) -> Collected {
+    pub(crate) fn take_collected(&self) -> Collected {
         std::mem::take(&mut locked(&self.collected))
     }
 
@@ -161,13 +161,13 @@ impl Watch {
         connector: &str,
         activity: Arc<Activity>,
         canceller: Option<Canceller>,
-    ) -> Arc<Watched> {
+    ) -> Arc<Monitored> {
         let (connector, canceller) = (connector.to_owned(), Mutex::new(canceller));
-        let watched = Arc::new(Watched { connector, activity, canceller });
+        let monitored = Arc::new(Monitored { connector, activity, canceller });
         let mut connections = locked(&self.connections);
         connections.retain(|it| it.strong_count() > 0);
-        connections.push(Arc::downgrade(&watched));
-        watched
+        connections.push(Arc::downgrade(&monitored));
+        monitored
     }
 
     pub(super) fn listener(&self) -> Listener {
@@ -181,14 +181,6 @@ impl Watch {
             }
             _ => {}
         })
-    }
-}
-
-impl std::ops::Deref for Watch {
-    type Target = State;
-
-    fn deref(&self) -> &State {
-        &self.state
     }
 }
 
@@ -216,17 +208,17 @@ impl State {
             self.tell(Event::Progress { model, rows });
         }
         if self.check().is_err() {
-            for watched in self.connections() {
-                locked(&watched.canceller).iter().for_each(Canceller::cancel);
+            for monitored in self.connections() {
+                locked(&monitored.canceller).iter().for_each(Canceller::cancel);
             }
         }
     }
 
     /// Reports long waits. If several partitions wait for the same thing, that is reported once.
     fn report_waits(&self, last: &mut Option<(String, Instant)>) {
-        for watched in self.connections() {
-            let Some((what, waited)) = watched.activity.overdue() else { continue };
-            let name = &watched.connector;
+        for monitored in self.connections() {
+            let Some((what, waited)) = monitored.activity.overdue() else { continue };
+            let name = &monitored.connector;
             let message =
                 format!("waiting for the connector \"{name}\" to {what} ({waited:?} so far)");
             if !last
@@ -239,7 +231,7 @@ impl State {
         }
     }
 
-    fn connections(&self) -> Vec<Arc<Watched>> {
+    fn connections(&self) -> Vec<Arc<Monitored>> {
         locked(&self.connections).iter().filter_map(Weak::upgrade).collect()
     }
 
@@ -273,9 +265,9 @@ mod tests {
     fn a_statement_left_in_doubt_by_a_timeout_is_reported_with_the_timeout() {
         let explained = |timeout| {
             let model = Some(("m", timeout));
-            let watch = Watch::start(Interrupt::default(), Secrets::default(), model, None);
-            let doubt = alluvia_abi::Error::new(alluvia_abi::ErrorKind::OutcomeUnknown, "no reply");
-            let error = watch.explain(doubt.into());
+            let monitor = Monitor::start(Interrupt::default(), Secrets::default(), model, None);
+            let doubt = alluvia_abi::Error::new(Cause::OutcomeUnknown, "no reply");
+            let error = monitor.explain(doubt.into());
             (error.kind(), error.message().to_owned())
         };
         let both = "the model's timeout of 0ns has passed: no reply".to_owned();

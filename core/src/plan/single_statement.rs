@@ -6,9 +6,9 @@ use alluvia_abi::{
 };
 
 use super::batch::BATCH;
-use super::tree::{all, column_of, equal, literal, named, subquery};
+use super::sql::{all, column_of, equal, literal, named, subquery};
 use super::{Change, Tally};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// This column is 1 in a source row that is to match rows of the table, and 0 in one that is to be inserted.
 const SEEKS: &str = "_alluvia_seeks";
@@ -16,10 +16,10 @@ const SEEKS: &str = "_alluvia_seeks";
 /// Returns one insert or merge that has the same effect as `changes`. These must be a delete or an update, an insert,
 /// or the former followed by the latter. The source of a delete or update must be a subquery with named columns, and at
 /// most one of its rows may match each row of the table.
-pub(crate) fn fuse(mut changes: Vec<Change>) -> Result<Option<Change>> {
+pub(crate) fn combine(mut changes: Vec<Change>) -> Result<Option<Change>> {
     let insert = changes.pop_if(|last| matches!(last.step, Step::Insert { .. } | Step::Merge(_)));
     let Some(first) = changes.pop() else { return Ok(insert) };
-    let unfit = || Error::new(ErrorKind::Adapter, "this write needs transactions, or a MERGE");
+    let unfit = || Error::adapter("this write needs transactions, or a MERGE");
     let (table, source, filter, set) = match first.step {
         Step::Delete { table, source, filter } if changes.is_empty() => {
             (table, source, filter, None)

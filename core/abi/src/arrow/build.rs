@@ -24,14 +24,14 @@ use crate::{Column, Error, Result, SqlType, TimeUnit, Value};
 /// not fit is an error that names the column.
 ///
 /// ```
-/// # use alluvia_plugin_sdk::*;
+/// # use alluvia_abi::{arrow::array_of, *};
 /// let column = Column::new("n", SqlType::Int8);
 /// assert_eq!(array_of(&column, vec![1.into(), Value::Null])?.len(), 2);
 /// assert!(array_of(&column, vec![300.into()]).is_err());
 /// # Ok::<(), Error>(())
 /// ```
 pub fn array_of(column: &Column, values: Vec<Value>) -> Result<ArrayRef> {
-    let field = alluvia_abi::arrow::field(column.name.as_str(), &column.ty.sql)?;
+    let field = super::field(column.name.as_str(), &column.ty.sql)?;
     build(&column.ty.sql, field.data_type(), values).map_err(|why| Error::data(&column.name, why))
 }
 
@@ -142,7 +142,7 @@ impl Cells<'_> {
                 }
                 _ => exact(value),
             };
-            converted.map(Some).ok_or_else(|| misfit(value, self.ty))
+            converted.map(Some).ok_or_else(|| does_not_fit(value, self.ty))
         };
         self.values.iter().map(convert).collect()
     }
@@ -186,7 +186,7 @@ impl Cells<'_> {
                         Value::Struct(parts) if parts.len() == types.len() => {
                             children.iter_mut().zip(parts).for_each(|(c, (_, part))| c.push(part));
                         }
-                        other => return Err(misfit(&other, self.ty)),
+                        other => return Err(does_not_fit(&other, self.ty)),
                     }
                 }
                 let children = types.iter().zip(fields).zip(children);
@@ -204,7 +204,7 @@ impl Cells<'_> {
             let items = match value {
                 Value::Null => Vec::new(),
                 Value::List(items) => items,
-                other => return Err(misfit(&other, self.ty)),
+                other => return Err(does_not_fit(&other, self.ty)),
             };
             lengths.push(items.len());
             all.extend(items);
@@ -213,7 +213,7 @@ impl Cells<'_> {
     }
 }
 
-fn misfit(value: &Value, ty: &SqlType) -> String {
+fn does_not_fit(value: &Value, ty: &SqlType) -> String {
     let text = value.to_string();
     let shown: String = text.chars().take(80).collect();
     let cut = if shown.len() < text.len() { "…" } else { "" };
@@ -223,7 +223,7 @@ fn misfit(value: &Value, ty: &SqlType) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::value_at;
+    use crate::arrow::value_at;
 
     fn converted(ty: SqlType, value: Value) -> Result<Value> {
         let column = Column::new("c", ty);
