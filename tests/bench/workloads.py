@@ -264,11 +264,6 @@ def read_bigquery(rig: Rig) -> None:
         )
         entrants, file = [ours(project, "events", columns)], project.folder / "g.duckdb"
         entrants[0].prepare = project.forget
-    if rig.against:
-        other = rig.project("w1-other", {"lineitem": model}, pg=rig.postgres)
-        other.binary = rig.against
-        digest = ours(other, "lineitem").digest
-        entrants.append(Entrant("the other build", other.run, digest, other.forget))
         if not rig.alone:
             entrants.append(
                 Entrant(

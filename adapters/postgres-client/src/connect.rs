@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result};
 use socket2::{SockRef, TcpKeepalive};
-use tokio::io::{AsyncRead, AsyncWrite, BufStream};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::net::{TcpStream, UnixStream};
 use tokio_postgres::CancelToken;
 use tokio_postgres::config::SslMode as Encryption;
@@ -21,15 +21,14 @@ use crate::stream::{Formats, Stream};
 use crate::{environment, error, tls};
 
 /// The driver reads 8 kB at a time, which would be a system call for every few dozen rows.
-const READ_BYTES: usize = 256 << 10;
-const WRITE_BYTES: usize = 8 << 10;
+const BUFFER_BYTES: usize = 256 << 10;
 /// The SQLSTATE of a connection that no rule of the server admits.
 const NOT_ADMITTED: &str = "28000";
 
 pub(crate) trait Io: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Io for T {}
 
-type Socket = Stream<BufStream<Box<dyn Io>>>;
+type Socket = Stream<BufReader<Box<dyn Io>>>;
 type Encrypted = Stream<<MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 pub(crate) type Connection = tokio_postgres::Connection<Socket, Encrypted>;
 
@@ -49,11 +48,13 @@ impl Endpoint {
     /// Finds the server's addresses, and its password if the connector has none.
     pub(crate) fn resolve(config: &Config, server: &Server) -> Result<Vec<Self>> {
         let mut config = config.clone();
-        let found = environment::password(&config, server);
-        if let (None, Ok(Some(password))) = (config.login.get_password(), &found) {
-            config.login.password(password);
+        let mut password_hint = None;
+        if config.login.get_password().is_none() {
+            match environment::password(&config, server) {
+                Ok(found) => found.into_iter().for_each(|found| _ = config.login.password(found)),
+                Err(why) => password_hint = Some(why),
+            }
         }
-        let password_hint = found.err();
         if server.is_unix() {
             config.ssl_mode = SslMode::Disable;
         }
@@ -108,10 +109,13 @@ impl Endpoint {
     }
 
     async fn open(&self, formats: &Formats) -> Result<(Socket, Tls)> {
-        let socket = self.socket().await.map_err(unreached)?;
-        let inner = BufStream::with_capacity(READ_BYTES, WRITE_BYTES, socket);
-        let socket = Stream { inner, formats: formats.clone() };
-        Ok((socket, Tls { connector: self.tls.clone(), name: self.server.host.clone() }))
+        let socket =
+            BufReader::with_capacity(BUFFER_BYTES, self.socket().await.map_err(unreached)?);
+        let (connector, name) = (self.tls.clone(), self.server.host.clone());
+        Ok((
+            Stream::new(socket, formats.clone()),
+            Tls { connector, name, formats: formats.clone() },
+        ))
     }
 
     async fn socket(&self) -> io::Result<Box<dyn Io>> {
@@ -135,6 +139,7 @@ fn unreached(cause: io::Error) -> Error {
 struct Tls {
     connector: MakeRustlsConnect,
     name: String,
+    formats: Formats,
 }
 
 impl TlsConnect<Socket> for Tls {
@@ -145,8 +150,7 @@ impl TlsConnect<Socket> for Tls {
     fn connect(mut self, socket: Socket) -> Self::Future {
         Box::pin(async move {
             let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut self.connector, &self.name);
-            let formats = socket.formats.clone();
-            Ok(Stream { inner: tls.map_err(io::Error::other)?.connect(socket).await?, formats })
+            Ok(Stream::new(tls.map_err(io::Error::other)?.connect(socket).await?, self.formats))
         })
     }
 }

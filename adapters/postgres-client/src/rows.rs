@@ -1,7 +1,6 @@
 //! Rows in bulk: a prepared statement's result on the way out, and `COPY` on the way in.
 
 use std::pin::pin;
-use std::sync::PoisonError;
 use std::time::Duration;
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, tokenize};
@@ -162,7 +161,7 @@ impl Client {
     ) -> Result<Option<u64>> {
         self.driver.check()?;
         let formats = binary.contains(&false).then(|| binary.to_vec());
-        *self.driver.formats.lock().unwrap_or_else(PoisonError::into_inner) = formats;
+        self.driver.formats.replace(formats);
         let outcome = self.driver.wait(&statement.sql, true, async |client| {
             let mut rows = pin!(client.query_raw(&statement.prepared, [0; 0]).await?);
             while let Some(row) = rows.try_next().await? {

@@ -18,14 +18,37 @@ use tokio_postgres::tls::{ChannelBinding, TlsStream};
 /// The driver's list of result formats. It has one entry for all columns, which is binary.
 const ALL_BINARY: [u8; 4] = [0, 1, 0, 1];
 
-/// Whether each column of the next result is wanted in binary. It is `None` if all are.
-pub(crate) type Formats = Arc<Mutex<Option<Vec<bool>>>>;
+/// Whether each column of the next result is wanted in binary.
+#[derive(Clone, Default)]
+pub(crate) struct Formats(Arc<Mutex<Option<Vec<bool>>>>);
+
+impl Formats {
+    pub(crate) fn replace(&self, binary: Option<Vec<bool>>) -> Option<Vec<bool>> {
+        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), binary)
+    }
+}
 
 /// Wraps the socket, and also the TLS stream if there is one. The outer one takes the formats.
-/// Both must buffer what is written, so that they take a short request whole.
 pub(crate) struct Stream<S> {
-    pub(crate) inner: S,
-    pub(crate) formats: Formats,
+    inner: S,
+    formats: Formats,
+    unsent: Vec<u8>,
+}
+
+impl<S: AsyncWrite + Unpin> Stream<S> {
+    pub(crate) fn new(inner: S, formats: Formats) -> Self {
+        Self { inner, formats, unsent: Vec::new() }
+    }
+
+    fn poll_unsent(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while !self.unsent.is_empty() {
+            match ready!(Pin::new(&mut self.inner).poll_write(cx, &self.unsent))? {
+                0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
+                sent => drop(self.unsent.drain(..sent)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
 }
 
 /// The messages with other formats in their `Bind`, or `None` if they have no such message.
@@ -62,17 +85,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        let binary = self.formats.lock().unwrap_or_else(PoisonError::into_inner).take();
-        let inner = Pin::new(&mut self.inner);
-        let Some(binary) = binary else { return inner.poll_write(cx, bytes) };
-        let request = with_formats(bytes, &binary).ok_or(io::ErrorKind::Unsupported)?;
-        Poll::Ready(match inner.poll_write(cx, &request)? {
-            Poll::Ready(taken) if taken == request.len() => Ok(bytes.len()),
-            _ => Err(io::ErrorKind::WriteZero.into()),
-        })
+        ready!(self.poll_unsent(cx))?;
+        let Some(binary) = self.formats.replace(None) else {
+            return Pin::new(&mut self.inner).poll_write(cx, bytes);
+        };
+        let unknown = || io::Error::other("the driver's request has no list of formats");
+        self.unsent = with_formats(bytes, &binary).ok_or_else(unknown)?;
+        Poll::Ready(Ok(bytes.len()))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_unsent(cx))?;
         Pin::new(&mut self.inner).poll_flush(cx)
     }
 
