@@ -31,12 +31,11 @@ pub(crate) fn stream(
 ) -> Result<()> {
     let mut out = Some(out);
     for sql in syntax().statements(sql) {
-        let (statement, is_checked) = start(connection, sql)?;
+        let (statement, names) = start(connection, sql)?;
         // A statement that has no rows reports its outcome in a column with one of these names.
-        let reports =
-            matches!(&statement.column_names()[..], [name] if name == "Count" || name == "Success");
+        let reports = matches!(&names[..], [name] if name == "Count" || name == "Success");
         match out.take_if(|_| !reports || statement::selects_columns(sql)) {
-            Some(out) => send(&statement, is_checked, reader, out)?,
+            Some(out) => send(&statement, names, reader, out)?,
             // A streamed statement is done only once its result has been read.
             None => while statement.step().map_err(from_driver)?.is_some() {},
         }
@@ -44,28 +43,39 @@ pub(crate) fn stream(
     Ok(())
 }
 
-/// Starts a statement, and says whether [`interval_check`] was added to it as a last column.
-fn start<'a>(connection: &'a Connection, sql: &str) -> Result<(Statement<'a>, bool)> {
+/// Starts a statement, and gives its columns' names. The result may have [`interval_check`] as a
+/// further column.
+fn start<'a>(connection: &'a Connection, sql: &str) -> Result<(Statement<'a>, Vec<String>)> {
     let begin = |statement: &mut Statement<'_>| match statement.stream_arrow([]) {
         Ok(_) => Ok(()),
         // The crate refuses a VARIANT, and says which column has it only by position.
         Err(duckdb::Error::FromSqlConversionFailure(at, ..)) => {
-            let described = connection.texts(&format!("DESCRIBE {sql}")).unwrap_or_default();
-            let name = described.get(at).map_or(format!("#{}", at + 1), |row| row[0].clone());
+            let name = described(connection, sql).unwrap_or_default().into_iter().nth(at);
+            let name = name.unwrap_or_else(|| format!("#{}", at + 1));
             Err(Error::data(name, "its type, VARIANT, cannot leave the warehouse"))
         }
         Err(error) => Err(from_driver(error)),
     };
     let check = |statement: &_| interval_check(statement).filter(|_| statement::is_query(sql));
     let mut statement = connection.prepare(sql)?;
-    if check(&statement).is_none() {
+    let names = match check(&statement) {
+        None => begin(&mut statement).map(|()| statement.column_names())?,
+        // They are found here, because the subquery below renames those that repeat.
+        Some(_) => described(connection, sql)?,
+    };
+    // The types of a PIVOT are known only once it has begun.
+    if let Some(check) = check(&statement) {
+        drop(statement);
+        statement = connection.prepare(&format!("SELECT *, {check} FROM ({sql})"))?;
         begin(&mut statement)?;
     }
-    // The types of a PIVOT are known only once it has begun.
-    let Some(check) = check(&statement) else { return Ok((statement, false)) };
-    drop(statement);
-    let mut statement = connection.prepare(&format!("SELECT *, {check} FROM ({sql})"))?;
-    begin(&mut statement).map(|()| (statement, true))
+    Ok((statement, names))
+}
+
+/// The names of a query's columns, which the crate gives only once the query has begun.
+fn described(connection: &Connection, sql: &str) -> Result<Vec<String>> {
+    let columns = connection.texts(&format!("DESCRIBE {sql}"))?;
+    Ok(columns.into_iter().filter_map(|column| column.into_iter().next()).collect())
 }
 
 /// DuckDB exports an interval that is too long for Arrow as some other interval, with no error.
@@ -97,9 +107,14 @@ fn is_too_long(value: &str, ty: &SqlType) -> Option<String> {
     tests.into_iter().flatten().reduce(|left, right| format!("{left} OR {right}"))
 }
 
-fn send(statement: &Statement<'_>, is_checked: bool, reader: Reader, out: &RowSink) -> Result<()> {
+fn send(
+    statement: &Statement<'_>,
+    names: Vec<String>,
+    reader: Reader,
+    out: &RowSink,
+) -> Result<()> {
     let mut columns = Vec::new();
-    for (name, ty) in statement.column_names().into_iter().zip(types::of_columns(statement)) {
+    for (name, ty) in names.into_iter().zip(types::of_columns(statement)) {
         arrow_field(&name, &ty)?;
         let native = statement.column_logical_type(columns.len());
         columns.push(match native.id() {
@@ -114,7 +129,6 @@ fn send(statement: &Statement<'_>, is_checked: bool, reader: Reader, out: &RowSi
             _ => Column::new(name, ty),
         });
     }
-    columns.truncate(columns.len() - usize::from(is_checked));
     out.start(columns.clone())?;
     let mut batcher = Batcher { columns, out, parts: Vec::new(), rows: 0, bytes: 0 };
     // The crate's iterator over a stream calls this same function, which reports a late error.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result, Syntax, Token, tokenize};
 use futures_util::TryStreamExt;
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_postgres::SimpleQueryMessage;
 
 use crate::Config;
@@ -131,6 +132,14 @@ impl Client {
     /// The first value of the first row.
     pub fn value(&mut self, sql: &str) -> Result<Option<String>> {
         Ok(self.rows(sql)?.into_iter().flatten().next())
+    }
+
+    /// As [`value`](Self::value), but gives nothing if the query fails or takes longer than `patience`.
+    pub fn value_within(&mut self, sql: &str, patience: Duration) -> Option<String> {
+        let mut results = Results::default();
+        let call = async |client: &_| Ok(timeout(patience, results.read(client, sql, true)).await);
+        self.driver.wait(sql, true, call).ok()?.ok()?.ok()?;
+        results.rows.into_iter().flatten().next()
     }
 
     /// Ends the session, and waits a moment for the server to have freed what it held.

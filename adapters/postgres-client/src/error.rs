@@ -57,10 +57,11 @@ pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
             Error::new(Config, format!("{message}: {cause}"))
                 .with_hint("check the connector's `host` and `port`")
         }
-        text if text.starts_with("error deserializing") => Error::new(
+        _ if is_undecodable(failure) => Error::new(
             ErrorKind::Data,
-            format!("the server sent a text that is not UTF-8: {cause}"),
-        ),
+            format!("the catalog has a text that is not UTF-8: {cause}"),
+        )
+        .with_hint("look at the table's comments and defaults, and at the views that read it"),
         _ if failure.is_closed() || is_early_end(&cause) => lost("it was closed"),
         _ => lost(&cause),
     }
@@ -70,7 +71,7 @@ pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
 pub(crate) fn ends_session(failure: &Failure) -> bool {
     match failure.as_db_error() {
         Some(report) => matches!(&*severity(report), "FATAL" | "PANIC") || is_from_pooler(report),
-        None => !is_unsendable(failure),
+        None => !is_unsendable(failure) && !is_undecodable(failure),
     }
 }
 
@@ -85,6 +86,10 @@ fn cause(failure: &Failure) -> String {
 
 fn is_unsendable(failure: &Failure) -> bool {
     failure.to_string() == "error encoding message to server"
+}
+
+fn is_undecodable(failure: &Failure) -> bool {
+    failure.to_string().starts_with("error deserializing")
 }
 
 fn is_early_end(cause: &str) -> bool {

@@ -191,7 +191,8 @@ impl Client {
         feed: impl FnOnce(&mut dyn FnMut(Vec<u8>) -> Result<()>) -> Result<()>,
     ) -> Result<u64> {
         let sql = format!("COPY {target} FROM STDIN (FORMAT binary)");
-        self.pinned(|client| {
+        // The driver returns before the server has committed, and would not report it if that failed.
+        self.atomically(|client| {
             let driver = &mut client.driver;
             driver.check()?;
             let copy = || {

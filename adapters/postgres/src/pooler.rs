@@ -1,6 +1,8 @@
 //! Keeps a session's state away from a connection pooler, which may give each transaction another connection to the
 //! server. Whatever a transaction leaves on that connection reaches other applications.
 
+use std::time::Duration;
+
 use alluvia_plugin_sdk::{Error, ErrorKind, Result, Token};
 use alluvia_postgres_client::{Client, leaves_open, statements};
 
@@ -17,12 +19,36 @@ const NEEDS_NO_TRANSACTION: [&str; 2] = ["25001", "2D000"];
 const DIRECT_ADDRESS: &str = "use the server's direct address; or, if the pooler gives each client \
     a session of its own, set `pool_mode: session`";
 
-/// Whether a new session goes through a pooler. It is assumed to if the server will not say.
-pub(crate) fn is_in_between(client: &mut Client) -> Result<bool> {
+/// Whether a new session goes through a pooler that lends out its server connection between
+/// transactions. Where that cannot be found out it is assumed, since that is the safe way to err.
+pub(crate) fn shares_its_connection(client: &mut Client) -> Result<bool> {
     match client.value(IS_DIRECT) {
+        Ok(Some(_)) => Ok(false),
         Err(error) if error.kind != ErrorKind::Sql => Err(error),
-        found => Ok(!matches!(found, Ok(Some(_)))),
+        _ => Ok(!keeps_its_backend(client)?),
     }
+}
+
+/// Whether this client and a second one each keep a backend of their own, as in session mode. They
+/// ask in an uneven order, which no pooler that takes its connections in turn could follow.
+fn keeps_its_backend(client: &mut Client) -> Result<bool> {
+    const TURNS: &str = "01100010111101000110";
+    const BACKEND: &str = "SELECT pg_backend_pid()";
+    let Ok(mut other) = client.siblings()() else { return Ok(false) };
+    let mut seen = [None, None];
+    for turn in TURNS.bytes().map(|turn| usize::from(turn == b'1')) {
+        let backend = match turn {
+            0 => client.value(BACKEND)?,
+            // A full pool may never serve the second client.
+            _ => other.value_within(BACKEND, Duration::from_secs(2)),
+        };
+        let has_moved = seen[turn].is_some() && backend != seen[turn];
+        if backend.is_none() || has_moved || backend == seen[1 - turn] {
+            return Ok(false);
+        }
+        seen[turn] = backend;
+    }
+    Ok(true)
 }
 
 /// Runs a user's SQL with `run`, unless it needs a session of its own and there is a pooler.

@@ -2,13 +2,14 @@
 
 use alluvia_plugin_sdk::{
     Affected, Capabilities, ColumnChange, Connection, Dialect, Error, ErrorKind, Host, Identifier,
-    Incoming, LockReply, Locks, Result, RowSink, Step, TableInfo, TableName, Transactions,
+    Incoming, LockReply, Locks, Result, RowSink, Step, TableInfo, TableName, Token, Transactions,
 };
-use alluvia_postgres_client::Client;
+use alluvia_postgres_client::{Client, statements};
 
 use crate::config::Config;
 use crate::dialect::{PostgresSql, quote};
 use crate::lock::HeldLocks;
+use crate::syntax::tokens;
 use crate::{alter, catalog, load, pooler, read, steps};
 
 const OLDEST_VERSION: u32 = 12;
@@ -48,7 +49,7 @@ impl Session {
     pub(crate) fn open(config: &Config, host: &Host) -> Result<Self> {
         let mut client = Client::connect(&config.server, crate::syntax::syntax(), host)?;
         let mut config = config.clone();
-        if config.pooled.map_or_else(|| pooler::is_in_between(&mut client), Ok)? {
+        if config.pooled.map_or_else(|| pooler::shares_its_connection(&mut client), Ok)? {
             // A further stream could wait for the very connection that the first one holds.
             (config.pooled, config.read_streams, config.load_streams) = (Some(true), 1, 1);
         }
@@ -139,7 +140,16 @@ impl Connection for Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
-        pooler::guarded(&mut self.client, sql, |client| client.write(sql)).map(affected)
+        let rows = pooler::guarded(&mut self.client, sql, |client| client.write(sql))?;
+        let resets = |statement: &&[Token<'_>]| statement[0].is_any(&["RESET", "DISCARD", "SET"]);
+        if !self.client.is_pooled() && statements(&tokens(sql)).iter().any(resets) {
+            // A setting that the user has reset goes back to our value, and not to the server's.
+            self.client.execute(&format!(
+                "SELECT set_config(name, value, false) FROM (VALUES {SETTINGS}) AS s (name, value)
+                 JOIN pg_settings USING (name) WHERE value IS NOT NULL AND source <> 'session'"
+            ))?;
+        }
+        Ok(affected(rows))
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {

@@ -82,7 +82,7 @@ impl<'a> Runs<'a> {
         };
         let recorded = facts.contents.has(&HISTORY).then(|| address.read_history(conn, limit));
         let mut entries = recorded.transpose()?.unwrap_or_default();
-        // One that is recorded, but not among these, began before them all and will not be shown.
+        // An unfinished run may have a history row beyond `limit`. It is then too old to be shown.
         let unfinished = facts.unfinished.iter().filter(|(target, _)| *target == address.key);
         entries.extend(unfinished.map(|(_, entry)| entry.clone()));
         Ok(entries)
@@ -93,7 +93,7 @@ impl<'a> Runs<'a> {
         self.ledgers.get(model.output.as_str()).is_some_and(|facts| facts.contents.has(&MODELS))
     }
 
-    /// The newest entries, without secrets. Of those of one run and model, the first counts.
+    /// The newest entries, without secrets. If several have the same run and model, only the first is kept.
     pub(super) fn latest(&self, mut entries: Vec<HistoryEntry>, limit: usize) -> Vec<HistoryEntry> {
         let mut seen = HashSet::new();
         entries.retain(|entry| seen.insert((entry.run_id.clone(), entry.model.clone())));

@@ -6,8 +6,8 @@ use crate::run::list_as_next_run;
 use crate::{Error, Project, Result, Row};
 
 impl Project {
-    /// The partitions of the model with this name. During an unfinished full refresh, that
-    /// refresh's.
+    /// The partitions of the model with this name. During an unfinished full refresh, it reports the partitions of that
+    /// refresh.
     pub fn partitions(&self, model: &str) -> Result<PartitionList> {
         let index = self.index_of(model)?;
         let model = &self.files.models[index];

@@ -66,7 +66,7 @@ pub(crate) struct Pending {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub table: TableName,
-    /// The point in the table's history before the write.
+    /// The adapter gives this marker before the write. The next run passes it back to ask whether the write happened.
     pub mark: String,
     /// The head to commit if the write turns out to have happened.
     pub head: Head,

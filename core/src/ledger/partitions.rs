@@ -37,11 +37,12 @@ impl PartitionEntries {
     }
 
     /// Whether any partition has ever been written.
-    pub(crate) fn has_rows(&self) -> bool {
+    pub(crate) fn any_written(&self) -> bool {
         self.latest.values().any(|entry| entry.counts.is_some())
     }
 
-    pub(crate) fn are_empty(&self) -> bool {
+    /// Whether no partition's latest write had any rows.
+    pub(crate) fn wrote_no_rows(&self) -> bool {
         self.latest.values().all(|entry| entry.rows() == 0)
     }
 

@@ -44,7 +44,7 @@ pub(crate) struct Prepared<'a> {
 
 pub(crate) enum Next<'a> {
     Work(Box<Work<'a>>),
-    /// A pause may give up the unfinished full refresh that it takes the place of.
+    /// The model does not run. If `abandons_refresh` is set, any unfinished full refresh is discarded.
     Pause {
         abandons_refresh: bool,
     },

@@ -170,7 +170,7 @@ impl Queue {
     fn new(graph: &Graph, order: &[usize]) -> Self {
         let places: HashMap<_, _> =
             order.iter().enumerate().map(|(at, model)| (*model, at)).collect();
-        // A model that is not in the run, such as a view, passes on what it reads.
+        // If a parent is not in this run, the model waits for that parent's own parents instead.
         let needs_of = |model: &usize| {
             let (mut needs, mut seen, mut open) =
                 (Vec::new(), HashSet::new(), graph.parents(*model).to_vec());

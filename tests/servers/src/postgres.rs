@@ -222,6 +222,11 @@ impl Database {
         (proxy, database)
     }
 
+    /// A session that stays open, as an application's does.
+    pub fn client(&self) -> postgres::Client {
+        postgres::Client::connect(&self.dsn(), postgres::NoTls).unwrap()
+    }
+
     /// Runs a script with Postgres's own client, in UTC, and panics if it fails.
     /// Returns one line per row, with `|` between the values and nothing for NULL.
     pub fn psql(&self, script: &str) -> String {

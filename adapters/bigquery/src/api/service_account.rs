@@ -1,6 +1,6 @@
 //! Signs in with a service account's key, through `yup-oauth2`.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use alluvia_plugin_sdk::http::Http;
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result, runtime};
@@ -16,7 +16,8 @@ use yup_oauth2::{CustomHyperClientBuilder, ServiceAccountAuthenticator, ServiceA
 use super::credentials::{HOUR, SCOPE, refused, unusable};
 
 /// The library hides a reply's HTTP status, so an outage is recognized by these error codes.
-const OUTAGES: [&str; 3] = ["internal_failure", "server_error", "temporarily_unavailable"];
+const OUTAGES: [&str; 4] =
+    ["internal_failure", "rate_limit_exceeded", "server_error", "temporarily_unavailable"];
 
 /// Gets an access token and its lifetime. The library makes only one attempt, so this retries.
 pub(super) fn token(
@@ -30,40 +31,45 @@ pub(super) fn token(
         let silent = |_| Err(unavailable("the token service was silent"));
         match runtime::block_on(stop, attempt)?.unwrap_or_else(silent) {
             Err(error) if error.kind == ErrorKind::Retryable && backoff.wait(None)? => {}
-            token => return token.map(|token| (token, HOUR)),
+            token => return token,
         }
     }
 }
 
-async fn attempt(key: &ServiceAccountKey) -> Result<String> {
-    // The library's own client ignores `HTTPS_PROXY`, and fails on a machine with no certificates.
-    let tcp = tower::service_fn(|uri: Uri| async move {
-        let mut direct = HttpConnector::new();
-        direct.enforce_http(false);
-        match Matcher::from_env().intercept(&uri).filter(|_| uri.scheme_str() == Some("https")) {
-            None => direct.oneshot(uri).await.map_err(BoxError::from),
-            Some(proxy) => {
-                let tunnel = Tunnel::new(proxy.uri().clone(), direct);
-                let tunnel =
-                    proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
-                Ok(tunnel.oneshot(uri).await?)
-            }
-        }
-    });
+async fn attempt(key: &ServiceAccountKey) -> Result<(String, Duration)> {
     #[allow(deprecated, reason = "the adapter's other clients use ring too")]
     let ring = rustls::crypto::ring::default_provider;
-    let tls = HttpsConnectorBuilder::new()
-        .with_provider_and_native_roots(ring())
-        .or_else(|_| HttpsConnectorBuilder::new().with_provider_and_webpki_roots(ring()))
-        .map_err(unavailable)?;
-    let connector = tls.https_or_http().enable_http1().wrap_connector(tcp);
+    let tls = || {
+        let native = HttpsConnectorBuilder::new().with_provider_and_native_roots(ring());
+        let tls =
+            native.or_else(|_| HttpsConnectorBuilder::new().with_provider_and_webpki_roots(ring()));
+        Ok::<_, Error>(tls.map_err(unavailable)?.https_or_http().enable_http1())
+    };
+    // The library's own client ignores `HTTPS_PROXY`, and fails on a machine with no certificates.
+    let to_proxy = tls()?.build();
+    let tcp = tower::service_fn(move |uri: Uri| {
+        let (mut direct, to_proxy) = (HttpConnector::new(), to_proxy.clone());
+        direct.enforce_http(false);
+        let proxy =
+            Matcher::from_env().intercept(&uri).filter(|_| uri.scheme_str() == Some("https"));
+        async move {
+            let Some(proxy) = proxy else { return Ok(direct.oneshot(uri).await?.into()) };
+            let tunnel = Tunnel::new(proxy.uri().clone(), to_proxy);
+            let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+            Ok::<_, BoxError>(tunnel.oneshot(uri).await?)
+        }
+    });
+    let connector = tls()?.wrap_connector(tcp);
     let client =
         CustomHyperClientBuilder::from(Client::builder(TokioExecutor::new()).build(connector));
     let account = ServiceAccountAuthenticator::with_client(key.clone(), client).build().await;
     let account = account.map_err(|_| unusable("their `private_key` is not an RSA key in PEM"))?;
     match account.token(&[SCOPE]).await {
         Ok(token) => {
-            token.token().map(str::to_owned).ok_or_else(|| unavailable("the reply had none"))
+            let left =
+                |end| SystemTime::from(end).duration_since(SystemTime::now()).unwrap_or_default();
+            let life = token.expiration_time().map_or(HOUR, left).min(HOUR);
+            Ok((token.token().ok_or_else(|| unavailable("the reply had none"))?.to_owned(), life))
         }
         Err(yup_oauth2::Error::AuthError(why)) if !OUTAGES.contains(&why.error.as_str()) => {
             Err(refused(why))

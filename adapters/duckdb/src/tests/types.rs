@@ -255,6 +255,23 @@ fn an_interval_too_long_for_arrow_is_refused_at_any_depth() {
 }
 
 #[test]
+fn a_result_with_an_interval_keeps_its_columns_names() {
+    let project = Project::new();
+    let mut db = project.memory();
+    db.run("CREATE TABLE t AS SELECT INTERVAL 1 DAY AS d");
+    for (sql, names) in [
+        ("SELECT 1 AS id, 2 AS id, INTERVAL 1 DAY AS d", "id id d"),
+        ("(WITH u AS (FROM t) FROM u)", "d"),
+        ("TABLE t", "d"),
+        ("VALUES (INTERVAL 1 DAY)", "col0"),
+    ] {
+        let (columns, _) = testing::collect(&mut db.session, sql).unwrap();
+        let found: Vec<_> = columns.iter().map(|column| column.name.as_str()).collect();
+        assert_eq!(found.join(" "), names, "{sql}");
+    }
+}
+
+#[test]
 fn intervals_and_their_nulls_survive_a_load() {
     let project = Project::new();
     let mut db = project.memory();

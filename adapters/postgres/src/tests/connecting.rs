@@ -116,3 +116,17 @@ fn the_server_refuses_writes_on_a_read_only_connector() {
     fails(testing::collect(&mut session, hidden), "read-only");
     assert_eq!(text(&mut session, "TABLE t"), "1");
 }
+
+#[test]
+fn a_reset_leaves_the_session_in_utc_and_a_users_own_zone_stays() {
+    let mut session = connect(&database(""));
+    for (sql, midnight) in [
+        ("RESET ALL", "1970-01-01 00:00:00+00"),
+        ("SET TIME ZONE 'Asia/Tokyo'", "1970-01-01 09:00:00+09"),
+        ("SET TIME ZONE DEFAULT", "1970-01-01 00:00:00+00"),
+        ("DISCARD ALL", "1970-01-01 00:00:00+00"),
+    ] {
+        session.execute(sql).unwrap();
+        assert_eq!(text(&mut session, "SELECT to_timestamp(0)::text"), midnight, "{sql}");
+    }
+}

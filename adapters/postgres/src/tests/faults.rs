@@ -189,3 +189,15 @@ fn the_lock_of_a_client_that_vanishes_in_a_long_statement_comes_free() {
     );
     assert_eq!(connect(&direct).lock("orders", "next"), Ok(LockReply::Acquired));
 }
+
+#[test]
+fn a_load_whose_commit_fails_is_an_error() {
+    let db = database("CREATE TABLE t (n bigint UNIQUE DEFERRABLE INITIALLY DEFERRED)");
+    let columns = [alluvia_plugin_sdk::Column::new("n", alluvia_plugin_sdk::SqlType::Int64)];
+    let batch = testing::batch(&columns, &[vec![7.into()], vec![7.into()]]).unwrap();
+    let rows =
+        alluvia_plugin_sdk::Incoming::new(columns.into(), [Ok(batch)].into_iter(), &PostgresSql)
+            .unwrap();
+    fails(connect(&db).load(&public("t"), rows, &PostgresSql), "duplicate key");
+    assert_eq!(db.psql("SELECT count(*) FROM t"), "0");
+}

@@ -16,7 +16,16 @@ const SESSION: &str = "SELECT pg_backend_pid(), current_user,
 fn a_pooler_is_noticed_unless_the_connector_says_what_it_is() {
     let direct = database("");
     let (_pooler, pooled) = direct.behind_pgbouncer("");
+    let (_pooler, by_session) = direct.behind_pgbouncer("pool_mode = session");
+    let (_pooler, full) =
+        direct.behind_pgbouncer(&format!("pool_mode = session\n{ONE_CONNECTION}"));
+    // With two idle connections, this pooler gives them out in turn.
+    let (mut first, mut second) = (pooled.client(), pooled.client());
+    let both = [first.transaction().unwrap(), second.transaction().unwrap()];
+    drop(both);
     for (db, mode, expected) in [
+        (&by_session, "auto", false),
+        (&full, "auto", true),
         (&direct, "auto", false),
         (&pooled, "auto", true),
         (&direct, "transaction", true),

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, VecDeque};
 use crate::connect::Connections;
 use crate::run::files::settled_columns;
 use crate::run::queue::STACK_BYTES;
-use crate::run::{Target, Work};
+use crate::run::{Staged, Target, Work};
 use crate::{Error, Result};
 
 /// Says whether the units fit the table. It stops at the first whose columns call for a rebuild.
@@ -59,7 +59,9 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
                 target.staging.release(stage);
                 thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             });
-            let staged = read_ahead.unwrap_or_else(|| {
+            // An adapter may need to have described a table on a connection to spell its columns there.
+            let describe = |staged: Staged| target.output()?.table(&staged.table).map(|_| staged);
+            let staged = read_ahead.map(|staged| staged.and_then(describe)).unwrap_or_else(|| {
                 unit.run_pre_hooks(&mut target.staging.conns)?;
                 let query = source.query(target, unit)?;
                 source.stage(target, unit, query)

@@ -56,8 +56,8 @@ impl Checks<'_, '_> {
         Ok(Batch { makes_table: true, ..self.line_up(staged, target, table)? })
     }
 
-    /// Decides what becomes of new and missing columns. A full refresh `refresh_helps` a difference
-    /// only if all of the rows would then come with the new columns.
+    /// Decides what becomes of new and missing columns. If `refresh_helps` is set, messages suggest a full refresh,
+    /// because it would give every row the new columns.
     pub(crate) fn fit_names(
         &self,
         batch: &mut Batch,
@@ -119,8 +119,8 @@ impl Checks<'_, '_> {
         hint
     }
 
-    /// Has the table mended if it holds padded values of columns that the source pads. Says
-    /// whether it looked, which one run need do.
+    /// Plans a copy of the table without `char(n)` padding, if it holds any. It returns whether it checked, so that
+    /// later runs can skip the check.
     pub(crate) fn check_padding(
         &mut self,
         batch: &mut Batch,

@@ -92,7 +92,7 @@ impl Invocation<'_> {
     ) -> (Effect, usize) {
         let mut greatest = (Effect::None, index);
         for parent in self.project.graph.parents(index) {
-            // A model that is not in the plan, such as a view, passes on what it reads.
+            // If a parent is not in this plan, the effects on that parent's own parents count instead.
             let effect = effects.get(parent).copied();
             let effect = effect.unwrap_or_else(|| self.upstream_effect(*parent, effects).0);
             effects.insert(*parent, effect);

@@ -222,8 +222,8 @@ impl DryRun<'_> {
 
 const HOOK_NOT_RUN: &str = "a hook before it may write, and was not run";
 
-/// Points the work at a stage if its writes must really be made, and says whether it did. That is
-/// so if the table has no columns yet, or if one unit's keys may come again in the next.
+/// Redirects the writes to a stage when their effect cannot be predicted, and returns whether it did. That is so if the
+/// table has no columns yet, or if one unit's keys may come again in the next.
 fn redirect(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> {
     let has_rows = work.has_rows && target.output()?.table(&work.script.table)?.is_some();
     if has_rows && (work.script.due.len() < 2 || target.task.model.strategy().key().is_none()) {

@@ -19,14 +19,14 @@ use crate::{Result, clock};
 /// The part of a query that one run reads. For a model with no cursor that is all of it.
 #[derive(Default)]
 pub(super) struct Window {
-    /// The cursor's column, if only the connector that it comes from knows the order of its values.
+    /// This holds the cursor's column when only the input connector can sort its values.
     label: Option<Column>,
     /// When the reading began. A later time in the cursor's column is in the future.
     began: i128,
 }
 
 impl Window {
-    /// Narrows `sql` to the rows from the watermark on. A table that goes on has `stored` columns.
+    /// Narrows `sql` to the rows from the watermark on. `stored` has the table's columns, or none in a full build.
     pub(super) fn narrow(
         &mut self,
         target: &mut Target<'_>,

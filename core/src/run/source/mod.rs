@@ -20,10 +20,10 @@ use crate::{Error, ModelReport, Result};
 
 /// What a source does with its units.
 ///
-/// Every command takes a unit through [`query`](Self::query), [`stage`](Self::stage) and
-/// [`check`](Self::check). These may make stages, but change neither the table nor the ledger.
-/// Only a run calls the others: [`begin`](Self::begin), then [`commit`](Self::commit) or
-/// [`fail`](Self::fail) for each unit in order, and then [`finish`](Self::finish).
+/// `plan`, `run` and `verify` take a unit through [`query`](Self::query), [`stage`](Self::stage) and
+/// [`check`](Self::check). These may make stages, but change neither the table nor the ledger. Only a run calls the
+/// others: [`begin`](Self::begin), then [`commit`](Self::commit) or [`fail`](Self::fail) for each unit in order, and
+/// then [`finish`](Self::finish).
 ///
 /// A run may be killed at any point. The next one opens the source again from the last checkpoint,
 /// so a source needs no recovery of its own.
@@ -45,7 +45,7 @@ pub(crate) trait Source {
         unit.extract(&mut target.staging.conns, query, stage)
     }
 
-    /// Checks a staged unit and plans its write. There is none if its columns call for a rebuild.
+    /// Checks a staged unit and plans its write. It gives `None` if its columns differ and the model must be rebuilt.
     fn check(
         &mut self,
         target: &mut Target<'_>,
@@ -60,7 +60,8 @@ pub(crate) trait Source {
         Ok(())
     }
 
-    /// Commits a unit's write together with its checkpoint.
+    /// Commits a unit's write together with its checkpoint. Only a run's last commit may write its history row, because
+    /// a retry that finds that row takes the run for finished.
     fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()>;
 
     /// Records that a unit failed, so that the others can go on, or gives the error back to end the attempt.

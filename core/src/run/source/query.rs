@@ -135,7 +135,8 @@ impl Source for QuerySource {
             if write.read > 0 {
                 target.run_tests(&task.sql_tests(), context)?;
             }
-            // With no witness, a state that follows the table was taken when this run began.
+            // A state that depends only on the table need not be read again if it was read at the start of this run,
+            // which is so when there is no witness.
             if !(built.witness.is_empty() && built.state.is_some() && task.state_follows_table()) {
                 task.update_state(&mut target.staging.conns, &mut built, context)?;
             }

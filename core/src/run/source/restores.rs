@@ -52,7 +52,8 @@ pub(super) fn note_witness(
     Ok(())
 }
 
-/// Judges a table that lacks the ledger's witness by the number of its rows, and gives that too.
+/// Decides from its row count whether a table that lacks the witness row is older or newer than its ledger. It also
+/// returns the count.
 pub(super) fn age(target: &mut Target<'_>, built: &Built) -> Result<(Age, u64)> {
     let model = target.task.model;
     let found = target.staging.output()?.fetch_count(count_rows(&target.address.table))?;

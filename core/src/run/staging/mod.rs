@@ -93,7 +93,7 @@ impl<'a> Staging<'a> {
         self.stages.retain(|other| other != stage);
     }
 
-    /// Has a stage dropped as if it had just been made.
+    /// Puts a stage at the end of the list of stages to drop, which undoes [`keep`](Self::keep).
     pub(super) fn release(&mut self, stage: TableName) {
         self.keep(&stage);
         self.stages.push(stage);

@@ -42,21 +42,19 @@ impl Target<'_> {
         let state_changed = old.changes(model).iter().any(|part| part == "state");
         let keeps_state =
             state_query.is_some_and(|query| !state_changed || query.connector != model.output);
-        Built {
-            patched: self.has_other_logic(&old),
-            epoch: old.epoch,
-            state: old.state.filter(|_| keeps_state),
-            cursor: old.cursor.filter(|(name, _)| cursor.is_some_and(|c| c.column.matches(name))),
-            state_is_stale: old.state_is_stale && keeps_state,
-            generation: old.generation,
-            witness: old.witness,
-            rows: old.rows.filter(|_| self.task.counts_rows()),
-            unpadded: old.unpadded,
-            ..fresh
-        }
+        // The description comes from the model as it is now, and every checkpoint from the old entry.
+        let Built { target, project, has_no_file, kind, definition, sql, upstream, .. } = fresh;
+        let mut built =
+            Built { target, project, has_no_file, kind, definition, sql, upstream, ..old.clone() };
+        built.patched = self.has_other_logic(&old);
+        built.state.take_if(|_| !keeps_state);
+        built.state_is_stale &= keeps_state;
+        built.cursor.take_if(|(name, _)| !cursor.is_some_and(|it| it.column.matches(name)));
+        built.rows.take_if(|_| !self.task.counts_rows());
+        built
     }
 
-    /// Whether a rebuild would make the table by other logic than its epoch began with.
+    /// Whether the model's definition, or the epoch of a model that it reads, has changed since this epoch began.
     fn has_other_logic(&self, old: &Built) -> bool {
         old.patched
             || !old.changes(self.task.model).is_empty()

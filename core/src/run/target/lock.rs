@@ -127,8 +127,8 @@ impl Renewal {
     }
 }
 
-/// Whether a holder was a process of this machine that has ended. A wrong yes costs only that
-/// run's commit, which the fence refuses.
+/// Whether a holder was a process of this machine that has ended. If this is wrongly true, the other run loses its
+/// lease and cannot commit, so no data is harmed.
 fn is_gone(holder: &str, machine: &str) -> bool {
     let process =
         holder.strip_suffix(&format!(" on {machine})")).and_then(|rest| rest.rsplit(' ').next());

@@ -27,6 +27,7 @@ use crate::ledger::{Address, Generation, Head, PartitionEntries, Record};
 
 pub(crate) struct Target<'a> {
     pub task: &'a Task<'a>,
+    pub access: Access,
     pub address: Address,
     pub staging: Staging<'a>,
     pub progress: &'a mut Progress,
@@ -38,7 +39,7 @@ pub(crate) struct Target<'a> {
 /// What a command may do with a target.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Access {
-    /// It takes the target for new, and does not connect to it.
+    /// The command assumes that the table does not exist, and does not connect to its warehouse.
     Offline,
     Read,
     /// It makes stages, under the lock, so that no run drops them or changes the table meanwhile.
@@ -56,7 +57,8 @@ impl<'a> Target<'a> {
     ) -> Result<T> {
         let (_span, address) = (task.span.enter(), task.project.address(task.model)?);
         let (staging, record) = (Staging::new(task, &address), Record::default());
-        let mut target = Self { task, address, staging, progress, lock: Lock::Unheld, record };
+        let mut target =
+            Self { task, access, address, staging, progress, lock: Lock::Unheld, record };
         if access == Access::Offline {
             return work(&mut target).inspect(|_| target.staging.conns.give_back());
         }
@@ -69,7 +71,7 @@ impl<'a> Target<'a> {
         if has_ledger && access != Access::Read {
             (target.lock, waited) = Lock::take(task, &target.address, output)?;
         }
-        let read = if has_ledger { target.read_head(access, waited) } else { Ok(()) };
+        let read = if has_ledger { target.read_head(waited) } else { Ok(()) };
         let outcome = read.and_then(|()| work(&mut target));
         target.close(outcome.is_ok());
         outcome
@@ -123,10 +125,10 @@ impl<'a> Target<'a> {
         }
     }
 
-    fn read_head(&mut self, access: Access, waited: bool) -> Result<()> {
+    fn read_head(&mut self, waited: bool) -> Result<()> {
         failpoint::pass("after_lock")?;
         self.record = self.address.read_head(self.staging.output()?)?;
-        if access == Access::Write { self.recover(waited) } else { Ok(()) }
+        if self.access == Access::Write { self.recover(waited) } else { Ok(()) }
     }
 
     /// Finishes or discards whatever an earlier run or attempt left half done. This is the only

@@ -84,7 +84,7 @@ pub(super) fn repair(
     Ok(())
 }
 
-/// Leaves the rows that the next run will bring to that run. Written now, they could be
+/// Removes from the repair the rows that the next incremental run will load. If they were written now, they could be
 /// appended twice, or move a watermark that is read from the table past other new rows.
 fn spare_next_batch(
     target: &mut Target<'_>,

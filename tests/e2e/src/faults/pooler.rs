@@ -3,7 +3,7 @@
 use alluvia_test_servers::{Database, PgBouncer};
 
 use super::{append_by_state, stalled_run};
-use crate::harness::{Engine, Process, Project, wait_until};
+use crate::harness::{Engine, Process, Project};
 
 /// A project that reaches Postgres through a pooler with these settings.
 fn pooled(input: Engine, output: Engine, settings: &str) -> (Project, PgBouncer, Database) {
@@ -74,20 +74,23 @@ fn a_run_that_the_pooler_turns_away_is_retried() {
     let settings = "default_pool_size = 1\nquery_wait_timeout = 1";
     let (project, _pooler, application) = pooled(Engine::Postgres, Engine::DuckDb, settings);
     append_by_state(&project, "retry: {attempts: 10, delay: 0}");
-    let direct = project.postgres();
-    let sleeper =
-        "FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'";
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            application.psql(
-                "DO $$ BEGIN PERFORM pg_sleep(600); EXCEPTION WHEN query_canceled THEN END $$",
-            )
-        });
-        wait_until("the pool is taken", || !direct.psql(&format!("SELECT 1 {sleeper}")).is_empty());
-        let mut run = Process::start(&mut project.command("run"));
-        run.wait_for("query_wait_timeout");
-        direct.psql(&format!("SELECT pg_cancel_backend(pid) {sleeper}"));
-        run.finish().ok().says("attempt 2");
-    });
+    let mut application = application.client();
+    let taken = application.transaction().unwrap();
+    let mut run = Process::start(&mut project.command("run"));
+    run.wait_for("query_wait_timeout");
+    taken.commit().unwrap();
+    run.finish().ok().says("attempt 2");
     assert_eq!(project.table("copy"), ["1"]);
+}
+
+#[test]
+fn a_pooler_in_session_mode_still_takes_hooks_that_need_a_session() {
+    let (project, _pooler, _) = pooled(Engine::Postgres, Engine::Postgres, "pool_mode = session");
+    project.model(
+        "m",
+        "materialize: true\npre_exec: SET app.name = 'set'\npost_exec: VACUUM m\n\
+         sql: SELECT current_setting('app.name') AS name",
+    );
+    project.run();
+    assert_eq!(project.table("m"), ["set"]);
 }

@@ -90,7 +90,7 @@ impl PartitionSource<'_> {
         Ok(Some(Write { ddl, changes, rejects, ..Write::new(batch, read) }))
     }
 
-    /// Whether a table that only empty partitions have made gives way to a partition's columns.
+    /// Whether to make the table again with this partition's columns, which is allowed only while it is empty.
     fn takes_new_columns(
         &self,
         target: &mut Target<'_>,
@@ -105,7 +105,7 @@ impl PartitionSource<'_> {
             0 => incoming.len() > stored.len(),
             _ => incoming != stored || self.first_layout(0) != self.task.model.layout,
         };
-        Ok(differs && self.entries.are_empty() && !target.output()?.finds(any_row(name))?)
+        Ok(differs && self.entries.wrote_no_rows() && !target.output()?.finds(any_row(name))?)
     }
 
     /// The layout of a table whose first partition has so many rows. An empty file may lack the

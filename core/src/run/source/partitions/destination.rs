@@ -51,7 +51,7 @@ impl Destination {
             (target.task.model, target.head().clone(), &target.task.invocation.id);
         let current = head.built.and_then(|built| built.generation);
         let picks = target.task.options.picks_partitions();
-        // A model that is not incremental starts afresh in every run, unless told to mend the last.
+        // A model that is not incremental starts afresh, unless the user asked for named or failed partitions.
         let may_resume = model.incremental().is_some() || picks;
         let resumable = head.rebuild.filter(|rebuild| {
             rebuild.generation.id == *run_id
@@ -104,7 +104,7 @@ impl Destination {
         if let Some((table, mut generation)) = begun {
             let (entries, mut known) = (target.entries(Some(generation.clone()))?, list.clone());
             review.identity.recognise(&mut known, &entries);
-            let goes_on = if !entries.has_rows() {
+            let goes_on = if !entries.any_written() {
                 generation.columns.clone_from(&list.columns);
                 true
             } else if is_aside {

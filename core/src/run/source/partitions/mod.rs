@@ -43,14 +43,14 @@ struct PartitionSource<'a> {
     /// How many partitions this run has settled, in any attempt, and how many it is to settle.
     done: usize,
     total: usize,
-    /// Why the present partition fails, if it is for bringing another's `partition_by` value.
+    /// This is set when the current partition fails because another has the same `partition_by` value.
     clash: Option<Clash>,
     /// The number of the commit that the present partition's entry was made for.
     committed_as: Option<i64>,
 }
 
-/// Lists a model's partitions and holds them against its ledger. If the model must pause, it gives
-/// the reason instead.
+/// Lists a model's partitions, and compares them with the ledger to find those that are due. If the model must pause,
+/// it gives the reason instead.
 pub(crate) fn open<'a>(
     target: &mut Target<'a>,
     partitions: &Partitions,
@@ -59,7 +59,10 @@ pub(crate) fn open<'a>(
 ) -> Result<Result<Work<'a>, String>> {
     let (task, mut script) = (target.task, start.script(target)?);
     let (conns, mut finished) = (&mut target.staging.conns, start.built.clone());
-    task.take_outside_state(conns, &mut finished, script.context())?;
+    // The next state matters only to a command that goes on to read rows.
+    if matches!(target.access, Access::Stage | Access::Write) {
+        task.take_outside_state(conns, &mut finished, script.context())?;
+    }
     script.start(conns)?;
     let mut list = listing::list(task.model, partitions, conns, script.context())?;
 
@@ -96,7 +99,7 @@ pub(crate) fn open<'a>(
     let new =
         due.iter().filter(|(_, it)| !entries.is_written(&it.key)).map(|(at, _)| *at).collect();
     let done = entries.latest.values().filter(|entry| entry.run_id == task.invocation.id).count();
-    let has_rows = !entries.are_empty() || list.partitions.iter().any(|it| it.is_in_table);
+    let has_rows = !entries.wrote_no_rows() || list.partitions.iter().any(|it| it.is_in_table);
     let first_listed = list.partitions.first().map(|partition| partition.values.clone());
     // A hook that ran once may have set up this connection's session, which no other has.
     let concurrency = if script.pre.once.is_empty() { partitions.concurrency } else { 1 };

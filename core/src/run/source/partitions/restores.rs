@@ -33,7 +33,7 @@ pub(super) fn reconcile(
         }
         Some(_) if task.counts_rows() && !existing.has_witness => {
             let (age, found) = age(target, built)?;
-            let was_emptied = found == 0 && built.rows != Some(0) && !entries.are_empty();
+            let was_emptied = found == 0 && built.rows != Some(0) && !entries.wrote_no_rows();
             built.rows = Some(found);
             built.witness.clear();
             (age == Age::Older || was_emptied).then_some(0)

@@ -41,7 +41,7 @@ impl<'a> Review<'a> {
         list: &PartitionList,
         entries: &PartitionEntries,
     ) -> Result<()> {
-        if !entries.has_rows() {
+        if !entries.any_written() {
             return Ok(());
         }
         // An empty list may not know its columns, so it suits any generation.
