@@ -9,8 +9,11 @@ use alluvia_plugin_sdk::ErrorKind::{Auth, Config, Retryable};
 use alluvia_plugin_sdk::{Error, ErrorKind};
 use tokio_postgres::error::{DbError, ErrorPosition, SqlState};
 
+use crate::stream::NOT_POSTGRES;
+
 type Failure = tokio_postgres::Error;
 
+const GARBLED: [&str; 2] = ["error parsing response from server", "unexpected message from server"];
 const NO_TLS: &str = "turn `ssl` on in the server, or set `sslmode: prefer`";
 const BAD_CERTIFICATE: &str = "set `sslrootcert` to the authority that signed the server's \
     certificate; under verify-full, `host` must be a name in that certificate";
@@ -52,7 +55,7 @@ pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
         _ if is_unsendable(failure) => {
             Error::new(ErrorKind::Sql, "the statement holds a NUL character, or is over 2 GB")
         }
-        "error parsing response from server" | "unexpected message from server" => {
+        text if GARBLED.contains(&text) || cause == NOT_POSTGRES => {
             let message = "the server's reply does not follow the Postgres protocol";
             Error::new(Config, format!("{message}: {cause}"))
                 .with_hint("check the connector's `host` and `port`")

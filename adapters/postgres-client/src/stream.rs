@@ -1,11 +1,12 @@
-//! The stream under the driver, which makes up for two things that `tokio-postgres` lacks.
+//! The stream under the driver, which makes up for three things that `tokio-postgres` lacks.
 //!
 //! The driver asks for every column of a result in binary. Some types have no binary form that we
 //! can read, and a large scan costs the server a quarter less if its numbers and text are printed.
 //! So the list of formats at the end of the driver's `Bind` message is replaced on its way out.
 //!
 //! The driver also does not wait for the server to hang up. Only that shows that a cancel has been
-//! delivered, or that a session's locks are free.
+//! delivered, or that a session's locks are free. And it takes any reply for the start of a message, so
+//! with a server of another kind it would wait for the rest of that message.
 
 use std::io;
 use std::pin::Pin;
@@ -17,6 +18,10 @@ use tokio_postgres::tls::{ChannelBinding, TlsStream};
 
 /// The driver's list of result formats. It has one entry for all columns, which is binary.
 const ALL_BINARY: [u8; 4] = [0, 1, 0, 1];
+
+/// What Postgres may say first: yes or no to TLS, an error, a request to log in, or its version.
+const FIRST_BYTES: &[u8] = b"SNERv";
+pub(crate) const NOT_POSTGRES: &str = "it begins with a byte that Postgres never sends";
 
 /// Whether each column of the next result is wanted in binary.
 #[derive(Clone, Default)]
@@ -33,11 +38,12 @@ pub(crate) struct Stream<S> {
     inner: S,
     formats: Formats,
     unsent: Vec<u8>,
+    has_answered: bool,
 }
 
 impl<S: AsyncWrite + Unpin> Stream<S> {
     pub(crate) fn new(inner: S, formats: Formats) -> Self {
-        Self { inner, formats, unsent: Vec::new() }
+        Self { inner, formats, unsent: Vec::new(), has_answered: false }
     }
 
     fn poll_unsent(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -75,7 +81,14 @@ impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.inner).poll_read(cx, buffer)
+        ready!(Pin::new(&mut self.inner).poll_read(cx, buffer))?;
+        let is_first = !std::mem::replace(&mut self.has_answered, true);
+        Poll::Ready(match buffer.filled().first() {
+            Some(byte) if is_first && !FIRST_BYTES.contains(byte) => {
+                Err(io::Error::other(NOT_POSTGRES))
+            }
+            _ => Ok(()),
+        })
     }
 }
 

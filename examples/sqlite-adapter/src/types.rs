@@ -30,8 +30,8 @@ pub fn columns_of(db: &Connection, sql: &str) -> Result<Vec<Column>> {
     // Only a read makes SQLite notice that another connection has changed a table.
     db.execute_batch("SELECT 1 FROM sqlite_schema WHERE 0").map_err(failed)?;
     let mut query = db.prepare(sql.strip_suffix(" LIMIT 0").unwrap_or(sql)).map_err(failed)?;
-    let column = |c: &rusqlite::Column| (c.name().to_owned(), c.decl_type().and_then(declared));
-    let columns = query.columns().iter().map(column).collect();
+    let column = |c: rusqlite::Column| (c.name().to_owned(), c.decl_type().and_then(declared));
+    let columns = query.columns().map(column).collect();
     infer_columns(columns, query.readonly().then(|| rows(&mut query)).into_iter().flatten())
 }
 

@@ -47,6 +47,19 @@ fn compile_prints_the_next_runs_sql_or_a_full_builds() {
         .says("2 |   {{ var('day') }} AS day");
 }
 
+#[test]
+fn compile_does_not_reach_the_connector_of_a_partitioned_models_next_state() {
+    let project = Project::duckdb();
+    project.append("alluvia.yaml", "  gone: {driver: duckdb, path: no/such.db, read_only: true}\n");
+    project.model(
+        "days",
+        "incremental: true\npartitions: {sql: SELECT 7 AS day}\n\
+         state: {sql: SELECT 1 AS n, connector: gone}\nsql: SELECT {{ .partition.day }} AS day",
+    );
+    project.alluvia("compile").ok().prints("SELECT 7 AS day");
+    project.alluvia("run").exits(1).says("gone");
+}
+
 fn status_shows_state_changes_and_the_latest_run(project: &Project) {
     orders(project);
     project.write("models/total.sql", "SELECT count(*) AS n FROM orders");

@@ -40,21 +40,6 @@ fn each_request_is_logged_with_its_connector_its_time_and_its_sql() {
 }
 
 #[test]
-fn an_adapters_own_events_and_statements_are_logged_without_secrets() {
-    let project = Project::duckdb();
-    project.append("alluvia.yaml", "  faulty: {driver: faulty}\n");
-    project.write(
-        "models/ids.yaml",
-        "connector: faulty\npre_exec: SET token = 'planted'\nsql: FROM ids",
-    );
-    let run = project.alluvia("run --log-level debug").ok().hides("planted");
-    let run = run.says("faulty: ignored text=SET token = '***'\n").says("faulty: statement (");
-    // The adapter logs the hook too, but the host's line for the request is enough.
-    assert_eq!(run.stderr.matches("s): SET token = '***'\n").count(), 1, "{run}");
-    run.says("s): PING\n");
-}
-
-#[test]
 fn the_log_is_off_by_default_and_leaves_standard_output_alone() {
     let project = Project::duckdb();
     let query = |level: &str, sql: &str| Output::of(project.command(level).arg(sql));

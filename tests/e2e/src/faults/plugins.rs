@@ -124,3 +124,18 @@ fn the_binary_links_no_warehouse_driver() {
         assert!(!binary.contains(trace), "the binary holds {trace}");
     }
 }
+
+#[test]
+fn an_adapters_own_events_and_statements_are_logged_without_secrets() {
+    let project = project();
+    install(&project, &library("alluvia_faulty_adapter"));
+    project.write(
+        "models/ids.yaml",
+        "connector: faulty\npre_exec: SET token = 'planted'\nsql: FROM ids",
+    );
+    let run = project.alluvia("run --log-level debug").ok().hides("planted");
+    let run = run.says("faulty: ignored text=SET token = '***'\n").says("faulty: statement (");
+    // The adapter logs the hook too, but the host's line for the request is enough.
+    assert_eq!(run.stderr.matches("s): SET token = '***'\n").count(), 1, "{run}");
+    run.says("s): PING\n");
+}
