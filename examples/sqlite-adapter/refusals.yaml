@@ -1,4 +1,5 @@
-# What this adapter refuses, for `alluvia adapter test --refusals`. SQLite would store NaN as NULL.
+# What this adapter refuses, for `alluvia adapter test --refusals`. SQLite would store NaN as NULL,
+# and the adapter's timestamps have microseconds.
 sqlite:
-  source: [float32_not_finite, float64_not_finite]
-  destination: [float32_not_finite, float64_not_finite]
+  source: &sqlite [float32_not_finite, float64_not_finite, timestamp_nanoseconds]
+  destination: *sqlite
