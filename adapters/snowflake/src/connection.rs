@@ -44,8 +44,10 @@ impl SnowflakeConnection {
         for owner in self.sql.mentioned(&write) {
             // A lookup that fails leaves the text as it was, and the refusal is then reported.
             let _ = match owner {
-                // This connection made it, and describing it would commit an open transaction.
-                Owner::Table(table) if table.is_temporary() => Ok(()),
+                // Only this session can describe it, and that would commit the transaction.
+                Owner::Table(table) if table.is_temporary() && self.session.in_transaction() => {
+                    Ok(())
+                }
                 Owner::Table(table) => self.describe(&table).map(drop),
                 Owner::Query(sql) => {
                     let probe = format!("SELECT * FROM ({sql}\n) LIMIT 0");

@@ -119,3 +119,15 @@ fn a_refused_name_is_looked_up_and_sent_again_only_in_another_spelling() {
     let sent: Vec<_> = account.requests(QUERY).iter().map(sql_of).collect();
     assert_eq!(sent, [&folded, describe, &exact, &folded, describe]);
 }
+
+#[test]
+fn a_temporary_table_is_not_described_during_a_transaction() {
+    let account = Account::in_order([done(), failure("000904", "invalid identifier")]);
+    let (table, rows) = (TableName::temporary("t"), vec![vec![1.into()]]);
+    let step = Step::InsertValues { table, columns: vec!["id".into()], rows };
+    let mut connection = account.connect();
+    connection.begin().unwrap();
+    assert_eq!(connection.change(&step).unwrap_err().code.unwrap(), "000904");
+    let sent: Vec<_> = account.requests(QUERY).iter().map(sql_of).collect();
+    assert_eq!(sent, ["BEGIN TRANSACTION", r#"INSERT INTO "T" ("ID") VALUES (1)"#]);
+}
