@@ -21,7 +21,8 @@ use crate::stream::{Formats, Stream};
 use crate::{environment, error, tls};
 
 /// The driver reads 8 kB at a time, which would be a system call for every few dozen rows.
-const BUFFER_BYTES: usize = 256 << 10;
+/// A buffer of 256 kB makes a full load about 3% slower than this one.
+const BUFFER_BYTES: usize = 64 << 10;
 /// The SQLSTATE of a connection that no rule of the server admits.
 const NOT_ADMITTED: &str = "28000";
 

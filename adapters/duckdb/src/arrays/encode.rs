@@ -7,13 +7,14 @@ use std::sync::Arc;
 
 use alluvia_plugin_sdk::TimeUnit::{Micro, Nano};
 use alluvia_plugin_sdk::{SqlType, value_at};
-use duckdb::arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray, StructArray};
+use duckdb::arrow::array::{Array, ArrayRef, AsArray, ListArray, StructArray};
 use duckdb::arrow::compute::{cast, is_null, nullif};
 use duckdb::arrow::datatypes::{
     ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Field, Int16Type, Int32Type,
     Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
 };
-use duckdb::core::{DataChunkHandle, FlatVector, Inserter};
+use duckdb::core::DataChunkHandle;
+use duckdb::ffi;
 use duckdb::vtab::arrow::write_arrow_array_to_vector;
 
 use super::{Result, rebased};
@@ -30,38 +31,43 @@ pub(crate) fn write_column(
     chunk: &mut DataChunkHandle,
     at: usize,
 ) -> Result<()> {
-    if let Some(texts) = array.as_string_opt() {
-        write_texts(texts, &mut chunk.flat_vector(at));
-        return Ok(());
-    }
     // SAFETY: the chunk is live and has this column. The crate has no safe way to write one
     // column, and its writer of whole batches does not say in which column it failed.
-    let mut vector = unsafe { duckdb::ffi::duckdb_data_chunk_get_vector(chunk.get_ptr(), at as _) };
-    write_arrow_array_to_vector(&encode(array, ty)?, &mut vector)
+    let mut vector = unsafe { ffi::duckdb_data_chunk_get_vector(chunk.get_ptr(), at as _) };
+    let Some(texts) = array.as_string_opt::<i32>() else {
+        return write_arrow_array_to_vector(&encode(array, ty)?, &mut vector);
+    };
+    // For every string the crate calls DuckDB, which checks its UTF-8 a second time. Going round
+    // that saves a load of ordinary tables a few percent of its time.
+    let mut flat = chunk.flat_vector(at);
+    assert!(texts.len() <= flat.capacity());
+    // SAFETY: the pointer is used only for the writes below.
+    let slots = unsafe { flat.as_mut_ptr::<[u8; 16]>() };
+    for (row, ends) in texts.value_offsets().windows(2).enumerate() {
+        let (bytes, length) = (&texts.value_data()[ends[0] as usize..], ends[1] - ends[0]);
+        // SAFETY: the vector has this row, and a `StringArray` holds valid UTF-8 at its offsets.
+        unsafe {
+            if texts.is_null(row) {
+                slots.add(row).write([0; 16]);
+                flat.set_null(row);
+            } else if let Some(slot) = inlined(bytes, length) {
+                slots.add(row).write(slot);
+            } else {
+                let assign = ffi::duckdb_unsafe_vector_assign_string_element_len;
+                assign(vector, row as _, bytes.as_ptr().cast(), length as _);
+            }
+        }
+    }
+    Ok(())
 }
 
-/// The crate calls DuckDB for every string, which takes 20 ns even for one that lies within the
-/// vector. Writing those directly saves a load of ordinary tables about 2% of its time.
-#[allow(unsafe_code)]
-fn write_texts(texts: &StringArray, vector: &mut FlatVector<'_>) {
-    assert!(texts.len() <= vector.capacity());
-    // SAFETY: the pointer is used only for the writes below.
-    let slots = unsafe { vector.as_mut_ptr::<[u8; 16]>() };
-    for (row, text) in texts.iter().enumerate() {
-        if text.is_none() {
-            vector.set_null(row);
-        }
-        let (text, mut slot) = (text.unwrap_or_default(), [0; 16]);
-        let Some(inline) = slot.get_mut(4..4 + text.len()) else {
-            vector.insert(row, text);
-            continue;
-        };
-        inline.copy_from_slice(text.as_bytes());
-        slot[..4].copy_from_slice(&(text.len() as u32).to_ne_bytes());
-        // SAFETY: the vector has this row, and `duckdb_string_t` holds a string of up to 12 bytes
-        // as its length followed by its bytes, padded with zeros.
-        unsafe { slots.add(row).write(slot) };
-    }
+/// The first `length` bytes as a `duckdb_string_t`, which holds up to 12 after their length, padded
+/// with zeros. Taking 16 bytes and masking them is faster than a copy of varying length.
+fn inlined(bytes: &[u8], length: i32) -> Option<[u8; 16]> {
+    let bytes = bytes.first_chunk().filter(|_| length <= 12)?;
+    let mut slot = ((u128::from_le_bytes(*bytes) & ((1 << (8 * length)) - 1)) << 32).to_le_bytes();
+    slot[..4].copy_from_slice(&length.to_ne_bytes());
+    Some(slot)
 }
 
 /// Checks that DuckDB can hold every value, and gives the array a form that the crate writes well.

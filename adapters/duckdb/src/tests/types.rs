@@ -311,3 +311,21 @@ fn a_table_is_described_alike_before_and_after_the_catalog_is_cached() {
         (0..12).for_each(|_| assert_eq!(db.session.table(&table), Ok(Some(first.clone()))));
     }
 }
+
+#[test]
+fn texts_of_every_short_length_equal_duckdbs_own() {
+    let project = Project::new();
+    let mut db = project.memory();
+    db.run(
+        "CREATE TABLE t AS SELECT i, if(i % 7 = 3, NULL, md5(i::VARCHAR)[:i % 18]) AS text \
+         FROM range(5000) AS r(i)",
+    );
+    // A batch's last texts are written in another way than the rest, so each length comes last once.
+    for rows in (1..=18).chain([5000]) {
+        let (from, table) = (format!("FROM t WHERE i < {rows}"), format!("u{rows}"));
+        assert_eq!(db.copy(&from, &main(&table)), Ok(rows));
+        let equal = "t.text IS NOT DISTINCT FROM u.text";
+        let sql = format!("SELECT count(*) FROM t JOIN {table} u ON t.i = u.i AND {equal}");
+        assert_eq!(db.show(&sql), rows.to_string());
+    }
+}
