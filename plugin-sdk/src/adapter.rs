@@ -1,9 +1,11 @@
 //! Defines the two traits through which an adapter reaches its warehouse.
 
+use crate::change_log::ChangeLog;
 use crate::storage::Grant;
 use crate::{
-    Affected, Capabilities, ColumnChange, Description, Dialect, Error, ErrorKind, Host, Identifier,
-    Incoming, Keys, LockReply, Profile, Result, RowSink, Step, TableInfo, TableName,
+    Affected, Capabilities, Catalog, ColumnChange, Description, Dialect, Error, ErrorKind, Host,
+    Identifier, Incoming, Keys, LockReply, Profile, Result, RowSink, Snapshot, SnapshotOf, Step,
+    TableInfo, TableName,
 };
 
 /// A configured connector, before it has reached its server.
@@ -216,6 +218,31 @@ pub trait Connection: Send + 'static {
     fn grant(&mut self, grants: Vec<Grant>) -> Result<()> {
         let _ = grants;
         Err(Error::new(ErrorKind::Unsupported, "this adapter reads no files"))
+    }
+
+    /// The tables of these schemas, in any case, or of all but the system's. Asked if the adapter has the feature
+    /// [`Description::CATALOG`]. Without it a mirror knows no keys, and cannot match a schema's name by a pattern.
+    fn catalog(&mut self, schemas: Option<&[Identifier]>) -> Result<Catalog> {
+        let _ = schemas;
+        Err(Error::new(ErrorKind::Unsupported, "this adapter has no catalog"))
+    }
+
+    /// Makes this session's queries see one moment of the database, until [`end_snapshot`](Self::end_snapshot). Called
+    /// outside transactions, if the adapter has the feature [`Description::SNAPSHOTS`].
+    fn begin_snapshot(&mut self, of: &SnapshotOf) -> Result<Snapshot> {
+        let _ = of;
+        Err(Error::new(ErrorKind::Unsupported, "this adapter has no snapshots"))
+    }
+
+    /// Ends the snapshot, also after a query has failed. Fail as [`ErrorKind::Retryable`] if the rows that were read
+    /// cannot be trusted, as after DDL on the table.
+    fn end_snapshot(&mut self) -> Result<()> {
+        self.rollback()
+    }
+
+    /// The source's log of changes, if the adapter has the feature [`Description::CHANGE_LOG`].
+    fn change_log(&mut self) -> Result<&mut dyn ChangeLog> {
+        Err(Error::new(ErrorKind::Unsupported, "this adapter has no change log"))
     }
 
     /// Tries for a lock without waiting. Needed only under [`Locks::Native`](crate::Locks).

@@ -11,11 +11,13 @@
 //! panics, streams rows over a bounded channel, proves that a stream was whole, and converts
 //! incoming values exactly to the types that the warehouse has.
 //!
-//! For a place that holds files and runs no SQL, see [`storage`].
+//! For a place that holds files and runs no SQL, see [`storage`]. For a source that has a log of its changes, see
+//! [`change_log`].
 
 #![warn(missing_docs)]
 
 mod adapter;
+pub mod change_log;
 pub mod dialect;
 mod export;
 mod host;
@@ -37,11 +39,12 @@ mod transfers;
 pub use adapter::{Adapter, Connection};
 pub use alluvia_abi::arrow::{field as arrow_field, schema as arrow_schema_of, value_at};
 pub use alluvia_abi::{
-    Affected, Assignment, Capabilities, Column, ColumnChange, ColumnType, Comparison, Condition,
-    ConfigKey, Description, Driver, Error, ErrorKind, Expr, Identifier, Join, JoinKind, Layout,
-    LockReply, Locks, Merge, MergeInsert, MergeStyle, MergeUpdate, Order, Profile, Projection,
-    Query, Relation, Result, Select, Source, Span, SpanKind, SqlType, Step, Syntax, TableInfo,
-    TableKind, TableName, TimeUnit, Transactions, Value,
+    Affected, Assignment, Capabilities, Catalog, Column, ColumnChange, ColumnType, Comparison,
+    Condition, ConfigKey, Description, Driver, Error, ErrorKind, Expr, Identifier, Join, JoinKind,
+    Layout, LockReply, Locks, Merge, MergeInsert, MergeStyle, MergeUpdate, Order, Profile,
+    Projection, Query, Relation, Result, Select, Snapshot, SnapshotOf, Source, SourceTable, Span,
+    SpanKind, SqlType, Step, Syntax, TableInfo, TableKind, TableName, TimeUnit, Transactions,
+    Value, Written,
 };
 pub use dialect::Dialect;
 pub use host::Host;

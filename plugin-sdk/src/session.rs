@@ -49,7 +49,7 @@ impl<A: Adapter> Served for Session<A> {
             }
             Request::Finish => {}
             // These undo or give up something, which is still wanted after a cancel.
-            Request::Rollback | Request::Unlock(_) => self.abandon(),
+            Request::Rollback | Request::Unlock(_) | Request::EndSnapshot => self.abandon(),
             _ => {
                 self.abandon();
                 self.host.check()?;
@@ -116,6 +116,12 @@ impl<A: Adapter> Session<A> {
             Request::Lock { key, holder } => reply(connection.lock(&key, &holder)?),
             Request::Unlock(key) => reply(connection.unlock(&key)?),
             Request::Grant(grants) => reply(connection.grant(Grant::known(grants, &self.host))?),
+            Request::Catalog { schemas } => reply(connection.catalog(schemas.as_deref())?),
+            Request::BeginSnapshot(of) => reply(connection.begin_snapshot(&of)?),
+            Request::EndSnapshot => reply(connection.end_snapshot()?),
+            Request::ChangeLog(request) => {
+                crate::change_log::answer(connection.change_log()?, request)
+            }
             other => Err(unsupported(&other)),
         }
     }

@@ -47,6 +47,8 @@
 
 #[cfg(feature = "arrow")]
 pub mod arrow;
+mod catalog;
+mod change_log;
 mod error;
 mod message;
 mod name;
@@ -58,6 +60,11 @@ mod table;
 mod types;
 mod value;
 
+pub use catalog::{Catalog, Snapshot, SnapshotOf, SourceTable, Written};
+pub use change_log::{
+    Changes, LogRead, LogRequest, LogStatus, LoggedTable, OpenedLog, Operation, Standing,
+    Subscriber, Subscription,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use message::{
     Affected, Capabilities, ConfigKey, Description, Driver, Event, LockReply, Locks, LogEntry,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, ColumnChange, Grant, Identifier, Listing, PROTOCOL_REVISION, Query, Step, Syntax,
-    TableName, Value,
+    Column, ColumnChange, Grant, Identifier, Listing, LogRequest, PROTOCOL_REVISION, Query,
+    SnapshotOf, Step, Syntax, TableName, Value,
 };
 
 /// A plugin's description of itself.
@@ -29,6 +29,10 @@ pub struct Description {
     /// the key `driver`, whose value is the name of one of them.
     #[serde(default)]
     pub drivers: Vec<Driver>,
+    /// The schemes of the URLs that name a database of this warehouse, in lower case. `alluvia copy` passes such a URL as
+    /// the key `dsn`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub url_schemes: Vec<String>,
 }
 
 impl Description {
@@ -42,6 +46,12 @@ impl Description {
     pub const CONVERT: &str = "convert";
     /// The feature of a plugin that answers [`Request::Log`].
     pub const LOG: &str = "log";
+    /// The feature of a plugin that answers [`Request::Catalog`].
+    pub const CATALOG: &str = "catalog";
+    /// The feature of a plugin that answers [`Request::BeginSnapshot`] and [`Request::EndSnapshot`].
+    pub const SNAPSHOTS: &str = "snapshots";
+    /// The feature of a plugin that answers [`Request::ChangeLog`]. It needs the two features before it too.
+    pub const CHANGE_LOG: &str = "change_log";
 
     /// A plugin that speaks this crate's revision.
     pub fn new(name: &str, version: &str, keys: Vec<ConfigKey>) -> Self {
@@ -52,6 +62,7 @@ impl Description {
             keys,
             features: Vec::new(),
             drivers: Vec::new(),
+            url_schemes: Vec::new(),
         }
     }
 
@@ -59,6 +70,13 @@ impl Description {
     #[must_use]
     pub fn with_feature(mut self, feature: &str) -> Self {
         self.features.push(feature.to_owned());
+        self
+    }
+
+    /// Adds a scheme of URLs.
+    #[must_use]
+    pub fn with_url_scheme(mut self, scheme: &str) -> Self {
+        self.url_schemes.push(scheme.to_owned());
         self
     }
 
@@ -222,6 +240,19 @@ pub enum Request {
     },
     /// Asks the plugin to send [`Event::Log`] from now on. It needs no server. Replies with null.
     Log,
+    /// Replies with a [`Catalog`](crate::Catalog).
+    Catalog {
+        /// The schemas to list, whose names may be in any case. If this is null, all but the system's are listed.
+        schemas: Option<Vec<Identifier>>,
+    },
+    /// Makes this connection's queries see one moment of the database, until `EndSnapshot`. It is sent outside any
+    /// transaction. Replies with a [`Snapshot`](crate::Snapshot).
+    BeginSnapshot(SnapshotOf),
+    /// Ends the snapshot, also after a query has failed. Replies with null, or fails as
+    /// [`Retryable`](crate::ErrorKind::Retryable) if the rows that were read cannot be trusted, as after DDL.
+    EndSnapshot,
+    /// Follows the source's log of changes.
+    ChangeLog(LogRequest),
 }
 
 /// What can be rendered without a server.
