@@ -16,6 +16,7 @@ mod read;
 mod replace;
 mod secret;
 mod session;
+mod source_tables;
 mod statement;
 mod storage_version;
 #[cfg(test)]
@@ -44,6 +45,7 @@ impl Adapter for DuckDb {
             .with_feature(Description::GRANTS)
             .with_feature(Description::ALTER_COLUMNS)
             .with_feature(Description::CONVERT)
+            .with_feature(Description::CATALOG)
     }
 
     fn open(keys: &Keys) -> Result<Self> {

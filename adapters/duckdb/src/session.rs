@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use alluvia_plugin_sdk::storage::Grant;
 use alluvia_plugin_sdk::{
-    Affected, Capabilities, ColumnChange, Connection, Dialect, ErrorKind, Host, Identifier,
-    Incoming, LockReply, Locks, MergeStyle, Result, RowSink, Step, TableInfo, TableName,
-    Transactions,
+    Affected, Capabilities, Catalog, ColumnChange, Connection, Dialect, ErrorKind, Host,
+    Identifier, Incoming, LockReply, Locks, MergeStyle, Result, RowSink, Step, TableInfo,
+    TableName, Transactions,
 };
 
 use crate::client::Client;
@@ -16,7 +16,7 @@ use crate::database::{Database, Slot, locked};
 use crate::dialect::DuckDialect;
 use crate::file::{self, OpenFile};
 use crate::read::{self, Reader};
-use crate::{catalog, driver, load, raw, replace, storage_version, values};
+use crate::{catalog, driver, load, raw, replace, source_tables, storage_version, values};
 
 /// How long a `CREATE … IF NOT EXISTS` pauses, and how often it tries, while another connection
 /// is creating the same thing.
@@ -129,6 +129,10 @@ impl Connection for Session {
 
     fn tables(&mut self, schema: &Identifier, prefix: &str) -> Result<Vec<Identifier>> {
         self.with_client(|client| catalog::tables(client, schema, prefix))
+    }
+
+    fn catalog(&mut self, schemas: Option<&[Identifier]>) -> Result<Catalog> {
+        self.with_client(|client| source_tables::catalog(client, schemas))
     }
 
     fn can_alter(&mut self, table: &TableName, columns: &[ColumnChange]) -> Result<bool> {

@@ -17,7 +17,7 @@ use tokio_postgres::tls::{MakeTlsConnect, TlsConnect};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::config::{Config, Server, SslMode};
-use crate::stream::{Formats, Stream};
+use crate::stream::{Control, Stream};
 use crate::{environment, error, tls};
 
 /// The driver reads 8 kB at a time, which would be a system call for every few dozen rows.
@@ -73,12 +73,12 @@ impl Endpoint {
     /// if the first is refused, and [`tls`] checks the certificate for the two that verify.
     pub(crate) async fn log_in(
         &self,
-        formats: &Formats,
+        control: &Control,
     ) -> Result<(tokio_postgres::Client, Connection)> {
         let attempt = async |encryption| {
             let mut login = self.config.login.clone();
             let connect = async {
-                let (socket, tls) = self.open(formats).await?;
+                let (socket, tls) = self.open(control).await?;
                 let connected = login.ssl_mode(encryption).connect_raw(socket, tls).await;
                 connected.map_err(|error| error::of_login(&error, self.password_hint.as_deref()))
             };
@@ -105,17 +105,17 @@ impl Endpoint {
 
     /// Asks the server to stop a session's statement, and says whether it took the request.
     pub(crate) async fn cancel(&self, token: &CancelToken) -> bool {
-        let Ok((socket, tls)) = self.open(&Formats::default()).await else { return false };
+        let Ok((socket, tls)) = self.open(&Control::default()).await else { return false };
         token.cancel_query_raw(socket, tls).await.is_ok()
     }
 
-    async fn open(&self, formats: &Formats) -> Result<(Socket, Tls)> {
+    async fn open(&self, control: &Control) -> Result<(Socket, Tls)> {
         let socket =
             BufReader::with_capacity(BUFFER_BYTES, self.socket().await.map_err(unreached)?);
         let (connector, name) = (self.tls.clone(), self.server.host.clone());
         Ok((
-            Stream::new(socket, formats.clone()),
-            Tls { connector, name, formats: formats.clone() },
+            Stream::new(socket, control.clone()),
+            Tls { connector, name, control: control.clone() },
         ))
     }
 
@@ -140,7 +140,7 @@ fn unreached(cause: io::Error) -> Error {
 struct Tls {
     connector: MakeRustlsConnect,
     name: String,
-    formats: Formats,
+    control: Control,
 }
 
 impl TlsConnect<Socket> for Tls {
@@ -151,7 +151,7 @@ impl TlsConnect<Socket> for Tls {
     fn connect(mut self, socket: Socket) -> Self::Future {
         Box::pin(async move {
             let tls = MakeTlsConnect::<Socket>::make_tls_connect(&mut self.connector, &self.name);
-            Ok(Stream::new(tls.map_err(io::Error::other)?.connect(socket).await?, self.formats))
+            Ok(Stream::new(tls.map_err(io::Error::other)?.connect(socket).await?, self.control))
         })
     }
 }

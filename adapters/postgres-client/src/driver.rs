@@ -13,7 +13,7 @@ use tokio_postgres::AsyncMessage;
 
 use crate::connect::{Connection, Endpoint};
 use crate::error;
-use crate::stream::Formats;
+use crate::stream::Control;
 
 /// How long a server has to heed a cancel. After that we hang up, so that the caller can go on.
 const GRACE: Duration = Duration::from_secs(10);
@@ -31,7 +31,7 @@ pub(crate) struct Driver {
     connection: Option<Connection>,
     runtime: Runtime,
     pub(crate) version: String,
-    pub(crate) formats: Formats,
+    pub(crate) control: Control,
     pub(crate) endpoint: Endpoint,
     pub(crate) host: Host,
     /// It changes each time the host asks for the running statement to stop.
@@ -46,11 +46,11 @@ impl Driver {
     ) -> Result<Self> {
         let runtime = Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|why| Error::new(ErrorKind::Retryable, why.to_string()))?;
-        let formats = Formats::default();
-        let (client, connection) = runtime.block_on(endpoint.log_in(&formats))?;
+        let control = Control::default();
+        let (client, connection) = runtime.block_on(endpoint.log_in(&control))?;
         let version = connection.parameter("server_version").unwrap_or_default().to_owned();
         let (client, connection) = (Some(client), Some(connection));
-        Ok(Self { client, connection, runtime, version, formats, endpoint, host, interrupts })
+        Ok(Self { client, connection, runtime, version, control, endpoint, host, interrupts })
     }
 
     pub(crate) fn is_broken(&self) -> bool {

@@ -143,7 +143,7 @@ fn of_pooler(message: &str) -> (ErrorKind, Option<&'static str>) {
     }
 }
 
-fn kind(sqlstate: &str, constraint: Option<&str>) -> ErrorKind {
+pub(crate) fn kind(sqlstate: &str, constraint: Option<&str>) -> ErrorKind {
     match sqlstate {
         // Postgres cuts the name of each table's array type to fit, so two transactions that make
         // tables with long, similar names may pick the same one. A later try picks another.

@@ -161,7 +161,7 @@ impl Client {
     ) -> Result<Option<u64>> {
         self.driver.check()?;
         let formats = binary.contains(&false).then(|| binary.to_vec());
-        self.driver.formats.replace(formats);
+        self.driver.control.set_formats(formats);
         let outcome = self.driver.wait(&statement.sql, true, async |client| {
             let mut rows = pin!(client.query_raw(&statement.prepared, [0; 0]).await?);
             while let Some(row) = rows.try_next().await? {

@@ -1,4 +1,4 @@
-//! The stream under the driver, which makes up for three things that `tokio-postgres` lacks.
+//! The stream under the driver, which makes up for four things that `tokio-postgres` lacks.
 //!
 //! The driver asks for every column of a result in binary. Some types have no binary form that we
 //! can read, and a large scan costs the server a quarter less if its numbers and text are printed.
@@ -7,14 +7,20 @@
 //! The driver also does not wait for the server to hang up. Only that shows that a cancel has been
 //! delivered, or that a session's locks are free. And it takes any reply for the start of a message, so
 //! with a server of another kind it would wait for the rest of that message.
+//!
+//! Lastly, the driver cannot speak the replication protocol. It still does the login: the request for replication is
+//! added to its first message, and the stream is [handed over](Control::hand_over) afterwards.
 
 use std::io;
 use std::pin::Pin;
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::task::{Context, Poll, ready};
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio_postgres::tls::{ChannelBinding, TlsStream};
+
+use crate::connect::Io;
 
 /// The driver's list of result formats. It has one entry for all columns, which is binary.
 const ALL_BINARY: [u8; 4] = [0, 1, 0, 1];
@@ -23,32 +29,67 @@ const ALL_BINARY: [u8; 4] = [0, 1, 0, 1];
 const FIRST_BYTES: &[u8] = b"SNERv";
 pub(crate) const NOT_POSTGRES: &str = "it begins with a byte that Postgres never sends";
 
-/// Whether each column of the next result is wanted in binary.
-#[derive(Clone, Default)]
-pub(crate) struct Formats(Arc<Mutex<Option<Vec<bool>>>>);
+/// The version of the protocol, with which the driver's first message begins after its length.
+const VERSION: [u8; 4] = [0, 3, 0, 0];
 
-impl Formats {
-    pub(crate) fn replace(&self, binary: Option<Vec<bool>>) -> Option<Vec<bool>> {
-        std::mem::replace(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner), binary)
+/// What a connection's owner asks of its streams.
+#[derive(Clone, Default)]
+pub(crate) struct Control {
+    /// Whether each column of the next result is wanted in binary.
+    formats: Arc<Mutex<Option<Vec<bool>>>>,
+    replicates: bool,
+    heir: Arc<Mutex<Option<Sender<Box<dyn Io>>>>>,
+}
+
+impl Control {
+    pub(crate) fn for_replication() -> Self {
+        Self { replicates: true, ..Self::default() }
+    }
+
+    pub(crate) fn set_formats(&self, binary: Option<Vec<bool>>) -> Option<Vec<bool>> {
+        std::mem::replace(&mut self.formats.lock().unwrap_or_else(PoisonError::into_inner), binary)
+    }
+
+    /// Drops the driver's side of an idle connection, and gives its stream, which is still open.
+    pub(crate) fn hand_over(&self, connection: impl Sized) -> Option<Box<dyn Io>> {
+        let (heir, inherited) = channel();
+        *self.heir.lock().unwrap_or_else(PoisonError::into_inner) = Some(heir);
+        drop(connection);
+        inherited.try_recv().ok()
     }
 }
 
 /// Wraps the socket, and also the TLS stream if there is one. The outer one takes the formats.
-pub(crate) struct Stream<S> {
-    inner: S,
-    formats: Formats,
+pub(crate) struct Stream<S: Io + 'static> {
+    /// It is `None` only while this is dropped.
+    inner: Option<S>,
+    control: Control,
     unsent: Vec<u8>,
     has_answered: bool,
 }
 
-impl<S: AsyncWrite + Unpin> Stream<S> {
-    pub(crate) fn new(inner: S, formats: Formats) -> Self {
-        Self { inner, formats, unsent: Vec::new(), has_answered: false }
+impl<S: Io> Drop for Stream<S> {
+    fn drop(&mut self) {
+        let heir = self.control.heir.lock().unwrap_or_else(PoisonError::into_inner).take();
+        if let Some((heir, inner)) = heir.zip(self.inner.take()) {
+            let _ = heir.send(Box::new(inner));
+        }
+    }
+}
+
+impl<S: Io> Stream<S> {
+    pub(crate) fn new(inner: S, control: Control) -> Self {
+        Self { inner: Some(inner), control, unsent: Vec::new(), has_answered: false }
+    }
+
+    fn inner(&mut self) -> io::Result<Pin<&mut S>> {
+        self.inner.as_mut().map(Pin::new).ok_or_else(|| io::ErrorKind::NotConnected.into())
     }
 
     fn poll_unsent(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         while !self.unsent.is_empty() {
-            match ready!(Pin::new(&mut self.inner).poll_write(cx, &self.unsent))? {
+            let inner = self.inner.as_mut().ok_or(io::ErrorKind::NotConnected)?;
+            match ready!(Pin::new(inner).poll_write(cx, &self.unsent))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 sent => drop(self.unsent.drain(..sent)),
             }
@@ -75,13 +116,23 @@ fn with_formats(messages: &[u8], binary: &[bool]) -> Option<Vec<u8>> {
     }
 }
 
-impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
+/// The first message of a login with the request for replication added, or `None` if this is another message.
+fn with_replication(message: &[u8]) -> Option<Vec<u8>> {
+    let (length, rest) = message.split_first_chunk::<4>()?;
+    let parameters = rest.strip_prefix(&VERSION)?;
+    let body = [&VERSION, &b"replication\0database\0"[..], parameters].concat();
+    let new_length = u32::try_from(4 + body.len()).ok()?.to_be_bytes();
+    (u32::from_be_bytes(*length) as usize == message.len())
+        .then(|| [&new_length, &body[..]].concat())
+}
+
+impl<S: Io> AsyncRead for Stream<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        ready!(Pin::new(&mut self.inner).poll_read(cx, buffer))?;
+        ready!(self.inner()?.poll_read(cx, buffer))?;
         let is_first = !std::mem::replace(&mut self.has_answered, true);
         Poll::Ready(match buffer.filled().first() {
             Some(byte) if is_first && !FIRST_BYTES.contains(byte) => {
@@ -92,15 +143,19 @@ impl<S: AsyncRead + Unpin> AsyncRead for Stream<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
+impl<S: Io> AsyncWrite for Stream<S> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         cx: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         ready!(self.poll_unsent(cx))?;
-        let Some(binary) = self.formats.replace(None) else {
-            return Pin::new(&mut self.inner).poll_write(cx, bytes);
+        if let Some(login) = self.control.replicates.then(|| with_replication(bytes)).flatten() {
+            self.unsent = login;
+            return Poll::Ready(Ok(bytes.len()));
+        }
+        let Some(binary) = self.control.set_formats(None) else {
+            return self.inner()?.poll_write(cx, bytes);
         };
         let unknown = || io::Error::other("the driver's request has no list of formats");
         self.unsent = with_formats(bytes, &binary).ok_or_else(unknown)?;
@@ -109,7 +164,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
         ready!(self.poll_unsent(cx))?;
-        Pin::new(&mut self.inner).poll_flush(cx)
+        self.inner()?.poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -125,8 +180,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncWrite for Stream<S> {
     }
 }
 
-impl<S: TlsStream + Unpin> TlsStream for Stream<S> {
+impl<S: TlsStream + Io> TlsStream for Stream<S> {
     fn channel_binding(&self) -> ChannelBinding {
-        self.inner.channel_binding()
+        self.inner.as_ref().map_or_else(ChannelBinding::none, S::channel_binding)
     }
 }

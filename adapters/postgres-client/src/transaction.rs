@@ -33,6 +33,20 @@ impl Client {
         self.simple(&sql, true, false).map(drop).inspect_err(|_| drop(self.rollback()))
     }
 
+    /// Starts a transaction with `sql`, which begins with a `BEGIN`.
+    pub fn begin_with(&mut self, sql: &str) -> Result<()> {
+        // The settings that a pooled transaction needs take a query, after which its isolation could not be chosen.
+        let settings = self.pooled_begin.as_ref().and_then(|begin| begin.split_once(';'));
+        let sql = match settings {
+            Some((begin, settings)) if begin.ends_with("READ ONLY") => {
+                format!("{sql}; SET TRANSACTION READ ONLY; {settings}")
+            }
+            Some((_, settings)) => format!("{sql}; {settings}"),
+            None => sql.to_owned(),
+        };
+        self.simple(&sql, true, false).map(drop).inspect_err(|_| drop(self.rollback()))
+    }
+
     /// Commits, or fails. A transaction that the server would roll back instead is an error.
     pub fn commit(&mut self) -> Result<()> {
         if !self.in_transaction && !self.driver.is_broken() {

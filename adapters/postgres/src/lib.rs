@@ -2,8 +2,10 @@
 
 mod alter;
 mod catalog;
+mod change_log;
 mod config;
 mod dialect;
+mod give_way;
 mod index;
 mod load;
 mod lock;
@@ -13,6 +15,8 @@ mod publication;
 mod read;
 mod replace;
 mod session;
+mod snapshot;
+mod source_tables;
 mod steps;
 mod syntax;
 mod table_lock;
@@ -34,6 +38,11 @@ impl Adapter for Postgres {
     fn describe() -> Description {
         Description::new("postgres", env!("CARGO_PKG_VERSION"), Config::keys())
             .with_feature(Description::ALTER_COLUMNS)
+            .with_feature(Description::CATALOG)
+            .with_feature(Description::SNAPSHOTS)
+            .with_feature(Description::CHANGE_LOG)
+            .with_url_scheme("postgres")
+            .with_url_scheme("postgresql")
     }
 
     fn open(keys: &Keys) -> Result<Self> {

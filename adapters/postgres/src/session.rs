@@ -1,16 +1,19 @@
 //! Sets up a connection, and passes each of the host's requests to the module that serves it.
 
+use alluvia_plugin_sdk::change_log::ChangeLog;
 use alluvia_plugin_sdk::{
-    Affected, Capabilities, ColumnChange, Connection, Dialect, Error, ErrorKind, Host, Identifier,
-    Incoming, LockReply, Locks, Result, RowSink, Step, TableInfo, TableName, Token, Transactions,
+    Affected, Capabilities, Catalog, ColumnChange, Connection, Dialect, Error, ErrorKind, Host,
+    Identifier, Incoming, LockReply, Locks, Result, RowSink, Snapshot, SnapshotOf, Step, TableInfo,
+    TableName, Token, Transactions,
 };
 use alluvia_postgres_client::{Client, statements};
 
 use crate::config::Config;
 use crate::dialect::{PostgresSql, quote};
+use crate::give_way::Watch;
 use crate::lock::HeldLocks;
 use crate::syntax::tokens;
-use crate::{alter, catalog, load, pooler, read, steps};
+use crate::{alter, catalog, change_log, load, pooler, read, snapshot, source_tables, steps};
 
 const OLDEST_VERSION: u32 = 12;
 
@@ -37,11 +40,17 @@ pub(crate) struct Session {
     pub(crate) client: Client,
     pub(crate) config: Config,
     locks: HeldLocks,
+    /// What identifies the database, once that has been asked.
+    pub(crate) database: Option<String>,
+    pub(crate) snapshot: Option<snapshot::Open>,
+    pub(crate) log: Option<change_log::Open>,
 }
 
 /// How many connections may share a scan, and a way to open those after the first.
 pub(crate) struct Streams {
     pub(crate) count: usize,
+    /// Whether the session is in a snapshot, which the others can share.
+    pub(crate) in_snapshot: bool,
     pub(crate) connect: Box<dyn Fn() -> Result<Client> + Sync>,
 }
 
@@ -53,14 +62,23 @@ impl Session {
             // A further stream could wait for the very connection that the first one holds.
             (config.pooled, config.read_streams, config.load_streams) = (Some(true), 1, 1);
         }
-        Ok(Self { client: set_up(client, &config)?, config, locks: HeldLocks::default() })
+        let (locks, database, snapshot, log) = Default::default();
+        Ok(Self { client: set_up(client, &config)?, config, locks, database, snapshot, log })
     }
 
     /// A way to open further connections like this one, for a scan, a load or a lock.
-    pub(crate) fn siblings(&self) -> impl Fn() -> Result<Client> + Sync + use<> {
+    pub(crate) fn siblings(&self) -> impl Fn() -> Result<Client> + Send + Sync + use<> {
         let (connect, config) = (self.client.siblings(), self.config.clone());
         move || set_up(connect()?, &config)
     }
+}
+
+/// The statement that sets up a replication session, so that the log prints values as a query does.
+pub(crate) fn replication_settings() -> String {
+    format!(
+        "SELECT set_config(name, value, false)
+        FROM (VALUES {SETTINGS}, ('statement_timeout', '0')) AS s (name, value) WHERE value IS NOT NULL"
+    )
 }
 
 pub(crate) fn major_version(client: &Client) -> u32 {
@@ -153,8 +171,14 @@ impl Connection for Session {
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
+        let (connect, snapshot) = (self.siblings(), self.snapshot.as_ref());
+        let watched = snapshot.and_then(|snapshot| Some(snapshot.watch.as_ref()?.processes()));
+        let connect = Box::new(move || {
+            let mut client = connect()?;
+            watched.iter().try_for_each(|watched| watched.add(&mut client)).map(|()| client)
+        });
         let streams =
-            Streams { count: self.config.read_streams, connect: Box::new(self.siblings()) };
+            Streams { count: self.config.read_streams, in_snapshot: snapshot.is_some(), connect };
         pooler::guarded(&mut self.client, sql, |client| read::query(client, &streams, sql, out))
     }
 
@@ -195,6 +219,22 @@ impl Connection for Session {
         self.client.rollback()
     }
 
+    fn catalog(&mut self, schemas: Option<&[Identifier]>) -> Result<Catalog> {
+        source_tables::catalog(self, schemas)
+    }
+
+    fn begin_snapshot(&mut self, of: &SnapshotOf) -> Result<Snapshot> {
+        snapshot::begin(self, of)
+    }
+
+    fn end_snapshot(&mut self) -> Result<()> {
+        snapshot::end(self)
+    }
+
+    fn change_log(&mut self) -> Result<&mut dyn ChangeLog> {
+        Ok(self)
+    }
+
     fn lock(&mut self, key: &str, holder: &str) -> Result<LockReply> {
         let connect = self.siblings();
         self.locks.lock(&mut self.client, connect, key, holder)
@@ -207,6 +247,8 @@ impl Connection for Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
+        // Behind a pooler, the watched process may serve someone else once this session has ended.
+        self.snapshot.take().and_then(|snapshot| snapshot.watch).map(Watch::stop);
         if self.client.in_transaction() || !self.locks.is_empty() {
             self.client.close();
         }

@@ -29,6 +29,7 @@ impl Adapter for Redshift {
 
     fn describe() -> Description {
         Description::new("redshift", env!("CARGO_PKG_VERSION"), Config::keys())
+            .with_url_scheme("redshift")
     }
 
     fn open(keys: &Keys) -> Result<Self> {

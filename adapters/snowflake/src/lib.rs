@@ -36,6 +36,7 @@ impl Adapter for Snowflake {
     fn describe() -> Description {
         Description::new("snowflake", env!("CARGO_PKG_VERSION"), config::keys())
             .with_feature(Description::ALTER_COLUMNS)
+            .with_url_scheme("snowflake")
     }
 
     fn open(keys: &Keys) -> Result<Self> {

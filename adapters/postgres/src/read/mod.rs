@@ -5,7 +5,7 @@
 
 mod bad_text;
 pub(crate) mod decode;
-mod printed;
+pub(crate) mod printed;
 pub(crate) mod scan;
 mod split;
 
@@ -36,7 +36,8 @@ pub(crate) fn query(
     let tokens = tokens(sql);
     check_names(&tokens)?;
     let may_split = streams.count > 1 && major_version(client) >= SPLITS_FROM;
-    let scan = Scan::parse(sql, &tokens).filter(|_| may_split && !client.in_transaction());
+    let scan = Scan::parse(sql, &tokens)
+        .filter(|_| may_split && (streams.in_snapshot || !client.in_transaction()));
     read(client, sql, scan.as_ref().zip(Some(streams)), out)
 }
 

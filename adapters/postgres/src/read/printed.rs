@@ -16,7 +16,7 @@ const TEXTS: [u32; 3] = [25, 1043, 1042];
 const MOST_DIGITS: usize = 19;
 
 /// Whether the values of a column, whose type has this OID, are better printed.
-pub(super) fn suits(oid: u32, form: &Binary) -> bool {
+pub(crate) fn suits(oid: u32, form: &Binary) -> bool {
     match form {
         Binary::Plain(SqlType::Int16 | SqlType::Int32 | SqlType::Int64) => true,
         Binary::Plain(SqlType::Decimal { precision, .. }) => usize::from(*precision) <= MOST_DIGITS,

@@ -22,6 +22,10 @@ const NO_WORKERS: &str = "SET LOCAL max_parallel_workers_per_gather = 0";
 /// No part may fall back to reading the whole table, or be compiled anew.
 const BY_RANGES: &str = "SET LOCAL enable_seqscan = off; SET LOCAL jit = off";
 
+/// A snapshot's transaction goes on after the scan.
+const AS_BEFORE: &str =
+    "SET LOCAL enable_seqscan TO DEFAULT; SET LOCAL max_parallel_workers_per_gather TO DEFAULT";
+
 /// A query that gives the table's pages if it is large and can be read by ranges, else no row.
 pub(super) fn large_table(scan: &Scan<'_>) -> String {
     format!(
@@ -42,7 +46,7 @@ pub(super) fn read(
     shape: &Shape,
     out: &RowSink,
 ) -> Result<Option<u64>> {
-    let outcome = match Start::take(client, scan) {
+    let outcome = match Start::take(client, scan, streams.in_snapshot) {
         Ok(Some(start)) => {
             let step = start.pages.div_ceil(streams.count as u64 * PARTS_PER_STREAM);
             let (next, rows, failure) = Default::default();
@@ -51,10 +55,10 @@ pub(super) fn read(
                 .map(Some)
         }
         // Whatever the server refused here, the query itself may still be allowed.
-        Err(error) if error.kind != ErrorKind::Sql => Err(error),
+        Err(error) if error.kind != ErrorKind::Sql || streams.in_snapshot => Err(error),
         _ => Ok(None),
     };
-    let ended = client.rollback();
+    let ended = if streams.in_snapshot { client.undo(AS_BEFORE) } else { client.rollback() };
     outcome.and_then(|rows| ended.map(|()| rows))
 }
 
@@ -66,9 +70,10 @@ struct Start {
 }
 
 impl Start {
-    fn take(client: &mut Client, scan: &Scan<'_>) -> Result<Option<Self>> {
+    fn take(client: &mut Client, scan: &Scan<'_>, in_snapshot: bool) -> Result<Option<Self>> {
+        let begin = if in_snapshot { "" } else { BEGIN };
         // Planning locks the table, so that its pages stay where they are until the end.
-        let explain = format!("{BEGIN}; {NO_WORKERS}; EXPLAIN (VERBOSE, FORMAT JSON) {}", scan.sql);
+        let explain = format!("{begin}; {NO_WORKERS}; EXPLAIN (VERBOSE, FORMAT JSON) {}", scan.sql);
         if !client.value(&explain)?.is_some_and(|plan| is_plain(&plan)) {
             return Ok(None);
         }
