@@ -77,6 +77,6 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
     }
 }
 
-fn duration(text: &str) -> Result<Duration, &'static str> {
+pub(crate) fn duration(text: &str) -> Result<Duration, &'static str> {
     alluvia_core::parse_duration(text).ok_or("write seconds, or a length such as 90s, 5m or 2h")
 }

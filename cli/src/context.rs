@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 
-use alluvia_core::{Event, Interrupt, OpenOptions, Project};
+use alluvia_core::{CopyOptions, Event, Interrupt, OpenOptions, Project};
 
 use crate::args::{Global, Opening};
 use crate::console::Console;
@@ -51,7 +51,19 @@ impl Context {
 
     /// Opens the project and prints its warnings. From here on, a signal stops work cleanly.
     pub(crate) fn open(&self, opening: &Opening) -> Result<Project, Box<Failure>> {
-        let project = Project::open(&self.folder, self.options(opening))?;
+        self.enter(Project::open(&self.folder, self.options(opening))?)
+    }
+
+    /// As [`open`](Self::open), for a copy.
+    pub(crate) fn open_copy(
+        &self,
+        copy: &CopyOptions,
+        opening: &Opening,
+    ) -> Result<Project, Box<Failure>> {
+        self.enter(Project::for_copy(&self.folder, copy, self.options(opening))?)
+    }
+
+    fn enter(&self, project: Project) -> Result<Project, Box<Failure>> {
         // An embedded warehouse resolves some relative paths in SQL against the process's working directory.
         std::env::set_current_dir(project.root()).map_err(|error| {
             Failure::usage(format!("cannot enter {}: {error}", project.root().display()))

@@ -1,5 +1,7 @@
 //! Rendering a model's templates for one moment of a run, on one connector.
 
+use std::borrow::Cow;
+
 use alluvia_abi::{Identifier, Render, TableName};
 
 use crate::connect::Connector;
@@ -133,7 +135,22 @@ impl Names for NamesOn<'_> {
 
     fn model(&self, name: &str) -> Result<String> {
         let project = self.context.project;
-        let model = &project.files.models[project.index_of(name)?];
+        let unlisted = || {
+            let mut mirrors = project.files.models.iter().filter(|model| model.is_whole_mirror());
+            mirrors.find_map(|mirror| {
+                Some(Model { table: mirror.table_named(name)?.into(), ..mirror.clone() })
+            })
+        };
+        let model = &match project.index_of(name).map(|index| &project.files.models[index]) {
+            Ok(model) if model.is_whole_mirror() => {
+                let message = format!("\"{name}\" is a mirror, which has many tables");
+                return Err(
+                    Error::project(message).with_hint(format!("name one, as in \"{name}.TABLE\""))
+                );
+            }
+            Ok(model) => Cow::Borrowed(model),
+            Err(error) => Cow::Owned(unlisted().ok_or(error)?),
+        };
         let hint = format!("set `connector` to \"{}\" for this query", model.output);
         let table = self.table_of(model, &format!("the table of \"{name}\""), &hint)?;
         self.connector.render(Render::Table(table))

@@ -112,9 +112,11 @@ impl Error {
         Self::new(ErrorKind::Usage, message)
     }
 
-    /// Sets the place, unless the error has one.
+    /// Sets the place, unless the error has one. A model that no file defines has an empty path, which is no place.
     pub(crate) fn at(mut self, location: Location) -> Self {
-        self.0.location.get_or_insert(location);
+        if !location.path.as_os_str().is_empty() {
+            self.0.location.get_or_insert(location);
+        }
         self
     }
 

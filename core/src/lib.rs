@@ -26,6 +26,7 @@ mod error;
 mod host;
 mod inspect;
 mod ledger;
+mod mirror;
 mod open;
 mod options;
 mod outbox;
@@ -50,9 +51,10 @@ pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
 pub use host::{Connection, installation};
 pub use inspect::{
-    ConnectorCheck, ModelInfo, ModelStatus, PartitionList, PartitionState, PartitionStatus,
-    TestOutcome, TestResult,
+    ConnectorCheck, LogUse, MirrorStatus, ModelInfo, ModelStatus, PartitionList, PartitionState,
+    PartitionStatus, TestOutcome, TestResult,
 };
+pub use mirror::CopyOptions;
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};
 pub use report::{

@@ -16,6 +16,10 @@ pub struct Project {
     pub(crate) options: OpenOptions,
     pub(crate) secrets: Secrets,
     pub(crate) connectors: Connectors,
+    /// Whether its mirrors' tables have been listed, for one command.
+    pub(crate) is_listed: bool,
+    /// What was amiss in that listing.
+    pub(crate) notes: Vec<Warning>,
     knows_every_secret: OnceLock<()>,
 }
 
@@ -25,8 +29,12 @@ impl Project {
         let load = LoadOptions { target: options.target.clone(), vars: options.vars.clone() };
         let secrets = Secrets::default();
         let files = Files::load(&project::find_root(dir.as_ref())?, &load)
-            .map(Arc::new)
             .map_err(|error| secrets.hide_in(error))?;
+        Self::of(files, options, secrets)
+    }
+
+    pub(crate) fn of(files: Files, options: OpenOptions, secrets: Secrets) -> Result<Self> {
+        let files = Arc::new(files);
         files.secret_values().iter().for_each(|value| secrets.add(value));
         let hooks = files.models.iter().flat_map(|it| it.pre_hooks.iter().chain(&it.post_hooks));
         hooks.for_each(|hook| secrets.add_written(hook.sql.text()));
@@ -34,8 +42,17 @@ impl Project {
         let default_schema = |name: &str| Some(connectors.get(name).ok()?.profile.schema.clone());
         let graph =
             Graph::build(&files, &default_schema).map_err(|error| secrets.hide_in(error))?;
-        let knows_every_secret = OnceLock::new();
-        Ok(Self { files, graph, options, secrets, connectors, knows_every_secret })
+        let (is_listed, notes, knows_every_secret) = Default::default();
+        Ok(Self {
+            files,
+            graph,
+            options,
+            secrets,
+            connectors,
+            is_listed,
+            notes,
+            knows_every_secret,
+        })
     }
 
     /// The project's folder.
@@ -106,6 +123,17 @@ impl Project {
         })
     }
 
+    /// As [`index_of`](Self::index_of), but a mirror's name means all its tables. A table's name means its mirror if
+    /// the tables are not known.
+    pub(crate) fn indices_of(&self, name: &str) -> Result<Vec<usize>> {
+        let models = self.files.models.iter().enumerate();
+        let is_meant = |model: &Model| {
+            model.answers_to(name) || (model.is_whole_mirror() && model.table_named(name).is_some())
+        };
+        let found: Vec<_> = models.filter(|(_, model)| is_meant(model)).map(|(at, _)| at).collect();
+        if found.is_empty() { self.index_of(name).map(|at| vec![at]) } else { Ok(found) }
+    }
+
     pub(crate) fn models_at(&self, indices: &[usize]) -> Vec<&Model> {
         indices.iter().map(|index| &self.files.models[*index]).collect()
     }
@@ -116,8 +144,8 @@ impl Project {
         if selection.models.is_empty() {
             return Ok(matched);
         }
-        let named = selection.models.iter().map(|name| self.index_of(name));
-        let mut wanted: Vec<_> = named.collect::<Result<_>>()?;
+        let named = selection.models.iter().map(|name| self.indices_of(name));
+        let mut wanted = named.collect::<Result<Vec<_>>>()?.concat();
         if !selection.select.is_empty() {
             wanted.extend(matched);
         }

@@ -103,6 +103,8 @@ pub struct RunOptions {
     /// Take over a table that Alluvia did not make, or made for another project or target, or that
     /// differs from its ledger.
     pub adopt: bool,
+    /// Delete rows beyond the bound that `max_deletes` sets.
+    pub allow_deletes: bool,
     /// Start no further model once one has failed.
     pub fail_fast: bool,
     /// How many models run at once; 4 by default.
@@ -116,6 +118,8 @@ pub struct RunOptions {
     /// Whether a model may start beyond `threads` when no running one has the same connectors, so
     /// that a source that hangs cannot take every thread.
     pub(crate) spreads: bool,
+    /// Whether a mirrored table in which nothing changed leaves no history, because it is looked at every few seconds.
+    pub(crate) is_watching: bool,
 }
 
 impl RunOptions {

@@ -3,7 +3,9 @@
 mod adapter;
 mod compile;
 mod completions;
+mod copy;
 mod debug;
+mod drop;
 mod history;
 mod init;
 mod partitions;
@@ -25,6 +27,8 @@ use crate::failure::Ended;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
+    /// Copy a database's tables to another, or bring that copy up to date
+    Copy(copy::Copy),
     /// Create a small project that runs as it is
     Init(init::Init),
     /// Bring the models' tables up to date
@@ -53,6 +57,8 @@ pub(crate) enum Command {
     Test(test::Test),
     /// Check that each connector works
     Debug(debug::Debug),
+    /// Remove the replication slot and the publication of a mirror or a copy
+    Drop(drop::Drop),
     /// Work with the plugins that reach warehouses
     #[command(subcommand)]
     Adapter(adapter::Adapter),
@@ -68,6 +74,8 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) fn execute(self, context: &Context) -> Ended {
         match self {
+            Self::Copy(command) => command.execute(context),
+            Self::Drop(command) => command.execute(context),
             Self::Init(command) => command.execute(context),
             Self::Run(command) => command.execute(context),
             Self::Refresh(command) => command.execute(context),

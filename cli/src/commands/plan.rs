@@ -89,7 +89,10 @@ fn why(plan: &ModelPlan) -> String {
         let counts = if counts.is_empty() { "none" } else { &counts };
         format!("{counts} of {}", counted(due.listed as u64, "partition"))
     });
-    let parts: Vec<_> = [plan.reason.clone(), from, partitions].into_iter().flatten().collect();
+    let parts: Vec<_> = [plan.reason.clone(), plan.method.clone(), from, partitions]
+        .into_iter()
+        .flatten()
+        .collect();
     parts.join("; ")
 }
 

@@ -35,7 +35,7 @@ impl Refresh {
         options.full_refresh = self.full;
         options.partitions = self.partitions;
         options.errored_partitions = self.errored_partitions;
-        self.running.execute(options, context)
+        self.running.execute(options, &Default::default(), context)
     }
 }
 

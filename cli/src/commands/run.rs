@@ -1,11 +1,13 @@
 //! `alluvia run`: bring the selected models up to date.
 
 use std::num::NonZeroUsize;
+use std::time::Duration;
 
-use alluvia_core::RunOptions;
+use alluvia_core::{Project, RunOptions};
 use clap::Args;
 
-use crate::args::{Opening, Selecting};
+use super::schedule::Rounds;
+use crate::args::{Opening, Selecting, duration};
 use crate::context::Context;
 use crate::failure::{Ended, Exit};
 use crate::view::progress::Progress;
@@ -19,7 +21,20 @@ pub(crate) struct Run {
     #[arg(short, long)]
     full_refresh: bool,
     #[command(flatten)]
+    watching: Watching,
+    #[command(flatten)]
     running: Running,
+}
+
+// The flags that `run` and `copy` share.
+#[derive(Args, Default)]
+pub(super) struct Watching {
+    /// Keep running: apply mirrors' changes as they come, and run the models that read them
+    #[arg(long)]
+    watch: bool,
+    /// How long `--watch` waits between two looks at the sources [default: 1s]
+    #[arg(long, value_name = "DURATION", value_parser = duration, requires = "watch")]
+    interval: Option<Duration>,
 }
 
 // The flags that `run` and `refresh` share.
@@ -35,6 +50,9 @@ pub(super) struct Running {
     /// that differs from its ledger
     #[arg(long)]
     adopt: bool,
+    /// Delete the rows that the source lacks, even beyond `max_deletes`
+    #[arg(long)]
+    allow_deletes: bool,
     /// Discard the history of the snapshots that are named outright
     #[arg(long)]
     reset_history: bool,
@@ -47,34 +65,50 @@ impl Run {
         let mut options = RunOptions::default();
         options.selection = self.selecting.selection();
         options.full_refresh = self.full_refresh;
-        self.running.execute(options, context)
+        self.running.execute(options, &self.watching, context)
     }
 }
 
 impl Running {
-    pub(super) fn execute(self, mut options: RunOptions, context: &Context) -> Ended {
+    pub(super) fn execute(
+        self,
+        mut options: RunOptions,
+        watching: &Watching,
+        context: &Context,
+    ) -> Ended {
         options.threads = self.threads.map(NonZeroUsize::get);
         options.fail_fast = self.fail_fast;
         options.adopt = self.adopt;
+        options.allow_deletes = self.allow_deletes;
         options.reset_history = self.reset_history;
-
-        let project = context.open(&self.opening)?;
-        let console = &context.console;
-        let report = if console.json {
-            project.run(&options, |event| console.event(event))?
-        } else {
-            let mut progress = Progress::new(console);
-            project.run(&options, |event| progress.show(event))?
-        };
-        if console.json {
-            console.document(&report);
-        } else {
-            console.result(&summary(&report));
-        }
-        Ok(if report.interrupted {
-            Exit::Interrupted
-        } else {
-            Exit::success_if(report.succeeded())
-        })
+        carry_out(&context.open(&self.opening)?, &options, watching, context)
     }
+}
+
+pub(super) fn carry_out(
+    project: &Project,
+    options: &RunOptions,
+    watching: &Watching,
+    context: &Context,
+) -> Ended {
+    let console = &context.console;
+    if watching.watch {
+        let mut view = Rounds::new(console);
+        project.watch(options, watching.interval.unwrap_or(Duration::from_secs(1)), |event| {
+            view.show(event)
+        })?;
+        return Ok(view.finish());
+    }
+    let report = if console.json {
+        project.run(options, |event| console.event(event))?
+    } else {
+        let mut progress = Progress::new(console);
+        project.run(options, |event| progress.show(event))?
+    };
+    if console.json {
+        console.document(&report);
+    } else {
+        console.result(&summary(&report));
+    }
+    Ok(if report.interrupted { Exit::Interrupted } else { Exit::success_if(report.succeeded()) })
 }

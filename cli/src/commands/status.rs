@@ -1,5 +1,7 @@
 //! `alluvia status`: where each model stands. One model is shown in full.
 
+use std::collections::BTreeMap;
+
 use alluvia_core::{ModelStatus, Outcome};
 use clap::Args;
 use serde_json::json;
@@ -33,6 +35,13 @@ impl Status {
             } else {
                 let headings = ["model", "type", "status", "last run (UTC)", "state"];
                 Layout::print(console, &headings, &models.iter().map(row).collect::<Vec<_>>());
+                let logs: BTreeMap<_, _> = models
+                    .iter()
+                    .filter_map(|model| Some((&model.mirror.as_ref()?.name, log(model)?)))
+                    .collect();
+                logs.iter().for_each(|(mirror, log)| {
+                    console.result(&paint(PLAIN, format!("{mirror}: {log}")))
+                });
             }
             for model in &models {
                 model.warnings.iter().for_each(|it| console.warning(Some(&model.info.model), it));
@@ -54,10 +63,13 @@ fn row(model: &ModelStatus) -> Vec<Cell> {
     let (style, standing) = standing(model);
     let state = model.state.iter().filter(|state| !state.is_empty()).map(ToString::to_string);
     let watermark = model.watermark.iter().map(|watermark| format!("watermark {watermark}"));
-    let state: Vec<_> = state.chain(watermark).chain(partitions(model)).collect();
+    let method =
+        model.mirror.iter().filter_map(|mirror| Some(mirror.method.split(',').next()?.to_owned()));
+    let state: Vec<_> = method.chain(state).chain(watermark).chain(partitions(model)).collect();
+    let kind = if model.mirror.is_some() { Some("mirror") } else { model.info.strategy };
     vec![
         Cell::new(&model.info.model),
-        Cell::new(model.info.strategy.unwrap_or(model.info.materialized)),
+        Cell::new(kind.unwrap_or(model.info.materialized)),
         Cell::styled(style, standing),
         Cell::optional(model.last_run.as_ref().map(|run| moment(&run.started_at))),
         Cell::new(state.join("; ")),
@@ -73,6 +85,15 @@ fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
         Some(outcome) => (style_of(outcome), "ok".to_owned()),
         None => (WARY, "never run".to_owned()),
     }
+}
+
+fn log(model: &ModelStatus) -> Option<String> {
+    let log = model.mirror.as_ref()?.log.as_ref()?;
+    Some(format!(
+        "the slot {} holds {} of the source's log",
+        log.slot,
+        indicatif::BinaryBytes(log.held_bytes)
+    ))
 }
 
 fn partitions(model: &ModelStatus) -> Option<String> {
@@ -99,6 +120,9 @@ fn in_full(model: &ModelStatus) -> String {
             "table",
             model.table.as_ref().map(|table| format!("{table} on {}", info.output_connector)),
         ),
+        ("copy of", model.mirror.as_ref().map(|mirror| mirror.source.clone())),
+        ("method", model.mirror.as_ref().map(|mirror| mirror.method.clone())),
+        ("log", log(model)),
         ("depends on", listed(&info.depends_on)),
         ("tags", listed(&info.tags)),
         ("changed", listed(&model.changed)),

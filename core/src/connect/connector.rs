@@ -8,12 +8,16 @@ use super::{Connectors, Secrets};
 use crate::host::{self, Connection, LoadedDriver, Log};
 use crate::ledger::{Address, Ledger};
 use crate::project::Model;
+use crate::project::passwords::passwords_in;
 use crate::spelling::near_miss;
 use crate::sync::locked;
 use crate::{Error, Result, Warning};
 
 /// The one key of a connector that the core reads itself.
 const STATE_SCHEMA: &str = "state_schema";
+
+/// The keys by which adapters name a server or a database.
+const PLACE_KEYS: &str = "dsn database_url connection_string host port account project project_id catalog database dbname path";
 
 pub(crate) struct Connector {
     pub name: String,
@@ -103,6 +107,31 @@ impl Connector {
         locked(&self.offline).render(item)
     }
 
+    /// A name as it stands in the ledger's key of a target.
+    pub(crate) fn in_key(&self, name: &Identifier) -> String {
+        let (name, ignores_case) = (name.as_str(), self.profile.names_ignore_case);
+        let name = if ignores_case { name.to_lowercase() } else { name.to_owned() };
+        let needs_quotes = name.contains(['.', '"']);
+        if needs_quotes { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
+    }
+
+    /// Says where its database is, in a text that stays the same when a login or a setting changes.
+    pub(crate) fn place(&self) -> String {
+        if let Some(path) = &self.profile.exclusive {
+            return path.clone();
+        }
+        let part = |key: &str| {
+            let value = self.settings.keys.get(key)?;
+            let mut value = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            passwords_in(&value)
+                .into_iter()
+                .take(1)
+                .for_each(|password| value.replace_range(password, ""));
+            Some(value.rsplit('@').next()?.split('?').next()?.to_owned())
+        };
+        Vec::from_iter(PLACE_KEYS.split(' ').filter_map(part)).join(" ")
+    }
+
     /// Where a model that writes to this connector has its table.
     pub(crate) fn address(&self, model: &Model) -> Result<Address> {
         let schema = model.schema.as_ref().unwrap_or(&self.profile.schema);
@@ -114,13 +143,7 @@ impl Connector {
             return Err(Error::project(message)
                 .with_hint("shorten it, with `alias` or `output.table` if need be"));
         }
-        let part = |name: &Identifier| {
-            let (name, ignores_case) = (name.as_str(), self.profile.names_ignore_case);
-            let name = if ignores_case { name.to_lowercase() } else { name.to_owned() };
-            let needs_quotes = name.contains(['.', '"']);
-            if needs_quotes { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
-        };
-        let key = format!("{}.{}", part(schema), part(&model.table));
+        let key = format!("{}.{}", self.in_key(schema), self.in_key(&model.table));
         Ok(Address {
             table: TableName::new(schema, &model.table),
             key,

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use alluvia_abi::Request;
+use alluvia_abi::{LogRequest, Request};
 
 use crate::sync::locked;
 
@@ -54,11 +54,17 @@ pub(super) fn awaited(request: &Request) -> &'static str {
         Request::Connect => "accept a connection",
         Request::Query(_) | Request::Finish => "answer a query",
         Request::Load { .. } => TAKE_ROWS,
-        Request::Table(_) | Request::Tables { .. } => "describe its tables",
+        Request::Table(_) | Request::Tables { .. } | Request::Catalog { .. } => {
+            "describe its tables"
+        }
         Request::Commit => "commit",
         Request::Rollback => "roll back",
         Request::Files(_) => "list files",
         Request::Access => "give credentials",
+        Request::ChangeLog(LogRequest::Open { .. }) => {
+            "open its log, which may need its open transactions to end"
+        }
+        Request::ChangeLog(_) => "go through its log",
         _ => "finish a statement",
     }
 }

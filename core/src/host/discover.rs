@@ -97,6 +97,22 @@ pub(crate) fn driver_of_scheme(scheme: &str, extra: &[PathBuf]) -> Result<&'stat
     Ok(&found.map_err(|error| error.with_hint(hint))?.driver.name)
 }
 
+/// The name of the driver whose databases have URLs with this scheme.
+pub(crate) fn driver_of_url(scheme: &str, extra: &[PathBuf]) -> Result<String> {
+    // Most drivers are named after their scheme, and then no other adapter need be loaded.
+    let takes_it =
+        |plugin: &&Plugin| plugin.description.url_schemes.iter().any(|own| own == scheme);
+    let named = locate(&folders(extra), scheme)
+        .and_then(|(_, it)| Plugin::load(&it.ok()?, Some(scheme)).ok());
+    let any = || installed(&folders(extra)).filter_map(|(.., plugin)| plugin.ok()).find(takes_it);
+    let found = named.filter(takes_it).or_else(any).and_then(|plugin| plugin.drivers.first());
+    found.map(|driver| driver.name.clone()).ok_or_else(|| {
+        Error::usage(format!("no adapter that is installed takes {scheme}:// URLs")).with_hint(
+            "check the URL and `alluvia adapter list`, or declare a connector in a project and give its name",
+        )
+    })
+}
+
 fn driver_in(plugin: &'static Plugin, wanted: impl Fn(&Driver) -> bool) -> Option<LoadedDriver> {
     plugin
         .drivers

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use alluvia_abi::{LogEntry, Render, Request};
+use alluvia_abi::{LogEntry, LogRequest, Render, Request};
 
 use super::Connection;
 use crate::sync::locked;
@@ -49,6 +49,12 @@ impl Log {
                 format!("{request:?}").to_lowercase()
             }
             Request::Files(_) => "list files".into(),
+            Request::Catalog { .. } => "list tables".into(),
+            Request::BeginSnapshot(_) => "begin a snapshot".into(),
+            Request::EndSnapshot => "end the snapshot".into(),
+            Request::ChangeLog(LogRequest::Open { .. }) => "open the change log".into(),
+            Request::ChangeLog(LogRequest::Read { .. }) => "read the change log".into(),
+            Request::ChangeLog(LogRequest::Release(_)) => "release the change log".into(),
             _ => return None,
         };
         let (connector, mask) = (&self.connector, &self.mask);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use alluvia_abi::arrow::{Batches, export, import, value_at};
-use alluvia_abi::{Column, Query, Request, TableName, Value};
+use alluvia_abi::{Changes, Column, LogRequest, Query, Request, TableName, Value};
+use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 
 use super::Connection;
@@ -27,6 +28,23 @@ impl Connection {
         let (mut batches, activity) = (import(&columns, stream)?, self.activity());
         let batches = std::iter::from_fn(move || activity.during("send rows", || batches.next()));
         Ok(Reading { source: self, columns, batches: Box::new(batches) })
+    }
+
+    /// The next part of a round of the change log, with its rows if it has any.
+    pub(crate) fn next_changes(&mut self) -> Result<(Changes, Vec<RecordBatch>)> {
+        let mut stream = FFI_ArrowArrayStream::empty();
+        let changes =
+            self.exchange(&Request::ChangeLog(LogRequest::Next), None, Some(&mut stream))?;
+        let Changes::Rows { columns, rows, .. } = &changes else {
+            return Ok((changes, Vec::new()));
+        };
+        let batches = import(columns, stream)?.collect::<Result<Vec<_>, _>>()?;
+        match batches.iter().map(|batch| batch.num_rows() as u64).sum::<u64>() {
+            taken if taken == *rows => Ok((changes, batches)),
+            taken => {
+                Err(incomplete(format!("the source sent {rows} changes, but {taken} arrived")))
+            }
+        }
     }
 
     /// All the rows of a query that gives few.

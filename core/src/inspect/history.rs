@@ -6,6 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::Inspection;
 use crate::connect::{Connections, PooledConnection};
 use crate::ledger::{Contents, HISTORY, Ledger, MODELS, RUNNING};
+use crate::mirror::ListFrom;
 use crate::outbox::{Outbox, Unsent};
 use crate::project::Model;
 use crate::{Cause, HistoryEntry, Project, Result, Selection};
@@ -41,6 +42,9 @@ impl LedgerFacts {
 impl Project {
     /// The latest runs of the selected models, newest first, and at most `limit` in all.
     pub fn history(&self, selection: &Selection, limit: usize) -> Result<Vec<HistoryEntry>> {
+        if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
+            return project.history(selection, limit);
+        }
         let selected = self.select(selection)?;
         let (inspection, mut runs, mut entries) =
             (Inspection::at(self, &selected), Runs::new(self, true), Vec::new());

@@ -1,6 +1,7 @@
 //! The commands that only look: they take no lock and change no table.
 
 mod history;
+mod mirrors;
 mod partitions;
 mod preview;
 mod status;
@@ -11,8 +12,8 @@ use std::collections::BTreeSet;
 
 use alluvia_abi::{FilePage, Listing, Query, Request, Select};
 pub use views::{
-    ConnectorCheck, ModelInfo, ModelStatus, PartitionList, PartitionState, PartitionStatus,
-    TestOutcome, TestResult,
+    ConnectorCheck, LogUse, MirrorStatus, ModelInfo, ModelStatus, PartitionList, PartitionState,
+    PartitionStatus, TestOutcome, TestResult,
 };
 
 use crate::connect::{Connections, Monitor, Pool};
@@ -96,6 +97,8 @@ impl Project {
         };
         let implied = self.connectors.stores().iter().map(|store| store.name.clone());
         let names = BTreeSet::from_iter(implied.chain(self.files.connector_names()));
-        names.into_iter().map(check).collect()
+        let mut checks: Vec<_> = names.into_iter().map(check).collect();
+        self.check_mirrors(&mut checks);
+        checks
     }
 }

@@ -2,13 +2,19 @@
 
 use super::{PartitionList, PartitionState, PartitionStatus};
 use crate::ledger::PartitionEntry;
+use crate::mirror::ListFrom;
 use crate::run::list_as_next_run;
-use crate::{Error, Project, Result, Row};
+use crate::{Error, Project, Result, Row, Selection};
 
 impl Project {
     /// The partitions of the model with this name. During an unfinished full refresh, it reports the partitions of that
     /// refresh.
     pub fn partitions(&self, model: &str) -> Result<PartitionList> {
+        if let Some(project) =
+            self.with_mirrored_tables(&Selection::model(model), ListFrom::Ledger)?
+        {
+            return project.partitions(model);
+        }
         let index = self.index_of(model)?;
         let model = &self.files.models[index];
         let Some(partitions) = &model.partitions else {

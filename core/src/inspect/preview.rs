@@ -3,13 +3,19 @@
 use alluvia_abi::Column;
 
 use super::Inspection;
+use crate::mirror::ListFrom;
 use crate::plan::sql::{column, fetchable, limited, named, select, table};
-use crate::{Project, Result, Rows};
+use crate::{Project, Result, Rows, Selection};
 
 impl Project {
     /// The columns of a model's table with up to `limit` of its rows, in no order, or nothing if
     /// there is no table yet. Secrets are hidden in texts.
     pub fn preview(&self, model: &str, limit: u64) -> Result<Option<Rows>> {
+        if let Some(project) =
+            self.with_mirrored_tables(&Selection::model(model), ListFrom::Ledger)?
+        {
+            return project.preview(model, limit);
+        }
         let index = self.index_of(model)?;
         let model = &self.files.models[index];
         Inspection::at(self, &[index]).with(|conns| {

@@ -1,21 +1,28 @@
 //! Models as the project defines them, and as the ledger knows them.
 
 use super::history::Runs;
-use super::{Inspection, ModelInfo, ModelStatus};
+use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus};
 use crate::host::Connection;
 use crate::ledger::BuiltAs;
+use crate::mirror::ListFrom;
 use crate::project::{Model, Strategy};
 use crate::run::orphans::Orphans;
 use crate::{PartitionCounts, Project, Result, Selection, Warning};
 
 impl Project {
-    /// The selected models, each after those that it reads. It reaches no server.
+    /// The selected models, each after those that it reads. It reaches no server, but reads the ledger for a mirror's tables.
     pub fn models(&self, selection: &Selection) -> Result<Vec<ModelInfo>> {
+        if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
+            return project.models(selection);
+        }
         Ok(self.select(selection)?.into_iter().map(|index| self.info(index)).collect())
     }
 
     /// Where each selected model stands.
     pub fn status(&self, selection: &Selection) -> Result<Vec<ModelStatus>> {
+        if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
+            return project.status(selection);
+        }
         let selected = self.select(selection)?;
         let (inspection, mut runs) = (Inspection::at(self, &selected), Runs::new(self, false));
         let orphans = Orphans::default();
@@ -28,6 +35,7 @@ impl Project {
                 state: None,
                 watermark: None,
                 partitions: None,
+                mirror: None,
                 last_run: None,
                 error: None,
                 warnings: Vec::new(),
@@ -36,9 +44,11 @@ impl Project {
             let mut past = runs.unsent(model);
             let read = inspection.with(|conns| {
                 let table = self.address(model)?.table;
-                status.table = Some(table.to_string());
-                status.exists = conns.get(&model.output)?.table(&table)?.is_some();
-                // `status` reaches no source, so it sees only what is read on the table's connector.
+                if model.mirror.is_none() || model.mirrored_table().is_some() {
+                    status.table = Some(table.to_string());
+                    status.exists = conns.get(&model.output)?.table(&table)?.is_some();
+                }
+                // `status` asks no source for its tables, so it sees only what is read on the table's connector.
                 let warnings = orphans.warnings(self, model, conns, Some(&model.output));
                 status.warnings = warnings.into_iter().map(|it| Warning::new(it, None)).collect();
                 past.extend(runs.in_ledger(model, conns, 1)?);
@@ -51,7 +61,10 @@ impl Project {
             status.state.iter_mut().for_each(|state| self.secrets.hide_in_row(state));
             status
         };
-        Ok(selected.into_iter().map(status).collect())
+        let mut models: Vec<_> = selected.into_iter().map(status).collect();
+        self.add_log_use(&inspection, &mut models);
+        models.first_mut().into_iter().for_each(|first| first.warnings.extend(self.notes.clone()));
+        Ok(models)
     }
 
     fn fill(&self, status: &mut ModelStatus, model: &Model, conn: &mut Connection) -> Result<()> {
@@ -59,6 +72,12 @@ impl Project {
         let Some(built) = address.read_head(conn)?.head.built else { return Ok(()) };
         (status.changed, status.state) = (built.changes(model), built.state());
         status.watermark = built.watermark().cloned();
+        status.mirror = built.mirror.map(|state| MirrorStatus {
+            name: state.mirror,
+            source: state.source.to_string(),
+            method: state.method,
+            log: None,
+        });
         if let Some(generation) = built.generation {
             let entries = address.partitions(conn, &generation)?.latest;
             let failed = entries.values().filter(|entry| entry.error.is_some()).count();
@@ -75,6 +94,7 @@ impl Project {
             model: model.name.clone(),
             location: model.location.clone(),
             materialized: match BuiltAs::of(model) {
+                _ if model.is_whole_mirror() => "mirror",
                 BuiltAs::View => "view",
                 BuiltAs::Table => "table",
                 BuiltAs::Incremental => "incremental",

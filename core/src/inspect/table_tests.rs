@@ -5,6 +5,7 @@ use alluvia_abi::Value;
 use super::{Inspection, TestOutcome, TestResult};
 use crate::context::Context;
 use crate::ledger::Built;
+use crate::mirror::ListFrom;
 use crate::plan::batch::BATCH;
 use crate::plan::sql::table;
 use crate::project::{Model, ModelTest, TestCheck};
@@ -15,6 +16,9 @@ impl Project {
     /// Runs the tests of the selected models, an `assert` on every row of the table, and the
     /// files in `tests/` that read them. With everything selected, all those files run.
     pub fn test(&self, selection: &Selection) -> Result<Vec<TestResult>> {
+        if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
+            return project.test(selection);
+        }
         let selected = self.select(selection)?;
         let (inspection, mut results) = (Inspection::new(self, []), Vec::new());
         for model in self.models_at(&selected) {

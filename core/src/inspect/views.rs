@@ -14,7 +14,7 @@ pub struct ModelInfo {
     pub model: String,
     /// Its file.
     pub location: Location,
-    /// `view`, `table`, `incremental` or `snapshot`.
+    /// `view`, `table`, `incremental` or `snapshot`; or `mirror`, for a mirror whose tables are not known yet.
     pub materialized: &'static str,
     /// For an incremental model: `append`, `merge`, `delete+insert` or `partition_overwrite`.
     pub strategy: Option<&'static str>,
@@ -50,6 +50,9 @@ pub struct ModelStatus {
     pub watermark: Option<Value>,
     /// The partitions in its ledger: `listed` counts all that have ever run.
     pub partitions: Option<PartitionCounts>,
+    /// For a mirrored table, where it comes from and how.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<MirrorStatus>,
     /// Its latest run.
     pub last_run: Option<HistoryEntry>,
     /// Why its ledger could not be read.
@@ -57,6 +60,31 @@ pub struct ModelStatus {
     /// What the user should know of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+}
+
+/// How a mirrored table is kept up to date.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct MirrorStatus {
+    /// The mirror's name.
+    pub name: String,
+    /// The source's table, as `schema.name`.
+    pub source: String,
+    /// How its changes were last found, and why in that way. It begins with `log`, `row versions`, `cursor` or
+    /// `all rows`. Only a cursor can miss a change.
+    pub method: String,
+    /// What the mirror's log costs the source, if it has one and the source answered.
+    pub log: Option<LogUse>,
+}
+
+/// The log that a source keeps for a mirror.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct LogUse {
+    /// The source's name for what keeps it, such as a replication slot.
+    pub slot: String,
+    /// Its size.
+    pub held_bytes: u64,
 }
 
 /// Where a partition stands.

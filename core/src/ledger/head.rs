@@ -1,5 +1,7 @@
 //! A target's head is the ledger entry that holds everything that the next run must know about the target.
 
+use std::collections::BTreeMap;
+
 use alluvia_abi::{
     Comparison, Condition, Layout, Locks, Order, Request, Select, Step, TableName, Value,
 };
@@ -10,7 +12,10 @@ use super::{Address, Entry, Ledger};
 use crate::Result;
 use crate::host::Connection;
 use crate::plan::built::{Built, Generation};
-use crate::plan::sql::{all, column, delete, filtered, is, literal, select, table, unnamed};
+use crate::plan::mirror_state::LogState;
+use crate::plan::sql::{
+    all, begins_with, column, delete, filtered, is, literal, select, table, unnamed,
+};
 
 /// A head with its sequence number, which each commit increases. The number is zero if the target has no head.
 #[derive(Clone, Debug, Default)]
@@ -33,6 +38,9 @@ pub(crate) struct Head {
     /// A copy of the table with wider column types, which may or may not have replaced the table yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<TableCopy>,
+    /// The head of a whole mirror has only this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogState>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -113,6 +121,25 @@ impl Ledger {
             }),
             _ => Ok(Record::default()),
         }
+    }
+
+    /// The heads of all targets, or of those whose keys begin with `schema` and a dot. A damaged one is left out.
+    pub(crate) fn read_heads(
+        &self,
+        connection: &mut Connection,
+        schema: Option<&str>,
+    ) -> Result<BTreeMap<String, Head>> {
+        let columns = ["target", "seq", "entry"].map(|name| unnamed(column(name)));
+        let filter = schema.map(|schema| begins_with("target", schema));
+        let heads = Select { filter, ..select(table(&self.table(&MODELS), "m"), columns) };
+        let mut rows = self.read(connection, &MODELS, heads)?;
+        rows.sort_by_key(|row| row.get(1).and_then(Value::as_integer));
+        let newest: BTreeMap<_, _> =
+            rows.iter().filter_map(|row| Some((row.first()?.to_string(), row.last()?))).collect();
+        Ok(newest
+            .into_iter()
+            .filter_map(|(target, entry)| Some((target.clone(), self.decode(&target, entry).ok()?)))
+            .collect())
     }
 
     pub(crate) fn targets(&self, connection: &mut Connection) -> Result<Vec<String>> {

@@ -3,14 +3,16 @@
 
 mod running;
 
-use alluvia_abi::{Condition, Order, Select, Step, Value};
+use alluvia_abi::{Condition, Expr, Order, Select, Step, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::tables::HISTORY;
 use super::{Address, Ledger};
 use crate::host::Connection;
-use crate::plan::sql::{all, column, filtered, is, limited, literal, table, unnamed};
+use crate::plan::sql::{
+    all, begins_with, column, filtered, is, limited, literal, named, table, unnamed,
+};
 use crate::{HistoryEntry, ModelReport, Outcome, Result, RowCounts, RunKind};
 
 /// Errors are cut to this many characters, since some warehouses hold no more than 65,535 bytes in a column.
@@ -49,6 +51,30 @@ impl Ledger {
     /// Returns an error's text in a form that any warehouse can store: shortened, and without NUL characters.
     pub(crate) fn error_text(error: &crate::Error) -> String {
         error.to_string().chars().filter(|c| *c != '\0').take(LONGEST_ERROR).collect()
+    }
+
+    /// The models of a mirror that failed in its latest run. The ledger has no head for one that has never succeeded.
+    pub(crate) fn failed_tables(&self, conn: &mut Connection, mirror: &str) -> Result<Vec<String>> {
+        let runs = |value, also| {
+            filtered(
+                table(&self.table(&HISTORY), "h"),
+                [named(value, "v")],
+                all([begins_with("model", mirror), also]),
+            )
+        };
+        let latest =
+            self.read(conn, &HISTORY, runs(Expr::Max(Box::new(column("run_id"))), all([])))?;
+        let Some(latest) = latest.into_iter().flatten().find(|id| !id.is_null()) else {
+            return Ok(Vec::new());
+        };
+        let failed = all([is("run_id", latest), is("outcome", variant_name(Outcome::Failed))]);
+        Ok(conn
+            .fetch(runs(column("model"), failed))?
+            .values
+            .iter()
+            .flatten()
+            .map(Value::to_string)
+            .collect())
     }
 
     pub(crate) fn write_history(&self, rows: Vec<Vec<Value>>) -> Step {

@@ -24,4 +24,5 @@ pub(crate) use tables::{Address, Contents, HISTORY, Ledger, MODELS, RUNNING};
 
 // The ledger stores these types, but `plan` defines them because it decides from them.
 pub(crate) use crate::plan::built::{Built, BuiltAs, Generation, digest};
+pub(crate) use crate::plan::mirror_state::{LogPosition, LogState, TableState};
 pub(crate) use crate::plan::partitions::{Clash, PartitionEntry};

@@ -36,6 +36,20 @@ pub(crate) struct Batch {
     pub converts_by_name: bool,
     /// Whether the stage is empty and stands for unknown rows, which need the most general changes.
     pub is_placeholder: bool,
+    /// Whether the batch has a column of NULLs for the one that marks deleted rows.
+    pub marks_deletes: bool,
+    pub known: Known,
+}
+
+/// What a batch's source vouches for, so that it need not be checked.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Known {
+    /// No key occurs twice, and none has a NULL.
+    pub has_unique_keys: bool,
+    /// Every row was written at the source since the table was.
+    pub is_all_changed: bool,
+    /// The columns whose types the source has changed. The batch then has every row.
+    pub retyped: Vec<Identifier>,
 }
 
 #[derive(Clone, Debug)]
@@ -160,6 +174,8 @@ impl Batch {
             has_defaults: false,
             converts_by_name: false,
             is_placeholder: false,
+            marks_deletes: false,
+            known: Known::default(),
         }
     }
 

@@ -7,6 +7,7 @@ use alluvia_abi::{Identifier, Value};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::mirror_state::TableState;
 use super::witness::Witness;
 use crate::Row;
 use crate::project::{Materialization, Model, Strategy};
@@ -50,6 +51,8 @@ pub(crate) struct Built {
     /// Whether the values that came from `char(n)` columns are known to have no padding.
     #[serde(default)]
     pub unpadded: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub mirror: Option<Box<TableState>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

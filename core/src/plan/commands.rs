@@ -11,6 +11,8 @@ pub(crate) struct Commands<'a> {
     pub target: &'a str,
     /// Whether to add `--adopt`. A run that had the flag and failed has not yet taken the table over.
     pub adopt: bool,
+    /// Whether the model is a table of `alluvia copy`, whose URLs must not be printed.
+    pub is_copy: bool,
 }
 
 impl Commands<'_> {
@@ -34,7 +36,23 @@ impl Commands<'_> {
         self.line("partitions", &[], false)
     }
 
+    pub(crate) fn drop(self) -> String {
+        if self.is_copy {
+            "alluvia drop SOURCE DESTINATION".to_owned()
+        } else {
+            self.line("drop", &[], false)
+        }
+    }
+
     fn line(self, command: &str, flags: &[&str], adopt: bool) -> String {
+        if self.is_copy {
+            let flags =
+                flags.iter().map(|flag| if *flag == "--full" { "--full-refresh" } else { flag });
+            return Vec::from_iter(
+                ["alluvia copy …"].into_iter().chain(flags).chain(adopt.then_some("--adopt")),
+            )
+            .join(" ");
+        }
         let (model, target) = (word(self.model), word(self.target));
         let mut words = [&["alluvia", command, &model], flags].concat();
         words.extend(adopt.then_some("--adopt"));

@@ -82,12 +82,12 @@ fn time_as(nanos: i128, ty: &SqlType) -> Value {
     }
 }
 
-/// Selects the rows of `sql` whose cursor is NULL, or is at least the watermark minus the lookback.
-pub(crate) fn window(sql: &str, cursor: &Cursor, found: &Column, watermark: &Value) -> Select {
+/// Selects the rows of a query whose cursor is NULL, or is at least the watermark minus the lookback.
+pub(crate) fn window(all: Query, cursor: &Cursor, found: &Column, watermark: &Value) -> Select {
     // Not every warehouse has dates before year 1, so a lookback that reaches further reads all rows.
     const YEAR_ONE: i128 = -719_162 * DAY;
     let (value, ty) = (column(&found.name), &found.ty.sql);
-    let rows = subquery(Query::Sql(sql.to_owned()), QUERY);
+    let rows = subquery(all, QUERY);
     let start = match watermark.as_instant() {
         _ if watermark.is_null() => return select(rows, []),
         Some(nanos) => match nanos.saturating_sub_unsigned(cursor.lookback.as_nanos()) {
@@ -210,7 +210,12 @@ mod tests {
     #[test]
     fn a_lookback_from_a_date_reaches_into_the_day_before() {
         let cursor = Cursor { column: "day".into(), lookback: Duration::from_secs(3600) };
-        let window = window("q", &cursor, &Column::new("day", SqlType::Date), &Value::Date(10));
+        let window = window(
+            Query::Sql("q".into()),
+            &cursor,
+            &Column::new("day", SqlType::Date),
+            &Value::Date(10),
+        );
         let since =
             Condition::Compare(column("day"), Comparison::GreaterOrEqual, literal(Value::Date(9)));
         assert_eq!(

@@ -33,7 +33,8 @@ pub(crate) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     fn commands(&self, model: &'a Model) -> Commands<'a> {
-        Commands { model: &model.name, target: self.target, adopt: self.adopt }
+        let is_copy = model.mirror().is_some_and(|mirror| mirror.is_copy);
+        Commands { model: &model.name, target: self.target, adopt: self.adopt, is_copy }
     }
 
     /// Returns the command that repeats the requested run for this model alone, with `--adopt` added.
@@ -110,7 +111,8 @@ fn unknown_table(
     let state_is_known = state.is_none_or(|state| state.connector == model.output);
     match (keeps && kind == TableKind::Table, facts.empty) {
         (true, true) => because(Action::Fill, "the table is empty"),
-        (true, false) if state_is_known => {
+        // A mirror would delete every row that its source lacks.
+        (true, false) if state_is_known && model.mirror.is_none() => {
             because(Action::Incremental, "adopting the existing table")
         }
         _ if facts.adopt => because(rebuild, "replacing a table that Alluvia did not make"),
@@ -138,6 +140,15 @@ fn known_table(
             format!("{table} belongs to the project \"{theirs}\", and this {ours}"),
             format!(
                 "give the model another table or schema, or take this one over with `{}`",
+                facts.adoption(model)
+            ),
+        );
+    }
+    if let Some(theirs) = other_origin(model, built).filter(|_| !facts.adopt) {
+        return refused(
+            format!("{table} is {theirs}, so it is not replaced"),
+            format!(
+                "give this table another name or schema, or replace that one with `{}`",
                 facts.adoption(model)
             ),
         );
@@ -215,6 +226,16 @@ fn known_table(
     }
 }
 
+/// Says what a table holds, if a mirror would put another table's rows in their place.
+fn other_origin(model: &Model, built: &Built) -> Option<String> {
+    let (mirror, table) = model.mirror().zip(model.mirrored_table())?;
+    match &built.mirror {
+        None => Some("a model's table".to_owned()),
+        Some(state) if state.mirror == mirror.name && state.source == table.source.name => None,
+        Some(state) => Some(format!("a copy of {} from \"{}\"", state.source, state.mirror)),
+    }
+}
+
 /// Whether a full refresh starts when the batch's columns differ from the table's.
 pub(crate) fn rebuilds_on_schema_change(model: &Model) -> bool {
     let asks = model.on_schema_change() == OnSchemaChange::Rebuild;
@@ -230,6 +251,7 @@ mod tests {
 
     fn model(sql: &str, change_mode: ChangeMode) -> Model {
         let incremental = Incremental {
+            deletes: None,
             strategy: Strategy::Append,
             on_schema_change: OnSchemaChange::Fail,
             state: None,

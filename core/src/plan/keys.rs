@@ -32,6 +32,11 @@ impl BoundKey {
         Self { nullable: vec![true; columns.len()], columns, dated: Vec::new() }
     }
 
+    pub(crate) fn without_nulls(mut self) -> Self {
+        self.nullable.fill(false);
+        self
+    }
+
     pub(crate) fn columns(&self) -> &[MatchedColumn] {
         &self.columns
     }

@@ -13,7 +13,7 @@ use super::sql::{
 };
 use super::{Change, Tally};
 use crate::Result;
-use crate::project::{MergeOptions, UpdateColumns};
+use crate::project::{DELETED_AT, MergeOptions, UpdateColumns};
 
 /// The alias of the subquery of unchanged keys, and a column of it that is NULL only when a left join finds no match.
 const UNCHANGED: &str = "unchanged";
@@ -55,7 +55,14 @@ impl<'a> MergePlan<'a> {
             batch,
             source,
             on: all([key.matches(Step::TARGET)].into_iter().chain(predicates)),
-            wins: latest_by(batch, options)?.as_ref().map(wins),
+            wins: latest_by(batch, options)?.map(|column| match mark(batch) {
+                // A key that returns replaces its marked row, however new that was.
+                Some(mark) => Condition::Any(vec![
+                    wins(&column),
+                    not(Condition::IsNull(column_of(Step::TARGET, mark))),
+                ]),
+                None => wins(&column),
+            }),
             deletes: options
                 .delete_when
                 .as_ref()
@@ -155,6 +162,12 @@ impl<'a> MergePlan<'a> {
     }
 }
 
+/// The table's column that marks deleted rows, which a write clears.
+fn mark(batch: &Batch) -> Option<&Identifier> {
+    let mut names = batch.filled().map(|(column, _)| &column.name);
+    names.find(|name| batch.marks_deletes && name.matches(&DELETED_AT.into()))
+}
+
 pub(crate) fn latest_by(batch: &Batch, options: &MergeOptions) -> Result<Option<MatchedColumn>> {
     options.latest_by.as_ref().map(|name| batch.matched(name, "latest_by")).transpose()
 }
@@ -202,7 +215,8 @@ pub(crate) fn updates(
     };
     let key = key.stored_names();
     let updated = |set: &Assignment| {
-        !key.contains(&set.column) && listed.contains(&set.column) == keep_listed
+        let is_listed = listed.contains(&set.column) == keep_listed;
+        !key.contains(&set.column) && (is_listed || mark(batch) == Some(&set.column))
     };
     Ok(all.into_iter().filter(updated).collect())
 }

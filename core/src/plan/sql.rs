@@ -5,6 +5,9 @@ use alluvia_abi::{
     Projection, Query, Relation, Select, Source, SqlType, Step, TableName, Value,
 };
 
+/// What the name of every stage begins with.
+pub(crate) const STAGE_PREFIX: &str = "_alv_";
+
 pub(crate) fn column(name: impl Into<Identifier>) -> Expr {
     Expr::Column(None, name.into())
 }
@@ -80,6 +83,19 @@ pub(crate) fn equal(left: Expr, right: Expr) -> Condition {
 /// Tests that a column has this value.
 pub(crate) fn is(name: &str, value: impl Into<Value>) -> Condition {
     equal(column(name), literal(value))
+}
+
+/// Tests that a text column begins with `name` and a dot.
+pub(crate) fn begins_with(text: &str, name: &str) -> Condition {
+    let bytes = |value| Expr::Bytewise(Box::new(value));
+    let bound = |comparison, after: char| {
+        Condition::Compare(
+            bytes(column(text)),
+            comparison,
+            bytes(literal(format!("{name}{after}"))),
+        )
+    };
+    all([bound(Comparison::GreaterOrEqual, '.'), bound(Comparison::Less, '/')])
 }
 
 pub(crate) fn greater(left: Expr, right: Expr) -> Condition {

@@ -24,8 +24,18 @@ pub(crate) enum Tally {
     Refilled,
     /// The update follows the insert of a batch of this many rows, so it may also match the rows just inserted.
     UpdatedLast(u64),
+    /// The rows' keys are gone from the source, and they are deleted or marked. Doing that twice does no harm.
+    Removed,
+    /// The same, for the versions of a snapshot, which count as updated.
+    Closed,
     /// The step is a `MERGE`, which reports its own counts.
     Merged,
+}
+
+impl Change {
+    pub(crate) fn is_removal(&self) -> bool {
+        matches!(self.tally, Tally::Removed | Tally::Closed)
+    }
 }
 
 impl Tally {
@@ -42,8 +52,8 @@ pub(crate) fn count_rows(read: u64, done: &[(Tally, Affected)]) -> RowCounts {
         let rows = affected.rows.unwrap_or(0);
         match tally {
             Tally::Inserted | Tally::Refilled => counts.inserted += rows,
-            Tally::Updated => counts.updated += rows,
-            Tally::Deleted => counts.deleted += rows,
+            Tally::Updated | Tally::Closed => counts.updated += rows,
+            Tally::Deleted | Tally::Removed => counts.deleted += rows,
             Tally::Superseded => superseded += rows,
             Tally::UpdatedLast(batch) => {
                 counts.updated += rows.min(batch.saturating_sub(counts.inserted + counts.deleted));

@@ -3,7 +3,7 @@
 use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
-use super::{blocks, columns, drivers, fingerprint, invalid, reader, refresh, strategy};
+use super::{blocks, columns, drivers, fingerprint, invalid, mirror, reader, refresh, strategy};
 use crate::Result;
 use crate::template::{Language, Template};
 
@@ -32,6 +32,12 @@ pub(super) fn model(
     context: &Context<'_>,
 ) -> Result<Model> {
     let has_query = file_sql.is_some() || settings.peek("sql").is_some();
+    if let Some(block) = settings.take_written("mirror") {
+        if !has_query {
+            return mirror::model(settings, &block, context.default_connector);
+        }
+        settings.warn(&block.location, "`mirror` is ignored, since the model has SQL");
+    }
     let files = reader::read(&mut settings, has_query)?;
     let sql = match files {
         Some(_) if !has_query => {
@@ -126,7 +132,7 @@ fn reading_connector(settings: &mut Settings<'_>, context: &Context<'_>) -> Resu
 }
 
 /// Reads a list of names. Each may also be written as `{name: …}`, as Rill allows in `refs`.
-fn names(node: &Node) -> Result<Vec<String>> {
+pub(super) fn names(node: &Node) -> Result<Vec<String>> {
     node.names()?.iter().map(|item| item.get("name").unwrap_or(item).name()).collect()
 }
 

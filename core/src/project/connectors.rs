@@ -28,9 +28,11 @@ pub(crate) struct ConnectorConfig {
     pub from_environment: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Connectors {
     declared: BTreeMap<String, Node>,
+    /// The connectors that a command's arguments define. Their values are not templates.
+    pub given: BTreeMap<String, ConnectorConfig>,
 }
 
 impl Connectors {
@@ -128,6 +130,9 @@ impl Connectors {
     }
 
     pub(super) fn driver(&self, name: &str, renderer: &Renderer) -> Result<String> {
+        if let Some(given) = self.given.get(name) {
+            return Ok(given.driver.clone());
+        }
         let node = self.node(name, renderer);
         let named = node.get("driver").or_else(|| node.get("type"));
         let named = named.map(|node| resolve(node, renderer)?.name()).transpose()?;
@@ -135,6 +140,9 @@ impl Connectors {
     }
 
     pub(super) fn config(&self, name: &str, renderer: &Renderer) -> Result<ConnectorConfig> {
+        if let Some(given) = self.given.get(name) {
+            return Ok(given.clone());
+        }
         let written = self.node(name, renderer);
         let context = |error: Error| error.context(format_args!("connector `{name}`"));
         let node = resolve(&written, renderer).map_err(context)?;

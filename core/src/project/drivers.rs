@@ -10,6 +10,11 @@ pub(super) const IMPLICIT_PATH: (&str, &str) = ("path", "warehouse.duckdb");
 /// If one of these keys is set, the default path does not apply.
 pub(super) const INSTEAD_OF_PATH: [&str; 2] = ["attach", "dsn"];
 
+/// The driver of a database that is named by a file's path alone, and the key that takes the path.
+pub(crate) fn file_database() -> (&'static str, &'static str) {
+    (IMPLICIT_CONNECTOR, IMPLICIT_PATH.0)
+}
+
 pub(super) fn reads_files(driver: &str) -> bool {
     driver == IMPLICIT_CONNECTOR
 }

@@ -28,6 +28,7 @@ pub(crate) struct QueryTest {
     pub location: Location,
 }
 
+#[derive(Clone, Default)]
 pub(crate) struct Files {
     pub root: PathBuf,
     pub name: String,
@@ -37,6 +38,8 @@ pub(crate) struct Files {
     pub default_connector: String,
     /// The enabled models, sorted by name.
     pub models: Vec<Model>,
+    /// The model of each whole mirror, which stays here when its tables take its place among the `models`.
+    pub mirrors: Vec<Model>,
     pub query_tests: Vec<QueryTest>,
     pub warnings: Vec<Warning>,
     pub renderer: Renderer,
@@ -92,6 +95,7 @@ impl Files {
             declared_name: name,
             target: manifest.target.clone(),
             default_connector,
+            mirrors: models.iter().filter(|model| model.is_whole_mirror()).cloned().collect(),
             models,
             query_tests,
             warnings: reader.warnings,
@@ -107,6 +111,14 @@ impl Files {
         let mut seen = HashSet::new();
         files.warnings.retain(|warning| seen.insert(warning.to_string()));
         Ok(files)
+    }
+
+    /// Makes this a project of one mirror, with further connectors.
+    pub(crate) fn reduce_to(&mut self, mirror: Model, given: BTreeMap<String, ConnectorConfig>) {
+        (self.name, self.default_connector) = (mirror.name.clone(), mirror.output.clone());
+        (self.models, self.mirrors, self.connectors.given) =
+            (vec![mirror.clone()], vec![mirror], given);
+        (self.query_tests, self.warnings, self.declared_name) = Default::default();
     }
 
     pub(crate) fn connector_names(&self) -> Vec<String> {

@@ -128,7 +128,7 @@ fn expression(sql: Option<&str>) -> String {
 }
 
 /// Joins column names sorted and in lower case, since neither their order nor their case matters.
-fn columns(names: &[Identifier]) -> String {
+pub(super) fn columns(names: &[Identifier]) -> String {
     join(names.iter().map(|name| name.as_str().to_lowercase()).collect(), ", ")
 }
 

@@ -40,7 +40,7 @@ impl Graph {
         for (own, model) in files.models.iter().enumerate() {
             let (mut read, mut others) = (BTreeSet::new(), Vec::new());
             for name in &model.refs {
-                read.insert(index.named(name, &model.location)?);
+                read.extend(index.named(name, &model.location)?);
             }
             for (query, connector) in model.queries() {
                 let reads = files.renderer.reads(query, Some(model.into()));
@@ -79,6 +79,16 @@ impl Graph {
 
     pub(crate) fn parents(&self, model: usize) -> &[usize] {
         &self.parents[model]
+    }
+
+    /// These models, and all that they read.
+    pub(crate) fn upstream(&self, models: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        reachable(&self.parents, models)
+    }
+
+    /// These models, and all that read them.
+    pub(crate) fn downstream(&self, models: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        reachable(&self.children, models)
     }
 
     pub(crate) fn outside_tables(&self, model: usize) -> &[OutsideTable] {
@@ -180,8 +190,13 @@ impl<'a> Index<'a> {
         Ok(index)
     }
 
-    fn named(&self, name: &str, location: &Location) -> Result<usize> {
-        self.by_name.get(name).copied().ok_or_else(|| {
+    /// A mirror's tables are known only at run time, so a name among them that has no model is no error yet.
+    fn named(&self, name: &str, location: &Location) -> Result<Option<usize>> {
+        let mirror = self.files.mirrors.iter().find(|mirror| mirror.table_named(name).is_some());
+        if let Some(mirror) = mirror {
+            return Ok(self.by_name.get(name).or(self.by_name.get(mirror.name.as_str())).copied());
+        }
+        self.by_name.get(name).copied().map(Some).ok_or_else(|| {
             if self.files.disabled.iter().any(|disabled| disabled == name) {
                 return invalid(location, format!("the model `{name}` is not enabled"));
             }
@@ -199,19 +214,39 @@ impl<'a> Index<'a> {
         except: Option<usize>,
     ) -> Option<usize> {
         let candidates = self.by_table.get(&(connector, table.to_lowercase()))?;
-        candidates.iter().copied().filter(|at| Some(*at) != except).find(|at| {
-            match (self.files.models[*at].schema.as_ref(), schema) {
-                (None, None) => true,
-                (Some(own), Some(named)) => own.matches(named),
-                (Some(only), None) | (None, Some(only)) => {
-                    let mut asked = self.asked.borrow_mut();
-                    let usual = asked
-                        .entry(connector.to_owned())
-                        .or_insert_with(|| (self.default_schema)(connector));
-                    usual.as_ref().is_some_and(|usual| usual.matches(only))
-                }
+        candidates
+            .iter()
+            .copied()
+            .find(|at| Some(*at) != except && self.is_in(*at, connector, schema))
+    }
+
+    /// As [`with_table`](Self::with_table), or else the mirror that may turn out to have the table.
+    fn writer_of(
+        &self,
+        connector: &str,
+        schema: Option<&Identifier>,
+        table: &str,
+        except: Option<usize>,
+    ) -> Option<usize> {
+        let mirrors = self.files.mirrors.iter().filter(|mirror| mirror.output == connector);
+        let mut unlisted =
+            mirrors.filter_map(|mirror| self.by_name.get(mirror.name.as_str()).copied());
+        let found = self.with_table(connector, schema, table, except);
+        found.or_else(|| unlisted.find(|at| self.is_in(*at, connector, schema)))
+    }
+
+    fn is_in(&self, model: usize, connector: &str, schema: Option<&Identifier>) -> bool {
+        match (self.files.models[model].schema.as_ref(), schema) {
+            (None, None) => true,
+            (Some(own), Some(named)) => own.matches(named),
+            (Some(only), None) | (None, Some(only)) => {
+                let mut asked = self.asked.borrow_mut();
+                let usual = asked
+                    .entry(connector.to_owned())
+                    .or_insert_with(|| (self.default_schema)(connector));
+                usual.as_ref().is_some_and(|usual| usual.matches(only))
             }
-        })
+        }
     }
 
     fn outside(&self, connector: &str, parts: &[String], own: usize) -> Option<OutsideTable> {
@@ -221,7 +256,7 @@ impl<'a> Index<'a> {
             _ => return None,
         };
         let written =
-            self.with_table(connector, schema.clone().map(Into::into).as_ref(), &name, Some(own));
+            self.writer_of(connector, schema.clone().map(Into::into).as_ref(), &name, Some(own));
         written.is_none().then(|| OutsideTable { connector: connector.to_owned(), schema, name })
     }
 
@@ -232,13 +267,12 @@ impl<'a> Index<'a> {
         own: Option<usize>,
     ) -> Result<BTreeSet<usize>> {
         let tables = reads.tables.iter().filter_map(|parts| match &parts[..] {
-            [table] => self.with_table(connector, None, table, own),
-            [schema, table] => {
-                self.with_table(connector, Some(&schema.as_str().into()), table, own)
-            }
+            [table] => self.writer_of(connector, None, table, own),
+            [schema, table] => self.writer_of(connector, Some(&schema.as_str().into()), table, own),
             _ => None,
         });
-        let named = reads.refs.iter().map(|(name, location)| self.named(name, location));
+        let named =
+            reads.refs.iter().filter_map(|(name, location)| self.named(name, location).transpose());
         named.chain(tables.map(Ok)).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Reports unknown keys, and suggests the key that was probably meant.
 
 use super::node::Node;
+use super::settings::OUTPUT;
 pub(super) use crate::spelling::{near_miss, nearest};
 use crate::{Result, Warning};
 
@@ -9,7 +10,7 @@ const HARMLESS: &str = "type tags description display_name timeout time_zone ver
 
 /// These keys were added after the first release. A key that resembles one is only a warning, because projects that
 /// have such a key used to run and must still run.
-pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows";
+pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows mirror max_deletes";
 
 /// Whether `word` is in the space-separated list `words`.
 pub(super) fn is_among(word: &str, words: &str) -> bool {
@@ -22,7 +23,10 @@ pub(super) fn check(entry: &Node, known: &str, warnings: &mut Vec<Warning>) -> R
     if is_among(key, known) {
         return Ok(true);
     }
-    let strict = known.split(' ').filter(|known| !is_among(known, ADDED_LATER));
+    // Snapshots have always had `hard_deletes`, but under `output` it came later.
+    let is_later =
+        |word: &str| is_among(word, ADDED_LATER) || (word == "hard_deletes" && known == OUTPUT);
+    let strict = known.split(' ').filter(|word| !is_later(word));
     if let Some(near) = near_miss(key, strict).filter(|near| !is_among(near, HARMLESS)) {
         let hint = format!("did you mean `{near}`?");
         return Err(entry.invalid(format!("unknown key `{key}`")).with_hint(hint));

@@ -6,6 +6,8 @@ use std::time::Duration;
 use alluvia_abi::{Identifier, Layout};
 
 use super::columns::{DeclaredColumn, OnBadRows};
+use super::deletes::Deletes;
+use super::mirrored::Mirrored;
 use super::reader::FileReader;
 use super::refresh::Refresh;
 use crate::Location;
@@ -43,6 +45,7 @@ pub(crate) struct Model {
     pub verify_ignore: Vec<Identifier>,
     pub refs: Vec<String>,
     pub fingerprint: Fingerprint,
+    pub mirror: Option<Mirrored>,
 }
 
 impl<'a> From<&'a Model> for ModelScope<'a> {
@@ -97,6 +100,7 @@ impl Model {
             verify_ignore: Vec::new(),
             refs: Vec::new(),
             fingerprint: Fingerprint::new(),
+            mirror: None,
         }
     }
 
@@ -165,6 +169,10 @@ impl Model {
         self.incremental()?.cursor.as_ref()
     }
 
+    pub(crate) fn deletes(&self) -> Option<Deletes> {
+        self.incremental()?.deletes
+    }
+
     pub(crate) fn on_schema_change(&self) -> OnSchemaChange {
         self.incremental().map_or(OnSchemaChange::Fail, |incremental| incremental.on_schema_change)
     }
@@ -187,6 +195,8 @@ pub(crate) struct Incremental {
     pub state: Option<StateQuery>,
     /// A model with partitions or with the `partition_overwrite` strategy never has a cursor.
     pub cursor: Option<Cursor>,
+    /// It is set if rows go when their keys do, unless the model is a snapshot that reads its whole source.
+    pub deletes: Option<Deletes>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

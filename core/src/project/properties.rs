@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::{Model, Strategy, UpdateColumns};
+use super::{Model, Removal, Strategy, UpdateColumns};
 
 static WRITES: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?i)\b(delete|insert|update|merge|truncate|call|copy)\b").ok());
@@ -17,6 +17,11 @@ impl Model {
 
     pub(crate) fn is_snapshot(&self) -> bool {
         matches!(self.strategy(), Strategy::Snapshot(_))
+    }
+
+    /// Whether a row whose key is gone stays in the table, with the time at which that was seen.
+    pub(crate) fn marks_deletes(&self) -> bool {
+        self.deletes().is_some_and(|deletes| deletes.removal == Removal::Mark)
     }
 
     /// Whether each row records the partition that it came from.
@@ -37,6 +42,7 @@ impl Model {
     pub(crate) fn stores_rows_as_given(&self) -> bool {
         let is_cursor = |name| self.cursor().is_some_and(|cursor| cursor.column.matches(name));
         !self.hooks_write()
+            && self.deletes().is_none()
             && match self.strategy() {
                 Strategy::Merge(merge) => {
                     merge.update == UpdateColumns::All

@@ -76,7 +76,11 @@ fn matching(files: &Files, pattern: &str) -> BTreeSet<usize> {
         return all(&|model| model.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)));
     }
     let lower = pattern.to_lowercase();
-    let named = all(&|model| model.name.to_lowercase() == lower);
+    let named = all(&|model| {
+        model.name.to_lowercase() == lower
+            || model.mirror().is_some_and(|mirror| mirror.name.to_lowercase() == lower)
+            || (model.is_whole_mirror() && model.table_named(pattern).is_some())
+    });
     let pattern = pattern.strip_prefix("path:").unwrap_or(pattern).trim_start_matches("./");
     if !named.is_empty() || pattern.is_empty() {
         return named;

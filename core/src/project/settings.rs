@@ -10,20 +10,20 @@ use crate::{Location, Result, Warning};
 pub(super) const TOP: &str = "type name sql connector materialize materialized incremental change_mode state \
     timeout tests pre_exec post_exec refs partitions splits partitions_watermark \
     partitions_concurrency output retry refresh cursor snapshot tags enabled description \
-    display_name version defined_as_source verify_ignore files columns on_bad_rows max_bad_rows";
+    display_name version defined_as_source verify_ignore files columns on_bad_rows max_bad_rows mirror";
 
 pub(super) const OUTPUT: &str = "connector table schema materialize incremental_strategy unique_key \
     partition_by on_schema_change layout pre_exec post_exec latest_by delete_when \
-    merge_update_columns merge_exclude_columns incremental_predicates";
+    merge_update_columns merge_exclude_columns incremental_predicates hard_deletes max_deletes";
 
 pub(super) const SNAPSHOT: &str =
-    "unique_key strategy updated_at updated_at_col check_cols hard_deletes";
+    "unique_key strategy updated_at updated_at_col check_cols hard_deletes max_deletes";
 
 pub(super) const HEADER: &str = "materialized incremental_strategy unique_key on_schema_change \
     change_mode partition_by connector output_connector alias schema target_schema tags enabled \
     pre_hook post_hook latest_by delete_when merge_update_columns merge_exclude_columns \
     incremental_predicates cursor lookback strategy snapshot_strategy updated_at updated_at_col \
-    snapshot_updated_at check_cols hard_deletes invalidate_hard_deletes layout state timeout retry \
+    snapshot_updated_at check_cols hard_deletes max_deletes invalidate_hard_deletes layout state timeout retry \
     refresh tests description meta docs verify_ignore columns on_bad_rows max_bad_rows";
 
 /// Keys that are accepted and have no meaning for a run.
@@ -72,6 +72,12 @@ impl<'a> Settings<'a> {
                 "snapshot" => {
                     self.set("snapshot", entry);
                     self.add_block(entry, SNAPSHOT)?;
+                }
+                key @ ("hard_deletes" | "max_deletes") => {
+                    self.warn(
+                        &entry.location,
+                        format!("`{key}` is ignored here; it belongs under `output`"),
+                    );
                 }
                 key if !is_among(key, TOP) && is_among(key, OUTPUT) => {
                     return Err(entry.invalid(format!("`{key}` belongs under `output`")));

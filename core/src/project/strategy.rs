@@ -7,7 +7,7 @@ use super::model::{
 };
 use super::node::Node;
 use super::settings::{Format, Settings};
-use super::{blocks, invalid};
+use super::{Removal, blocks, deletes, invalid};
 use crate::Result;
 
 const MERGE_OPTIONS: [&str; 5] = [
@@ -37,7 +37,7 @@ pub(super) fn incremental(
         || settings.peek("cursor").is_some()
         || settings.renderer.has_incremental_condition(&model.sql);
     let strategy = match kind {
-        Kind::Snapshot => Strategy::Snapshot(snapshot(settings, model, filtered, context)?),
+        Kind::Snapshot => Strategy::Snapshot(snapshot(settings, model, context)?),
         _ => strategy(settings, model)?,
     };
     if let Some(option) = MERGE_OPTIONS.iter().find_map(|name| settings.peek(name))
@@ -55,7 +55,17 @@ pub(super) fn incremental(
         );
         settings.warn(&model.location, why);
     }
+    let deletes = match &strategy {
+        Strategy::Snapshot(snapshot)
+            if filtered && snapshot.hard_deletes == HardDeletes::Invalidate =>
+        {
+            Some(deletes::with_bound(settings, Removal::Close)?)
+        }
+        Strategy::Snapshot(_) => None,
+        _ => deletes::read(settings, model, &strategy)?,
+    };
     Ok(Incremental {
+        deletes,
         on_schema_change: on_schema_change(settings, &strategy)?,
         cursor: cursor(settings, model, &strategy)?,
         strategy,
@@ -154,12 +164,7 @@ fn merge_options(settings: &mut Settings<'_>, key: Key) -> Result<MergeOptions> 
     })
 }
 
-fn snapshot(
-    settings: &mut Settings<'_>,
-    model: &Model,
-    filtered: bool,
-    context: &Context<'_>,
-) -> Result<Snapshot> {
+fn snapshot(settings: &mut Settings<'_>, model: &Model, context: &Context<'_>) -> Result<Snapshot> {
     let refuse = |why: &str| invalid(&model.location, why);
     if model.partitions.is_some() {
         return Err(refuse("a snapshot cannot have `partitions`"));
@@ -185,11 +190,6 @@ fn snapshot(
     let invalidates = settings
         .read("hard_deletes", |node| node.choice(&[("ignore", false), ("invalidate", true)]))?;
     let hard_deletes = match invalidates.or(older) {
-        Some(true) if filtered => {
-            let why = "`hard_deletes: invalidate` needs the whole source: with a cursor, a state or \
-                       an incremental condition it would close every row that a run does not read";
-            return Err(refuse(why).with_hint("remove the filter, or use `hard_deletes: ignore`"));
-        }
         Some(true) => HardDeletes::Invalidate,
         _ => HardDeletes::Ignore,
     };

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::{Access, Goal, HookScope, Invocation, Next, Target, Task, prepare};
 use crate::context::Context;
+use crate::mirror::ListFrom;
 use crate::{Error, Project, Result, Row, RunOptions, Selection};
 
 /// A model's SQL, with its templates rendered.
@@ -31,6 +32,9 @@ impl Project {
     /// reach. With `full_refresh`, that of a full refresh. A partitioned model is rendered for the
     /// first partition that is due, or else the first in its list.
     pub fn compile(&self, selection: &Selection, full_refresh: bool) -> Result<Vec<Compiled>> {
+        if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
+            return project.compile(selection, full_refresh);
+        }
         let selected = self.select(selection)?;
         // With its name in the selection, a paused model shows what `refresh` would send.
         let mut options = RunOptions { full_refresh, ..RunOptions::default() };
@@ -49,6 +53,9 @@ impl Project {
                 sql: None,
                 error: None,
             };
+            if model.mirror.is_some() {
+                return Compiled { sql: Some(model.sql.text().to_owned()), ..compiled };
+            }
             let asks = needs_ledger.contains(index) && !unreachable.contains(&&model.output);
             let parents = if asks { self.graph.parents(*index) } else { &[] };
             let task = Task::new(&invocation, model, parents, self.monitor());

@@ -6,11 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use alluvia_abi::{Identifier, Step, Value};
 
+use super::HookScope;
+use super::log::Turn;
 use super::orphans::Orphans;
 use super::queue::history::Logs;
-use super::{HookScope, staging};
 use crate::connect::{Connections, Monitor, Pool, PooledConnection};
 use crate::ledger::Address;
+use crate::plan::sql::STAGE_PREFIX;
 use crate::project::Model;
 use crate::sync::locked;
 use crate::{Project, Result, RunOptions, clock};
@@ -24,6 +26,8 @@ pub(crate) struct Invocation<'p> {
     pub pool: Pool<'p>,
     pub logs: Logs,
     pub orphans: Orphans,
+    /// What each mirrored table is to do in its log's present round, by model name.
+    pub turns: Mutex<HashMap<String, Arc<Turn>>>,
     outputs: Mutex<BTreeMap<String, Arc<Mutex<Output>>>>,
     /// The epoch of each model whose ledger has been seen, by name.
     epochs: Mutex<HashMap<String, Option<String>>>,
@@ -56,6 +60,7 @@ impl<'p> Invocation<'p> {
             pool: Pool::new(&project.connectors),
             logs: Logs::default(),
             orphans: Orphans::default(),
+            turns: Mutex::default(),
             outputs: Mutex::default(),
             epochs: Mutex::default(),
         }
@@ -107,7 +112,7 @@ impl<'p> Invocation<'p> {
         let output = self.output(&model.output);
         let mut output = locked(&output);
         if fresh || !output.stages.contains_key(schema) {
-            output.stages.insert(schema.clone(), conn.tables(schema, staging::PREFIX)?);
+            output.stages.insert(schema.clone(), conn.tables(schema, STAGE_PREFIX)?);
         }
         Ok(output.stages.get(schema).cloned().unwrap_or_default())
     }
@@ -123,6 +128,9 @@ impl<'p> Invocation<'p> {
         let read = |model: &Model| -> Result<Option<String>> {
             let (address, mut conns) =
                 (self.project.address(model)?, Connections::new(&self.pool, monitor));
+            if model.is_whole_mirror() {
+                return Ok(None);
+            }
             let record = address.find_head(conns.get(&model.output)?)?;
             conns.give_back();
             Ok(record.head.built.map(|built| built.epoch))

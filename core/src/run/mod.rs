@@ -18,6 +18,7 @@ mod files;
 mod glob;
 mod invocation;
 mod listing;
+mod log;
 pub(crate) mod model_tests;
 pub(crate) mod orphans;
 mod prepare;
@@ -50,6 +51,7 @@ use self::target::{Access, Checkpoint, Progress, Successor, Target, Write};
 use self::task::Task;
 use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
+use crate::mirror::ListFrom;
 use crate::project::Model;
 use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection};
 
@@ -58,7 +60,9 @@ impl Project {
     ///
     /// It fails only if nothing could be started; a model's failure is in the report.
     pub fn run(&self, options: &RunOptions, observer: impl FnMut(&Event)) -> Result<RunReport> {
-        self.run_models(&self.select(&options.selection)?, options, observer)
+        let listed = self.with_mirrored_tables(&options.selection, ListFrom::Source)?;
+        let project = listed.as_ref().unwrap_or(self);
+        project.run_models(&project.select(&options.selection)?, options, observer)
     }
 
     /// As [`run`](Self::run), for these models, which come in dependency order.
@@ -68,6 +72,13 @@ impl Project {
         options: &RunOptions,
         mut observer: impl FnMut(&Event),
     ) -> Result<RunReport> {
+        if let Some(project) = self.with_tables_of(order, ListFrom::Source)? {
+            let names = self.models_at(order);
+            let is_meant =
+                |at: &usize| names.iter().any(|it| project.files.models[*at].answers_to(&it.name));
+            let order: Vec<_> = project.graph.order().iter().copied().filter(is_meant).collect();
+            return project.run_models(&order, options, observer);
+        }
         let started = Instant::now();
         let models = self.models_at(order);
         check_options(options, &models)?;

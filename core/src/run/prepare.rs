@@ -4,7 +4,7 @@
 use alluvia_abi::{TableInfo, Value};
 
 use super::source::partitions::{self, Destination};
-use super::source::query;
+use super::source::{mirror, query};
 use super::{Existing, Script, Source, Target};
 use crate::ledger::Built;
 use crate::plan::decide::{Action, Decision};
@@ -63,6 +63,9 @@ pub(crate) struct Work<'a> {
     pub partitions: Option<DuePartitions>,
     /// The first partition in the list, whether it is due or not.
     pub first_listed: Option<Row>,
+    /// For a mirrored table: how its changes are found, and why this run must compare all its rows instead.
+    pub method: Option<String>,
+    pub detour: Option<String>,
 }
 
 /// The decision on a model, from which its source is opened.
@@ -80,7 +83,7 @@ pub(crate) struct Start {
 
 pub(super) fn prepare<'a>(target: &mut Target<'a>, goal: Goal) -> Result<Prepared<'a>> {
     let mut start = Start::decide(target, goal)?;
-    let (kind, reason, epoch) = (start.kind, start.reason.clone(), start.built.epoch.clone());
+    let (kind, mut reason, epoch) = (start.kind, start.reason.clone(), start.built.epoch.clone());
     let existing = start.existing.table.clone();
     let paused = |reason, abandons_refresh, existing| {
         let work = Ok(Next::Pause { abandons_refresh });
@@ -91,11 +94,17 @@ pub(super) fn prepare<'a>(target: &mut Target<'a>, goal: Goal) -> Result<Prepare
     }
     let opened = match target.task.model.partitions.as_ref().zip(start.destination.take()) {
         Some((list, destination)) => partitions::open(target, list, &destination, start),
-        None => query::open(target, start).map(Ok),
+        None => match target.task.model.mirrored_table() {
+            Some(table) => mirror::open(target, table, start).map(Ok),
+            None => query::open(target, start).map(Ok),
+        },
     };
     let work = match opened {
         Ok(Err(reason)) => return paused(reason, true, existing),
-        Ok(Ok(work)) => Ok(Next::Work(Box::new(work))),
+        Ok(Ok(mut work)) => {
+            reason = work.detour.take().unwrap_or(reason);
+            Ok(Next::Work(Box::new(work)))
+        }
         Err(error) => Err(error),
     };
     Ok(Prepared { kind: Some(kind), reason, epoch: Some(epoch), existing, work })
@@ -156,6 +165,8 @@ impl<'a> Work<'a> {
             watermark: None,
             partitions: None,
             first_listed: None,
+            method: None,
+            detour: None,
         }
     }
 }

@@ -22,7 +22,13 @@ impl Invocation<'_> {
         let models = self.project.models_at(order);
         self.with_connectors(&models, &events, || {
             let monitor = self.monitor(self.project.options.interrupt.clone(), &events);
-            self.recording(&models, &monitor, || self.schedule(order, &events))
+            self.recording(&models, &monitor, || {
+                let mut reports = self.schedule(order, &self.follow_logs(order, &events), &events);
+                // A mirror whose log failed has one report for all its tables.
+                let mut seen = HashSet::new();
+                reports.retain(|report| seen.insert(report.model.clone()));
+                reports
+            })
         })
     }
 
@@ -45,6 +51,22 @@ impl Invocation<'_> {
         Task::new(self, model, parents, monitor)
     }
 
+    /// Starts on a whole mirror, which is not one of the run's models.
+    pub(super) fn unannounced_task<'a>(
+        &'a self,
+        whole: &'a Model,
+        events: Sender<Event>,
+    ) -> Task<'a> {
+        let (interrupt, secrets) =
+            (self.project.options.interrupt.clone(), self.project.secrets.clone());
+        Task::new(
+            self,
+            whole,
+            &[],
+            Monitor::start(interrupt, secrets, Some((&whole.name, None)), Some(events)),
+        )
+    }
+
     /// Takes the connectors that `models` use before `work`, and writes the history after it.
     pub(super) fn with_connectors<T>(
         &self,
@@ -59,6 +81,9 @@ impl Invocation<'_> {
                 let _ = events.send(Event::Warning { model: None, warning });
             }
         }
+        for warning in self.project.notes.iter().cloned() {
+            let _ = events.send(Event::Warning { model: None, warning });
+        }
         self.pool.hold(names, &monitor(self.project.options.interrupt.clone()));
         let outcome = work();
         // An interrupted run is history too.
@@ -66,13 +91,20 @@ impl Invocation<'_> {
         outcome
     }
 
-    fn schedule(&self, order: &[usize], events: &Sender<Event>) -> Vec<ModelReport> {
+    /// Runs the models that are not `done` yet, and gives the reports of all.
+    pub(super) fn schedule(
+        &self,
+        order: &[usize],
+        done: &HashMap<usize, ModelReport>,
+        events: &Sender<Event>,
+    ) -> Vec<ModelReport> {
         let mut queue = Queue::new(&self.project.graph, order);
         let mut reports: Vec<Option<ModelReport>> = vec![None; order.len()];
-        let (mut running, mut failed) = (BTreeSet::new(), false);
+        let mut failed = done.values().any(|report| report.outcome == Outcome::Failed);
+        let mut running = BTreeSet::new();
         let connectors = self.project.models_at(order).into_iter().map(Model::connectors);
         let connectors: Vec<BTreeSet<_>> = connectors.map(Iterator::collect).collect();
-        let (done, finished) = channel();
+        let (ended, finished) = channel();
         std::thread::scope(|scope| {
             loop {
                 let room = running.len() < self.options.threads.unwrap_or(DEFAULT_THREADS);
@@ -86,23 +118,28 @@ impl Invocation<'_> {
                 };
                 let (at, report) = if let Some(at) = next {
                     queue.ready.remove(&at);
+                    if let Some(report) = done.get(&order[at]) {
+                        reports[at] = Some(report.clone());
+                        queue.finish(at);
+                        continue;
+                    }
                     let model = &self.project.files.models[order[at]];
                     let blocked = queue.needs[at].iter().filter_map(|need| reports[*need].as_ref());
                     let Some(report) = self.skipped(model, blocked, failed) else {
-                        let (ended, events) = (done.clone(), events.clone());
+                        let (own_end, events) = (ended.clone(), events.clone());
                         let parents = self.project.graph.parents(order[at]);
                         let work = move || {
                             let report = catch_unwind(AssertUnwindSafe(|| {
                                 self.run_model(model, parents, events)
                             }));
-                            let _ = ended.send((
+                            let _ = own_end.send((
                                 at,
                                 report.unwrap_or_else(|_| broken(model, "its thread panicked")),
                             ));
                         };
                         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
                         if let Err(error) = thread.spawn_scoped(scope, work) {
-                            let _ = done.send((at, broken(model, &error.to_string())));
+                            let _ = ended.send((at, broken(model, &error.to_string())));
                         }
                         running.insert(at);
                         continue;

@@ -55,6 +55,8 @@ pub(crate) struct Script<'a> {
     pub post: Hooks<'a>,
     /// Whether each batch must pass the model's asserts.
     pub has_asserts: bool,
+    /// Whether the units' rows are read, and not only their columns.
+    pub reads_rows: bool,
     is_started: bool,
 }
 
@@ -87,6 +89,7 @@ impl<'a> Script<'a> {
             pre,
             post,
             has_asserts,
+            reads_rows: true,
             is_started,
         }
     }

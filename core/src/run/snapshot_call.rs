@@ -91,6 +91,7 @@ impl Snapshot {
             on_schema_change: OnSchemaChange::Fail,
             state: None,
             cursor: None,
+            deletes: None,
         }));
         let sql = Template::plain(&self.sql, Location::new("execute_snapshot", None));
         let input = self.connector.as_deref().unwrap_or(default_connector);

@@ -1,16 +1,18 @@
 //! One model within one command: everything that stays the same while it is worked on.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use alluvia_abi::Render;
 
 use super::Invocation;
+use super::log::Turn;
 use crate::connect::Monitor;
 use crate::context::Context;
 use crate::plan::commands::Commands;
 use crate::project::Model;
+use crate::sync::locked;
 use crate::template::reads_table;
 use crate::{Error, Project, Result, RunOptions, clock};
 
@@ -26,6 +28,8 @@ pub(crate) struct Task<'a> {
     pub clock: Instant,
     /// For each `partition_by` value, the partition that brought it. It outlasts a retry.
     pub claims: Mutex<HashMap<String, String>>,
+    /// What its mirror has read of the log for it.
+    pub turn: Option<Arc<Turn>>,
     /// Whatever is logged within it carries the model's name.
     pub span: tracing::Span,
 }
@@ -51,12 +55,22 @@ impl<'a> Task<'a> {
             started,
             clock,
             claims,
+            turn: locked(&invocation.turns).get(&model.name).cloned(),
             span,
+        }
+    }
+
+    /// The run's name in the history. Each round of a log before the last is a run of its own.
+    pub(super) fn run_id(&self) -> String {
+        match self.turn.as_ref().filter(|turn| !turn.is_last) {
+            Some(turn) => format!("{}-{}", self.invocation.id, turn.round),
+            None => self.invocation.id.clone(),
         }
     }
 
     /// Refuses a model whose connectors cannot work, before anything is made for it.
     pub(super) fn check_connectors(&self) -> Result<()> {
+        self.model.mirror_problem().cloned().map_or(Ok(()), Err)?;
         if self.project.connector(&self.model.output)?.is_read_only() {
             let message = format!("the connector \"{}\" is read-only", self.model.output);
             let hint = "give the model another output";
@@ -72,7 +86,8 @@ impl<'a> Task<'a> {
 
     pub(super) fn commands(&self) -> Commands<'a> {
         let (model, target) = (&self.model.name, self.project.target());
-        Commands { model, target, adopt: self.options.adopt }
+        let is_copy = self.model.mirror().is_some_and(|mirror| mirror.is_copy);
+        Commands { model, target, adopt: self.options.adopt, is_copy }
     }
 
     pub(super) fn warn(&self, message: impl AsRef<str>) {

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 mod timetable;
+mod watch;
 mod world;
 
 use std::collections::{HashMap, HashSet};

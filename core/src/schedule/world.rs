@@ -13,6 +13,7 @@ use super::timetable::{Due, LastRuns};
 use super::{ScheduleEvent, World};
 use crate::host::LONG_WAIT;
 use crate::inspect::Inspection;
+use crate::mirror::ListFrom;
 use crate::{Error, Event, OpenOptions, Project, Result, RunKind, RunOptions, RunReport};
 
 const TICK: Duration = Duration::from_millis(50);
@@ -23,7 +24,8 @@ pub(super) struct RealWorld<'s, 'e, F> {
     options: &'s OpenOptions,
     observer: F,
     events: (Sender<Event>, Receiver<Event>),
-    runs: Vec<ScopedJoinHandle<'s, Result<RunReport>>>,
+    /// Each run comes with the names of its mirrors, which report only as their tables.
+    runs: Vec<(ScopedJoinHandle<'s, Result<RunReport>>, Vec<String>)>,
     busy: HashSet<String>,
     /// The ledger reads that are in progress, by connector. Each sends the times of its models' last runs, by name.
     ledger_reads: HashMap<String, Receiver<HashMap<String, LastRuns>>>,
@@ -49,12 +51,13 @@ impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
 
     /// Reports the runs that have ended, and says whether there were any.
     fn reap(&mut self) -> Result<bool> {
-        let ended: Vec<_> = self.runs.extract_if(.., |run| run.is_finished()).collect();
+        let ended: Vec<_> = self.runs.extract_if(.., |(run, _)| run.is_finished()).collect();
         while let Ok(event) = self.events.1.try_recv() {
             self.pass_on(event);
         }
         let any = !ended.is_empty();
-        for run in ended {
+        for (run, mirrors) in ended {
+            self.busy.retain(|name| !mirrors.contains(name));
             let report = run.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
             self.emit(ScheduleEvent::RunFinished(report));
         }
@@ -111,11 +114,15 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
     fn start(&mut self, project: &Arc<Project>, due: Due) {
         self.busy.extend(project.models_at(&due.models).iter().map(|model| model.name.clone()));
         let (project, events) = (project.clone(), self.events.0.clone());
-        self.runs.push(self.scope.spawn(move || {
+        let mirrors =
+            project.models_at(&due.models).into_iter().filter(|model| model.is_whole_mirror());
+        let mirrors = mirrors.map(|model| model.name.clone()).collect();
+        let run = self.scope.spawn(move || {
             let options =
                 RunOptions { rebuilt: due.rebuilt, spreads: true, ..RunOptions::default() };
             project.run_models(&due.models, &options, |event| drop(events.send(event.clone())))
-        }));
+        });
+        self.runs.push((run, mirrors));
     }
 
     fn busy(&self) -> &HashSet<String> {
@@ -135,7 +142,14 @@ fn last_runs(project: &Project, models: &[usize]) -> HashMap<String, LastRuns> {
     use RunKind::{First, Full, Incremental, View};
     let inspection = Inspection::at(project, models);
     let read = |index: &usize| {
-        let model = &project.files.models[*index];
+        let name = project.files.models[*index].name.clone();
+        // A mirror has the history of its tables, which run together.
+        let listed = project.with_tables_of(&[*index], ListFrom::Ledger).ok().flatten();
+        let tables = listed.as_ref().into_iter().flat_map(|listed| &listed.files.models);
+        let model = tables
+            .into_iter()
+            .find(|model| model.answers_to(&name))
+            .unwrap_or(&project.files.models[*index]);
         let last_runs = inspection.with(|conns| {
             let (address, conn) = (project.address(model)?, conns.get(&model.output)?);
             if !address.ledger.exists(conn)? {
@@ -151,7 +165,7 @@ fn last_runs(project: &Project, models: &[usize]) -> HashMap<String, LastRuns> {
             })
         });
         // If the ledger cannot be reached, the model is due at once, and its run reports the error.
-        (model.name.clone(), last_runs.unwrap_or_default())
+        (name, last_runs.unwrap_or_default())
     };
     models.iter().map(read).collect()
 }

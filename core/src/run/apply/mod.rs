@@ -22,7 +22,7 @@ impl Invocation<'_> {
     ) -> ModelReport {
         let task = self.start_task(model, parents, model.timeout, events);
         let mut progress = Progress::new(model);
-        let ended = task.with_retries(&mut progress);
+        let ended = task.retrying(&mut progress, |progress| task.attempt(progress));
         let mut report = progress.report;
         if let Err(mut error) = ended.map_err(|error| task.finished(error)) {
             if progress.commit_in_doubt {
@@ -39,9 +39,12 @@ impl Invocation<'_> {
         let collected = task.monitor.take_collected();
         (report.warnings, report.usage) = (collected.warnings, collected.usage);
         report.seconds = task.clock.elapsed().as_secs_f64();
-        if !progress.is_recorded || report.error.is_some() {
+        let is_idle = self.options.is_watching && model.mirror.is_some() && report.error.is_none();
+        let is_last = task.turn.as_ref().is_none_or(|turn| turn.is_last);
+        if (!progress.is_recorded || report.error.is_some()) && is_last && !is_idle {
             self.defer_history(model, task.started, &report);
         }
+        task.turn.iter().for_each(|turn| report.rows += turn.earlier);
         report
     }
 }
@@ -64,14 +67,19 @@ impl Task<'_> {
             && self.monitor.check().is_ok()
     }
 
-    fn with_retries(&self, progress: &mut Progress) -> Result<()> {
+    /// Makes attempts for as long as the model's `retry` allows.
+    pub(super) fn retrying(
+        &self,
+        progress: &mut Progress,
+        mut attempt: impl FnMut(&mut Progress) -> Result<()>,
+    ) -> Result<()> {
         let (pool, retry) = (&self.invocation.pool, &self.model.retry);
         let hooks = self.model.pre_hooks.iter().chain(&self.model.post_hooks);
         let hooked = hooks.map(|hook| hook.connector.as_str());
         let connectors: BTreeSet<_> = self.model.connectors().chain(hooked).collect();
         loop {
             let reservation = pool.reserve(&connectors, &self.monitor);
-            let Err(error) = self.attempt(progress) else { return Ok(()) };
+            let Err(error) = attempt(progress) else { return Ok(()) };
             drop(reservation);
             if !self.retries(&error, progress) {
                 return Err(error);
@@ -144,7 +152,7 @@ fn was_committed_after_all(target: &mut Target<'_>) -> Result<bool> {
         return Ok(false);
     }
     let (task, address) = (target.task, &target.address);
-    let found = address.find_commit(target.staging.output()?, &task.invocation.id)?;
+    let found = address.find_commit(target.staging.output()?, &task.run_id())?;
     target.progress.commit_in_doubt = false;
     let Some(entry) = found else { return Ok(false) };
     target.progress.note_recorded(entry.rows);

@@ -7,7 +7,7 @@ use crate::plan::batch::{Batch, quoted};
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::plan::padding::{Padding, padded_columns};
 use crate::plan::{merge, snapshot};
-use crate::project::{OnSchemaChange, SnapshotChange, Strategy};
+use crate::project::{DELETED_AT, OnSchemaChange, SnapshotChange, Strategy};
 use crate::run::Staged;
 use crate::{Error, Result};
 
@@ -29,7 +29,7 @@ impl Checks<'_, '_> {
             snapshot::check_names(&incoming)?;
         }
         let mut batch = Batch::new(staged.table, staged.rows, incoming, target, table.columns);
-        batch.is_placeholder = staged.is_placeholder;
+        (batch.is_placeholder, batch.known) = (staged.is_placeholder, staged.known);
         let is_own = |column: &Column| {
             is_marker(column) || (self.model.is_snapshot() && snapshot::is_own(&column.name))
         };
@@ -38,14 +38,20 @@ impl Checks<'_, '_> {
         Ok(batch)
     }
 
-    /// Leaves the columns that are `defaulted` and that the batch lacks to the warehouse.
+    /// Leaves alone the columns that the batch lacks, if they are `defaulted` or a mirror's source has dropped them.
     pub(crate) fn finish_lining_up(
         &self,
         batch: &mut Batch,
         defaulted: &[Identifier],
     ) -> Result<()> {
-        batch.has_defaults = batch.missing.iter().any(|column| defaulted.contains(&column.name));
-        batch.missing.retain(|column| !defaulted.contains(&column.name));
+        let is_kept =
+            |column: &Column| self.model.mirror.is_some() || defaulted.contains(&column.name);
+        batch.has_defaults = batch.missing.iter().any(is_kept);
+        batch.missing.retain(|column| !is_kept(column));
+        batch.marks_deletes = self.model.marks_deletes();
+        if batch.marks_deletes {
+            batch.admit(&DELETED_AT.into());
+        }
         batch.converts_by_name = self.output_has(Description::CONVERT)?;
         Ok(())
     }

@@ -2,11 +2,13 @@
 //! answers lead to.
 
 mod columns;
+mod deletes;
 mod types;
 mod unchanged;
 
 use alluvia_abi::{Step, Value};
 
+pub(super) use self::deletes::Survivors;
 use super::{Staging, Target, Task, Unit};
 use crate::plan::Change;
 use crate::plan::batch::Batch;
@@ -39,6 +41,7 @@ impl<'c, 'a> Checks<'c, 'a> {
     /// Refuses values that the table's types would change, unless those may grow, and rows that
     /// break an `assert`.
     pub(super) fn check_rows(&mut self, batch: &mut Batch, unit: Unit<'_>) -> Result<()> {
+        self.follow_types(batch)?;
         if batch.rows == 0 {
             return Ok(());
         }
@@ -116,6 +119,11 @@ impl<'c, 'a> Checks<'c, 'a> {
     }
 
     fn bind(&mut self, key: &Key, batch: &Batch) -> Result<BoundKey> {
+        if batch.known.has_unique_keys {
+            let is_joined = batch.rows > 0 && batch.stage != batch.target;
+            self.staging.execute_all(is_joined.then(|| Step::Analyze(batch.stage.clone())))?;
+            return Ok(BoundKey::new(key, batch)?.without_nulls());
+        }
         self.with_counts(BoundKey::new(key, batch)?, batch)
     }
 
@@ -131,7 +139,7 @@ impl<'c, 'a> Checks<'c, 'a> {
     }
 
     fn repeats(&mut self, key: &BoundKey, batch: &Batch) -> Result<Vec<Vec<Value>>> {
-        if batch.rows < 2 {
+        if batch.rows < 2 || batch.known.has_unique_keys {
             return Ok(Vec::new());
         }
         Ok(self.staging.output()?.fetch(key.repeats(batch))?.values)
@@ -191,7 +199,9 @@ impl<'c, 'a> Checks<'c, 'a> {
 
     fn snapshot_changes(&mut self, batch: &Batch, options: &Snapshot) -> Result<Vec<Change>> {
         let mut key = self.bind(&options.key, batch)?;
-        let invalidates = options.hard_deletes == HardDeletes::Invalidate;
+        // A snapshot that reads only a window finds the keys that are gone by a scan instead.
+        let invalidates =
+            options.hard_deletes == HardDeletes::Invalidate && self.model.deletes().is_none();
         if invalidates {
             key.note_stored(&self.staging.output()?.fetch_row(key.count_stored(batch))?);
         }

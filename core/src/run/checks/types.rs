@@ -6,6 +6,7 @@ use super::Checks;
 use crate::plan::batch::{BATCH, Batch};
 use crate::plan::sql::{aggregate, any_value, column, count_of, table};
 use crate::plan::{cast, widen};
+use crate::project::Removal;
 use crate::{Cause, Result};
 
 impl Checks<'_, '_> {
@@ -40,6 +41,25 @@ impl Checks<'_, '_> {
                     "{hint}; to convert the values instead, cast them in the query or declare the \
                      type under `columns`"
                 )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives a mirrored column the type that its source has given it, unless old values that stay would be lost.
+    pub(super) fn follow_types(&mut self, batch: &mut Batch) -> Result<()> {
+        let key = self.model.strategy().key().map_or(&[][..], |key| key.columns());
+        let replaces_all = self.model.deletes().is_some_and(|it| it.removal == Removal::Delete);
+        for at in 0..batch.columns.len() {
+            let incoming = batch.columns[at].incoming.clone();
+            let is_retyped = batch.known.retyped.iter().any(|name| name.matches(&incoming.name));
+            let Some(stored) = batch.columns[at].cast_to().filter(|_| is_retyped).cloned() else {
+                continue;
+            };
+            if self.loss(batch, &batch.target, &stored, &incoming.ty)?.is_none() {
+                batch.widen(at, incoming.ty, false);
+            } else if replaces_all && !key.iter().any(|name| name.matches(&stored.name)) {
+                batch.widen(at, incoming.ty, true);
             }
         }
         Ok(())

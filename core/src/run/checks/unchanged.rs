@@ -8,6 +8,7 @@ use crate::plan::batch::Batch;
 use crate::plan::keys::BoundKey;
 use crate::plan::merge::MergePlan;
 use crate::plan::overwrite::Replacement;
+use crate::plan::sql::{all, any_row};
 use crate::plan::unchanged::RowComparison;
 use crate::project::MergeOptions;
 use crate::{Cause, Result};
@@ -20,7 +21,7 @@ impl Checks<'_, '_> {
         key: &BoundKey,
         options: &MergeOptions,
     ) -> Result<()> {
-        if batch.rows == 0 || batch.makes_table {
+        if batch.rows == 0 || batch.makes_table || batch.known.is_all_changed {
             return Ok(());
         }
         let plan = MergePlan::new(batch, key, options)?;
@@ -35,6 +36,15 @@ impl Checks<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// The changes that make a table with no key hold just the batch's rows.
+    pub(crate) fn replace_all_rows(&mut self, batch: &Batch) -> Result<Vec<Change>> {
+        let everything = Replacement::of_rows(all([]));
+        if batch.rows == 0 && self.staging.output()?.finds(any_row(&batch.target))? {
+            return Ok(vec![everything.delete(batch)]);
+        }
+        self.replace_rows(batch, &everything)
     }
 
     /// The changes that put a batch in the place of some rows. An empty batch replaces nothing.

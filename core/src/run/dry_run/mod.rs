@@ -10,6 +10,7 @@ pub use views::{DuePartitions, ModelPlan, SchemaChange, Statement};
 
 use self::model::DryRun;
 use super::{Access, Invocation, Target};
+use crate::mirror::ListFrom;
 use crate::{Cause, Event, Outcome, PlanOptions, Project, Result, RowCounts, RunKind, RunOptions};
 
 /// What the run would do to a table that other models read.
@@ -30,6 +31,11 @@ impl Project {
         options: &PlanOptions,
         observer: impl FnMut(&Event),
     ) -> Result<Vec<ModelPlan>> {
+        if let Some(project) =
+            self.with_mirrored_tables(&options.selection, ListFrom::CheckedSource)?
+        {
+            return project.plan(options, observer);
+        }
         let (selection, full_refresh) = (options.selection.clone(), options.full_refresh);
         let run_options = RunOptions { selection, full_refresh, ..RunOptions::default() };
         let mut effects = HashMap::new();

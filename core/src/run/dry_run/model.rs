@@ -50,6 +50,7 @@ impl DryRun<'_> {
                 break;
             };
             self.plan.state.clone_from(&work.script.state);
+            self.plan.method.clone_from(&work.method);
             (self.plan.watermark, self.plan.partitions) = (work.watermark.clone(), work.partitions);
             if !self.runs_queries() {
                 // The SQL is rendered all the same, since a run would fail if it cannot be.
@@ -76,6 +77,7 @@ impl DryRun<'_> {
         if self.is_new {
             target.ensure_schema()?;
         }
+        work.script.reads_rows = self.options.rows;
         work.script.due.truncate(if self.options.rows { usize::MAX } else { 1 });
         if self.options.rows && work.script.has_writing_hook() {
             self.plan.caveats.retain(|caveat| caveat != HOOK_NOT_RUN);

@@ -18,6 +18,9 @@ pub struct ModelPlan {
     pub kind: Option<RunKind>,
     /// Why it would have that kind, or be paused or skipped.
     pub reason: Option<String>,
+    /// For a mirrored table, how its changes are found, and why in that way.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub method: Option<String>,
     /// The parts of its definition that have changed since it last ran.
     pub changed: Vec<String>,
     /// How its SQL has changed, as a unified diff.
@@ -50,6 +53,7 @@ impl ModelPlan {
             outcome: Outcome::Succeeded,
             kind: None,
             reason: None,
+            method: None,
             changed: Vec::new(),
             diff: None,
             state: None,

@@ -21,12 +21,13 @@ use self::records::{Expected, Records};
 use self::source::Source;
 use super::contract::{BadRow, BadRows};
 use super::glob::hive_keys;
-use super::staging::{PREFIX, describe};
+use super::staging::describe;
 use super::{Staged, Task};
 use crate::connect::Connections;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::batch::find;
+use crate::plan::sql::STAGE_PREFIX;
 use crate::plan::sql::{any_row, any_value, create_table};
 use crate::project::{DeclaredColumn, FileFormat, OnSchemaChange};
 use crate::template::{Aliases, check_readable};
@@ -45,7 +46,7 @@ impl Task<'_> {
         };
         let (model, bad) = (self.model, BadRows::new(self.model));
         check_readable(self.project.root(), &context.file_uri().unwrap_or_default())?;
-        let rows = TableName::temporary(format!("{PREFIX}file_{}", clock::token()));
+        let rows = TableName::temporary(format!("{STAGE_PREFIX}file_{}", clock::token()));
         let is_text = reader.format == FileFormat::Csv || !reader.is_left_to_duckdb();
         let sql = self.sql(Context { file: is_text.then_some(&rows), ..context })?;
         let Some(uri) = context.file_uri().filter(|_| sql.contains(rows.name.as_str())) else {

@@ -4,11 +4,12 @@ pub(crate) mod identity;
 
 use alluvia_abi::{Layout, Query, Step, TableName};
 
-use super::{glob, staging};
+use super::glob;
 use crate::connect::Connections;
 use crate::context::Context;
 use crate::host::Connection;
 use crate::plan::partitions::PartitionList;
+use crate::plan::sql::STAGE_PREFIX;
 use crate::plan::sql::create_table;
 use crate::project::{Model, PartitionSource, Partitions};
 use crate::template::Template;
@@ -79,7 +80,7 @@ fn transform(
             format!("`transform_sql` needs temporary tables, which \"{connector}\" lacks");
         return Err(Error::project(message).with_hint("read the files on another connector"));
     }
-    let table = TableName::temporary(format!("{}{}", staging::PREFIX, clock::token()));
+    let table = TableName::temporary(format!("{}{}", STAGE_PREFIX, clock::token()));
     let sql = Context { listing: Some(&table), ..context }.query(sql, connector)?;
     let names: Vec<_> = files.columns.iter().map(|column| column.name.clone()).collect();
     conn.execute(create_table(&table, files.columns, Layout::new()))?;

@@ -11,7 +11,7 @@ use crate::connect::{Connections, Monitor, PooledConnection};
 use crate::host::LONG_WAIT;
 use crate::ledger::Ledger;
 use crate::outbox::Outbox;
-use crate::project::Model;
+use crate::project::{Model, Part};
 use crate::run::Invocation;
 use crate::sync::locked;
 use crate::{Cause, ModelReport, Result};
@@ -48,7 +48,9 @@ impl Invocation<'_> {
         monitor: &Monitor,
         work: impl FnOnce() -> T,
     ) -> T {
-        for model in models {
+        for model in
+            models.iter().filter(|model| !(self.options.is_watching && model.mirror.is_some()))
+        {
             let target =
                 self.project.address(model).map(|address| (address.key, model.name.clone()));
             self.logs.change(&model.output, |log| log.targets.extend(target));
@@ -87,6 +89,14 @@ impl Invocation<'_> {
 
     /// Keeps a model's history for [`write_history`](Self::write_history).
     pub(crate) fn defer_history(&self, model: &Model, started: i128, report: &ModelReport) {
+        // When a whole mirror fails, each of its tables is out of date, and `status` must say so.
+        if let Some(Part::Whole { tables, .. }) =
+            model.mirror.as_ref().map(|mirrored| &mirrored.part)
+            && !tables.is_empty()
+        {
+            let own = |table: &Model| ModelReport { model: table.name.clone(), ..report.clone() };
+            return tables.iter().for_each(|table| self.defer_history(table, started, &own(table)));
+        }
         if let Ok(address) = self.project.address(model) {
             self.logs.change(&model.output, |log| {
                 log.unwritten.push(Ledger::history_row(&address.key, &self.id, started, report));

@@ -26,15 +26,15 @@ pub(super) struct Window {
 }
 
 impl Window {
-    /// Narrows `sql` to the rows from the watermark on. `stored` has the table's columns, or none in a full build.
+    /// Narrows a query to the rows from the watermark on. `stored` has the table's columns, or none in a full build.
     pub(super) fn narrow(
         &mut self,
         target: &mut Target<'_>,
-        sql: String,
+        all: Query,
         stored: &[Column],
         built: &mut Built,
     ) -> Result<Query> {
-        let (model, all) = (target.task.model, Query::Sql(sql.clone()));
+        let model = target.task.model;
         let Some(cursor) = model.cursor() else { return Ok(all) };
         // The query is asked for the column's exact name and type, which the model may not give.
         let columns =
@@ -49,7 +49,7 @@ impl Window {
             None => stored_watermark(target, cursor, stored)?,
         };
         let watermark = watermark.filter(|it| kind.has(it)).unwrap_or(Value::Null);
-        let window = cursor::window(&sql, cursor, found, &watermark);
+        let window = cursor::window(all.clone(), cursor, found, &watermark);
         built.cursor = Some((cursor.column.clone(), watermark));
         Ok(match model.strategy() {
             _ if window.filter.is_none() => all,

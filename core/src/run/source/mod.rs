@@ -4,9 +4,12 @@
 //! | Source | Units | Checkpoint |
 //! |---|---|---|
 //! | [`query`] | one: the whole query, or the part that its cursor or its state selects | the head |
+//! | [`mirror`] | one, unless nothing changed: a table's changes from a log or by row versions, or all its rows | the head |
 //! | [`partitions`] | one for each partition that is due | the partition's entry in the ledger |
 
 mod cursor;
+mod key_scan;
+pub(super) mod mirror;
 pub(super) mod partitions;
 pub(super) mod query;
 mod restores;

@@ -1,29 +1,36 @@
 //! The source of a model without partitions: its query, which gives one batch for one commit.
 
-use alluvia_abi::{Column, Layout, Query, TableInfo, TableKind};
+use alluvia_abi::{Column, Layout, Query, SnapshotOf, Step, TableInfo, TableKind, Value};
 
 use super::cursor::Window;
+use super::key_scan::KeyScan;
 use super::restores;
 use crate::ledger::Built;
-use crate::plan::batch::BATCH;
+use crate::plan::batch::{BATCH, required};
 use crate::plan::decide::{Action, rebuilds_on_schema_change};
+use crate::plan::deletes::deleted_at;
 use crate::plan::index::index;
-use crate::plan::snapshot;
 use crate::plan::sql::subquery;
+use crate::plan::{cursor, snapshot};
+use crate::project::DELETED_AT;
+use crate::run::checks::Survivors;
+use crate::run::staging::describe;
 use crate::run::{
     Checkpoint, Checks, Goal, Script, Source, Staged, Start, Successor, Target, Unit, Work, Write,
 };
 use crate::{Error, Result, RowCounts};
 
-struct QuerySource {
+pub(super) struct QuerySource {
     /// The checkpoint. It moves as the batch is read and checked, and is committed with it.
-    built: Built,
+    pub built: Built,
     existing: Option<TableKind>,
     /// The table that the batch is written into. With none, the batch's stage becomes the table.
-    stored: Option<TableInfo>,
+    pub stored: Option<TableInfo>,
     /// The layout of a stage that becomes the table.
     layout: Layout,
-    window: Window,
+    pub window: Window,
+    /// The keys that the source still has, if the batch may remove rows.
+    pub survivors: Option<Survivors>,
     is_view: bool,
 }
 
@@ -31,23 +38,80 @@ pub(crate) fn open<'a>(target: &mut Target<'a>, mut start: Start) -> Result<Work
     if start.action == Action::Incremental && start.goal == Goal::Next {
         restores::reconcile(target, &start.existing, &mut start.built)?;
     }
-    let mut script = start.script(target)?;
-    if start.goal == Goal::Rebuild {
-        // These hooks have run already, before the batch that brought the other columns.
-        script.pre.once.clear();
-    }
-    let Start { goal, action, built, existing, .. } = start;
-    let (is_view, kind) = (action == Action::View, existing.kind());
-    let stored = existing.table.filter(|_| matches!(action, Action::Incremental | Action::Fill));
-    let is_compared = matches!(goal, Goal::Compare { .. });
-    let layout = if is_compared { Layout::new() } else { target.task.model.layout.clone() };
-    // A view has no rows to read, and is defined when the source finishes.
-    script.due.extend((!is_view).then_some((0, None)));
-    let (has_rows, watermark) =
-        (stored.is_some(), built.watermark().filter(|_| script.incremental).cloned());
-    let source =
-        QuerySource { built, existing: kind, stored, layout, window: Window::default(), is_view };
+    let (source, script) = QuerySource::open(target, start)?;
+    let (has_rows, watermark) = (source.stored.is_some(), source.watermark(&script));
     Ok(Work { has_rows, watermark, ..Work::new(script, source) })
+}
+
+impl QuerySource {
+    pub(super) fn open<'a>(
+        target: &mut Target<'a>,
+        mut start: Start,
+    ) -> Result<(Self, Script<'a>)> {
+        let mut script = start.script(target)?;
+        if start.goal == Goal::Rebuild {
+            // These hooks have run already, before the batch that brought the other columns.
+            script.pre.once.clear();
+        }
+        let Start { goal, action, built, existing, .. } = start;
+        let (is_view, kind) = (action == Action::View, existing.kind());
+        let stored =
+            existing.table.filter(|_| matches!(action, Action::Incremental | Action::Fill));
+        let is_compared = matches!(goal, Goal::Compare { .. });
+        let layout = if is_compared { Layout::new() } else { target.task.model.layout.clone() };
+        // A view has no rows to read, and is defined when the source finishes.
+        script.due.extend((!is_view).then_some((0, None)));
+        let (window, survivors) = Default::default();
+        Ok((Self { built, existing: kind, stored, layout, window, survivors, is_view }, script))
+    }
+
+    pub(super) fn watermark(&self, script: &Script<'_>) -> Option<Value> {
+        self.built.watermark().filter(|_| script.incremental).cloned()
+    }
+
+    pub(super) fn stored_columns(&self) -> &[Column] {
+        self.stored.as_ref().map_or(&[], |table| &table.columns)
+    }
+
+    /// Reads a query into a stage, which becomes the table if there is none to write into.
+    pub(super) fn extract(&self, target: &mut Target<'_>, query: Query) -> Result<Staged> {
+        let stage = target.staging.new_stage(self.stored.is_some())?;
+        let layout = if self.stored.is_some() { Layout::new() } else { self.layout.clone() };
+        target.task.extract(&mut target.staging.conns, query, stage, layout)
+    }
+
+    /// Reads the `window`, and with it the keys of the `whole` query.
+    fn scan(&mut self, target: &mut Target<'_>, whole: Query, window: &Query) -> Result<Staged> {
+        let model = target.task.model;
+        let columns =
+            target.staging.conns.get(&model.input)?.fetch(cursor::shape(whole.clone()))?.columns;
+        let key = model.strategy().key().map_or(&[][..], |key| key.columns()).iter();
+        let key = key
+            .map(|name| Ok(required(&columns, name, "unique_key")?.name.clone()))
+            .collect::<Result<_>>()?;
+        let in_snapshot = target.begin_snapshot(SnapshotOf::default())?.is_some();
+        let (staged, survivors) =
+            KeyScan { whole, key, stored: self.stored_columns(), in_snapshot }
+                .read(target, window)?;
+        self.survivors = Some(survivors);
+        if in_snapshot { target.end_snapshot().map(|()| staged) } else { Ok(staged) }
+    }
+}
+
+/// Gives a stage the column that marks deleted rows, if its model does that. Writing its NULLs clears the mark.
+pub(super) fn with_mark(target: &mut Target<'_>, staged: Staged) -> Result<Staged> {
+    if !target.task.model.marks_deletes() {
+        return Ok(staged);
+    }
+    if staged.columns.iter().any(|column| column.name.matches(&DELETED_AT.into())) {
+        let message = format!(
+            "the query has a column \"{DELETED_AT}\", which `hard_deletes: mark` adds itself"
+        );
+        return Err(Error::data(message).with_hint("rename it or leave it out"));
+    }
+    let (table, output) = (staged.table.clone(), target.output()?);
+    output.execute(Step::AddColumns { table: table.clone(), columns: vec![deleted_at()] })?;
+    Ok(Staged { columns: describe(output, table, staged.rows)?.columns, ..staged })
 }
 
 impl Source for QuerySource {
@@ -57,7 +121,7 @@ impl Source for QuerySource {
             check_is_snapshot(target, stored)?;
         }
         self.window
-            .narrow(target, unit.sql()?, stored.unwrap_or_default(), &mut self.built)
+            .narrow(target, Query::Sql(unit.sql()?), stored.unwrap_or_default(), &mut self.built)
             .map(Some)
     }
 
@@ -71,9 +135,15 @@ impl Source for QuerySource {
         let (task, staging) = (target.task, &mut target.staging);
         task.take_outside_state(&mut staging.conns, &mut self.built, unit.context())?;
         self.window.begin_reading(task, &mut staging.conns, &query, &mut self.built)?;
-        let stage = staging.new_stage(self.stored.is_some())?;
-        let layout = if self.stored.is_some() { Layout::new() } else { self.layout.clone() };
-        task.extract(&mut staging.conns, query, stage, layout)
+        let removes = self.stored.is_some() && task.model.deletes().is_some();
+        self.survivors = removes.then_some(Survivors::None);
+        let whole =
+            (removes && unit.script.reads_rows).then(|| task.sql(task.context())).transpose()?;
+        let staged = match whole.map(Query::Sql).filter(|whole| *whole != query) {
+            Some(whole) => self.scan(target, whole, &query)?,
+            None => self.extract(target, query)?,
+        };
+        with_mark(target, staged)
     }
 
     fn check(
@@ -107,7 +177,20 @@ impl Source for QuerySource {
         self.built.unpadded =
             self.built.unpadded || checks.check_padding(&mut batch, &at_source)?;
         checks.check_rows(&mut batch, unit)?;
-        let changes = self.window.changes(target, &mut batch, &mut self.built)?;
+        let changes = match &self.survivors {
+            Some(Survivors::None) if model.strategy().key().is_none() => {
+                checks.replace_all_rows(&batch)?
+            }
+            survivors => {
+                // The batch must still have its unchanged rows here, which the strategy takes out.
+                let removal = survivors
+                    .as_ref()
+                    .map(|survivors| checks.removal(&batch, survivors))
+                    .transpose()?;
+                let written = self.window.changes(target, &mut batch, &mut self.built)?;
+                removal.flatten().into_iter().chain(written).collect()
+            }
+        };
         let ddl = Checks::new(target).reshape(&batch)?;
         Ok(Some(Write { ddl, changes, ..Write::new(batch, read) }))
     }

@@ -4,10 +4,12 @@ use super::cursor;
 use crate::ledger::Built;
 use crate::plan::index::lookup_columns;
 use crate::plan::sql::count_rows;
-use crate::plan::witness;
+use crate::plan::{Change, witness};
 use crate::project::Strategy;
 use crate::run::{Existing, Target, Task, Write};
 use crate::{Error, Result};
+
+const MOST_WITNESSED: usize = 8;
 
 /// How a table's rows compare with what the ledger says of them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,6 +27,7 @@ impl Task<'_> {
     pub(crate) fn counts_rows(&self) -> bool {
         match &self.model.partitions {
             Some(_) => self.model.incremental().is_some() && !self.model.marks_partitions(),
+            None if self.model.mirror.is_some() => true,
             None => self.model.state_query().is_some() && !self.state_follows_table(),
         }
     }
@@ -37,13 +40,28 @@ pub(super) fn note_witness(
     built: &mut Built,
 ) -> Result<()> {
     let (task, model) = (target.task, target.task.model);
-    let writes = write.batch.rows > 0 && (write.becomes_table || !write.changes.is_empty());
+    let writes = write.batch.rows > 0
+        && (write.becomes_table || write.changes.iter().any(|it| !it.is_removal()));
+    if write.changes.iter().any(Change::is_removal) {
+        built.witness.clear();
+    }
     if !writes || !(model.cursor().is_some() || model.state_query().is_some() || task.counts_rows())
     {
         return Ok(());
     }
     // An append by a state has no key, and gets no witness, so that its rows are counted instead.
-    let key = lookup_columns(model).filter(|_| !model.marks_partitions());
+    let mut key = lookup_columns(model).filter(|_| !model.marks_partitions());
+    // A mirrored table need have no column that grows, so some others tell its row from an older one.
+    if let Some(key) = key.as_mut().filter(|_| model.mirror.is_some() && !write.becomes_table) {
+        key.extend(
+            write
+                .batch
+                .columns
+                .iter()
+                .take(MOST_WITNESSED)
+                .map(|column| column.incoming.name.clone()),
+        );
+    }
     let cursor = model.cursor().map(|cursor| &cursor.column);
     built.witness = match key.and_then(|key| witness::newest_row(&write.batch, &key, cursor)) {
         Some(query) => witness::read(target.output()?.fetch(query)?),

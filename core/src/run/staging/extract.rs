@@ -1,11 +1,13 @@
 //! Getting a query's rows into a stage.
 
-use std::sync::atomic::Ordering;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use alluvia_abi::{Column, Layout, Query, Request, Step, TableName};
 
 use crate::connect::Connections;
 use crate::host::Connection;
+use crate::plan::batch::Known;
 use crate::plan::sql::{count_rows, create_table};
 use crate::run::contract::BadRow;
 use crate::run::{Task, failpoint};
@@ -26,12 +28,13 @@ pub(crate) struct Staged {
     pub rejects: Vec<BadRow>,
     /// Whether the stage has only the query's columns, and stands for rows that were not read.
     pub is_placeholder: bool,
+    pub known: Known,
 }
 
 impl Staged {
     pub(crate) fn new(table: TableName, columns: Vec<Column>, rows: u64) -> Self {
-        let (at_source, rejects) = Default::default();
-        Self { table, columns, at_source, rows, rejects, is_placeholder: false }
+        let (at_source, rejects, known) = Default::default();
+        Self { table, columns, at_source, rows, rejects, is_placeholder: false, known }
     }
 }
 
@@ -42,27 +45,38 @@ impl Task<'_> {
         &self,
         conns: &mut Connections<'_>,
         query: Query,
-        mut stage: TableName,
+        stage: TableName,
         layout: Layout,
     ) -> Result<Staged> {
-        let (model, progress) = (self.model, self.monitor.rows());
-        let staged = if !model.columns.is_empty() {
-            self.extract_declared(conns, query, stage, layout)?
-        } else if model.input == model.output {
-            let staged = create_as(conns.get(&model.output)?, stage, query, layout)?;
-            progress.fetch_add(staged.rows, Ordering::Relaxed);
-            staged
-        } else {
-            let [input, output] = conns.pair(&model.input, &model.output)?;
-            let mut reading = input.read(&Request::Query(query))?;
-            self.make_room(&mut stage, |bytes| reading.fits_in(bytes))?;
-            output.execute(create_table(&stage, portable(&reading.columns)?, layout))?;
-            let at_source = reading.columns.clone();
-            let rows = reading.load_into(output, &stage, progress)?;
-            Staged { at_source, ..describe(output, stage, rows)? }
+        let staged = match self.model.columns.is_empty() {
+            true => self.extract_as_given(conns, query, (stage, layout), self.monitor.rows())?,
+            false => self.extract_declared(conns, query, stage, layout)?,
         };
         failpoint::pass("after_stage")?;
         Ok(staged)
+    }
+
+    /// As [`extract`](Self::extract), whatever `columns` declares, and adding the rows to `progress`.
+    pub(crate) fn extract_as_given(
+        &self,
+        conns: &mut Connections<'_>,
+        query: Query,
+        (mut stage, layout): (TableName, Layout),
+        progress: Arc<AtomicU64>,
+    ) -> Result<Staged> {
+        let model = self.model;
+        if model.input == model.output {
+            let staged = create_as(conns.get(&model.output)?, stage, query, layout)?;
+            progress.fetch_add(staged.rows, Ordering::Relaxed);
+            return Ok(staged);
+        }
+        let [input, output] = conns.pair(&model.input, &model.output)?;
+        let mut reading = input.read(&Request::Query(query))?;
+        self.make_room(&mut stage, |bytes| reading.fits_in(bytes))?;
+        output.execute(create_table(&stage, portable(&reading.columns)?, layout))?;
+        let at_source = reading.columns.clone();
+        let rows = reading.load_into(output, &stage, progress)?;
+        Ok(Staged { at_source, ..describe(output, stage, rows)? })
     }
 
     /// Makes a stage for another connector's rows durable, unless they are few.

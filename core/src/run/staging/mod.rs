@@ -8,12 +8,11 @@ pub(super) use self::extract::{Staged, create_as, describe, portable};
 use super::Task;
 use crate::connect::{Connections, PooledConnection};
 use crate::ledger::{Address, digest};
+use crate::plan::deletes::Keys;
+use crate::plan::sql::STAGE_PREFIX;
 use crate::plan::{Change, count_rows};
 use crate::project::Model;
 use crate::{Result, RowCounts, clock};
-
-/// What the name of every stage begins with.
-pub(super) const PREFIX: &str = "_alv_";
 
 pub(crate) struct Staging<'a> {
     pub conns: Connections<'a>,
@@ -32,7 +31,7 @@ impl<'a> Staging<'a> {
             conns: Connections::new(&task.invocation.pool, &task.monitor),
             model: task.model,
             beside: address.table.clone(),
-            prefix: format!("{PREFIX}{}_", &digest([&address.key])[..12]),
+            prefix: format!("{STAGE_PREFIX}{}_", &digest([&address.key])[..12]),
             stages: Vec::new(),
         }
     }
@@ -88,6 +87,18 @@ impl<'a> Staging<'a> {
         create_as(self.output()?, stage, query.into(), layout)
     }
 
+    /// The same keys, knowing which of their columns hold a NULL.
+    pub(super) fn with_counts(&mut self, mut keys: Keys) -> Result<Keys> {
+        keys.note_counts(&self.output()?.fetch_row(keys.count_values())?);
+        Ok(keys)
+    }
+
+    /// The keys in a stage that was derived from [`Keys::distinct`], ready to be joined.
+    pub(super) fn keys_in(&mut self, listed: &Staged) -> Result<Keys> {
+        self.execute_all([Step::Analyze(listed.table.clone())])?;
+        self.with_counts(Keys::listed(&listed.table, &listed.columns)?)
+    }
+
     /// Keeps a stage from being dropped, because the ledger is about to refer to it.
     pub(super) fn keep(&mut self, stage: &TableName) {
         self.stages.retain(|other| other != stage);
@@ -107,7 +118,7 @@ impl<'a> Staging<'a> {
     /// Drops the stages made since a mark, and says whether that worked. A later run drops what is left.
     pub(super) fn drop_since(&mut self, mark: usize) -> bool {
         let mut stages = self.stages.split_off(mark.min(self.stages.len()));
-        if self.model.input != self.model.output {
+        if self.model.input != self.model.output || self.model.mirror.is_some() {
             // A large batch from another connector goes to a durable table of the same name.
             let temporary = stages.iter().filter(|stage| stage.is_temporary());
             let durable =

@@ -58,7 +58,17 @@ impl Target<'_> {
         let (ddl, beside) = (self.replace_by_copy(ddl)?, std::mem::take(&mut checkpoint.beside));
         if self.transactions()? == Transactions::None && !changes.is_empty() {
             self.staging.execute_all(ddl.into_iter().chain(beside))?;
-            return self.commit_by_intent(batch.target, read, changes, checkpoint);
+            // One statement cannot hold both. A removal does no harm if the rest is never written, so it needs no intent.
+            let (removals, changes): (Vec<_>, _) =
+                changes.into_iter().partition(Change::is_removal);
+            let removals = self.atomic(removals)?;
+            let removed = self.staging.apply(0, removals)?;
+            return self.commit_by_intent(
+                batch.target,
+                RowCounts { read, ..removed },
+                changes,
+                checkpoint,
+            );
         }
         let mut counts = RowCounts::default();
         self.transaction(ddl, |target| {
@@ -165,8 +175,8 @@ impl Target<'_> {
     /// Updates a head's count of the model's rows, if `table` is the model's own.
     pub(super) fn note_rows(&self, table: &TableName, head: &mut Head, counts: RowCounts) {
         if let Some(built) = head.built.as_mut().filter(|_| *table == self.address.table) {
-            built.rows =
-                built.rows.map(|rows| (rows + counts.inserted).saturating_sub(counts.deleted));
+            let deleted = if self.task.model.marks_deletes() { 0 } else { counts.deleted };
+            built.rows = built.rows.map(|rows| (rows + counts.inserted).saturating_sub(deleted));
         }
     }
 

@@ -20,7 +20,8 @@ impl Target<'_> {
         let mut built = Built::new(model, target, upstream.clone());
         built.project.clone_from(&project.files.declared_name);
         built.has_no_file = project.index_of(&model.name).is_err();
-        let sql = Some(model.sql.text()).filter(|sql| sql.len() <= LONGEST_STORED_SQL);
+        let sql = Some(model.sql.text())
+            .filter(|sql| sql.len() <= LONGEST_STORED_SQL && model.mirror.is_none());
         built.sql = sql.map(|sql| project.secrets.mask(sql));
         if let Some(old) = old {
             // A parent whose ledger is new, or out of reach just now, has not changed its logic.
@@ -51,6 +52,7 @@ impl Target<'_> {
         built.state_is_stale &= keeps_state;
         built.cursor.take_if(|(name, _)| !cursor.is_some_and(|it| it.column.matches(name)));
         built.rows.take_if(|_| !self.task.counts_rows());
+        built.mirror.take_if(|_| model.mirror.is_none());
         built
     }
 

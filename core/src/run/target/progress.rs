@@ -35,7 +35,7 @@ impl Target<'_> {
     /// The history of a run that ends with the next commit.
     pub(crate) fn history(&self, rows: RowCounts) -> Entry {
         let (task, seconds) = (self.task, self.task.clock.elapsed().as_secs_f64());
-        let (run_id, report) = (&task.invocation.id, self.progress.report.clone());
+        let (run_id, report) = (&task.run_id(), self.progress.report.clone());
         let report = ModelReport { rows, seconds, ..report };
         Entry::History(Ledger::history_row(&self.address.key, run_id, task.started, &report))
     }

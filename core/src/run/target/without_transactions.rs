@@ -17,7 +17,11 @@ impl Target<'_> {
     /// The changes in a form that this warehouse makes all or none of.
     pub(crate) fn atomic(&mut self, changes: Vec<Change>) -> Result<Vec<Change>> {
         Ok(match self.transactions()? {
-            Transactions::None => Vec::from_iter(combine(changes)?),
+            Transactions::None => {
+                let (removals, others) = changes.into_iter().partition(Change::is_removal);
+                let removal = combine(removals)?;
+                removal.into_iter().chain(combine(others)?).collect()
+            }
             _ => changes,
         })
     }
@@ -46,19 +50,21 @@ impl Target<'_> {
         Ok(())
     }
 
+    /// `before_write` has the rows that were read, and any that have been removed already.
     pub(super) fn commit_by_intent(
         &mut self,
         table: TableName,
-        read: u64,
+        before_write: RowCounts,
         changes: Vec<Change>,
         mut checkpoint: Checkpoint<'_>,
     ) -> Result<RowCounts> {
         let (change, before) = (self.atomic(changes)?, self.head().clone());
+        let read = before_write.read;
         let mark = self.output()?.request(&Request::Mark(table.clone()))?;
         // If the write's reply is lost, its counts are known only if it was an append.
-        let appends = change.iter().all(|change| matches!(change.step, Step::Insert { .. }));
-        let expected =
-            RowCounts { read, inserted: if appends { read } else { 0 }, ..RowCounts::default() };
+        let appends = matches!(change[..], [Change { step: Step::Insert { .. }, .. }])
+            && before_write.deleted == 0;
+        let expected = RowCounts { inserted: if appends { read } else { 0 }, ..before_write };
         let mut head = checkpoint.head.clone();
         if let Some(built) = head.built.as_mut().filter(|_| table == self.address.table) {
             built.rows = built.rows.filter(|_| appends).map(|rows| rows + read);
@@ -68,12 +74,13 @@ impl Target<'_> {
         self.commit_head(Head { intent: Some(Box::new(intent)), ..before.clone() })?;
         failpoint::pass("after_intent")?;
 
-        let counts = self.staging.apply(read, change).inspect_err(|error| {
+        let mut counts = self.staging.apply(0, change).inspect_err(|error| {
             let withdrawn = was_refused(error) && self.commit_head(before).is_ok();
             self.progress.commit_in_doubt |= !withdrawn;
         })?;
         self.progress.commit_in_doubt = true;
         failpoint::pass("after_apply")?;
+        counts += before_write;
         self.note_rows(&table, &mut checkpoint.head, counts);
         // The rows are in place, so the ledger must say so even if the state or a test fails.
         let checked = self

@@ -4,11 +4,12 @@ use alluvia_abi::{Condition, Identifier, Step, TableKind, TableName, Value};
 
 use super::{DifferentRow, Drift, Verdict, Verification, rebuild, repair};
 use crate::plan::batch::{Batch, MatchedColumn, Placement};
+use crate::plan::deletes::is_live;
 use crate::plan::drift::{self, DriftPlan, Kind};
 use crate::plan::keys::BoundKey;
 use crate::plan::sql::{filtered, subquery, table};
 use crate::plan::{merge, snapshot};
-use crate::project::{Model, Strategy};
+use crate::project::{Model, Removal, Strategy};
 use crate::run::{Existing, Target, Task};
 use crate::{Error, Result, Row, VerifyOptions};
 
@@ -35,6 +36,12 @@ pub(super) fn verify(
     let mut rows = table(&address.table, Step::TARGET);
     if model.is_snapshot() {
         rows = subquery(filtered(rows, [], snapshot::is_current(Step::TARGET)), Step::TARGET);
+    }
+    if model.marks_deletes() {
+        rows = subquery(
+            filtered(rows, [], is_live(Some(Removal::Mark), &rebuild.stored.columns)),
+            Step::TARGET,
+        );
     }
     let slice = options.slice.clone().map(Condition::Sql);
     let mut plan = DriftPlan::new(batch, rows, key.as_ref().map(BoundKey::columns), others, slice);

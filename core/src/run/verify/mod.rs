@@ -11,6 +11,7 @@ use alluvia_abi::Identifier;
 pub use views::{DifferentRow, Drift, Verdict, Verification};
 
 use super::{Access, Invocation, Target};
+use crate::mirror::ListFrom;
 use crate::project::Materialization;
 use crate::{Error, Event, Project, Result, RunOptions, VerifyOptions, Warning};
 
@@ -24,6 +25,9 @@ impl Project {
     ) -> Result<Vec<Verification>> {
         if options.delete_extra && !options.repair {
             return Err(Error::usage("extra rows are deleted only in a repair"));
+        }
+        if let Some(project) = self.with_mirrored_tables(&options.selection, ListFrom::Source)? {
+            return project.verify(options, observer);
         }
         let (selection, usual) = (&options.selection, RunOptions::default());
         let verify =
@@ -49,7 +53,9 @@ impl Invocation<'_> {
     ) -> Verification {
         let model = &self.project.files.models[index];
         let mut found = Verification::new(&model.name);
-        if matches!(model.materialization, Materialization::View) {
+        if matches!(model.materialization, Materialization::View)
+            || model.mirrored_table().is_some_and(|it| it.is_gone)
+        {
             return found;
         }
         // A model's timeout is meant for its usual run, not for a comparison with all its rows.

@@ -70,6 +70,7 @@ pub(super) fn repair(
     task.run_asserts(target.output()?, &repaired.source(), context)?;
     built.state_is_stale |= is_complete && task.has_own_state();
     (built.witness, built.rows) = (Vec::new(), None);
+    built.mirror.iter_mut().for_each(|state| state.forget());
     target.progress.report.kind = Some(RunKind::Repair);
     let changes = plan.changes(drift, options.delete_extra, &repaired);
     let counts = RowCounts { read: repaired.rows, ..counts };

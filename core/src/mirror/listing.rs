@@ -1,0 +1,307 @@
+//! Matches a mirror's patterns with its source's tables and its ledger's, and gives each table its name.
+
+use std::collections::{BTreeMap, HashMap};
+
+use alluvia_abi::{
+    Catalog, Description, Identifier, LogRequest, LogStatus, Render, Request, SourceTable,
+    TableName,
+};
+
+use super::{ListFrom, drop_command, subscription};
+use crate::connect::{Connections, Connector};
+use crate::ledger::TableState;
+use crate::plan::sql::{STAGE_PREFIX, column, select, table, unnamed};
+use crate::project::{Mirror, MirroredTable, Model, Part, TablePattern};
+use crate::{Error, Project, Result, Warning};
+
+pub(super) struct Listing<'a> {
+    pub project: &'a Project,
+    /// The model of the whole mirror.
+    pub mirror: &'a Model,
+    /// The models whose names and tables a mirrored table cannot have.
+    pub taken: Vec<&'a Model>,
+    pub notes: &'a mut Vec<Warning>,
+}
+
+/// The tables that the ledger has of the mirror, by their keys as targets.
+type Known = BTreeMap<String, TableState>;
+
+impl Listing<'_> {
+    /// The models that take the mirror's place. There is at least one.
+    pub(super) fn tables(mut self, conns: &mut Connections<'_>, from: ListFrom) -> Vec<Model> {
+        let whole = self.mirror;
+        let Some(mirror) = whole.mirror() else { return Vec::new() };
+        let known = self.read_ledger(mirror, conns);
+        let mut stored = known.as_ref().map(|known| self.stored(mirror, known)).unwrap_or_default();
+        if from == ListFrom::Ledger {
+            stored.extend(self.never_loaded(conns, &stored).unwrap_or_default());
+            return if stored.is_empty() { vec![whole.clone()] } else { stored };
+        }
+        known.and_then(|known| self.at_source(mirror, conns, &known, from)).unwrap_or_else(
+            |error| vec![whole.as_part(Part::Whole { problem: Some(error), tables: stored })],
+        )
+    }
+
+    fn note(&mut self, message: String) {
+        let location =
+            Some(self.mirror.location.clone()).filter(|it| !it.path.as_os_str().is_empty());
+        self.notes.push(Warning::new(message, location));
+    }
+
+    fn read_ledger(&mut self, mirror: &Mirror, conns: &mut Connections<'_>) -> Result<Known> {
+        let (output, conn) =
+            (self.project.connector(&self.mirror.output)?, conns.get(&self.mirror.output)?);
+        if !output.ledger.exists(conn)? {
+            return Ok(Known::new());
+        }
+        let schema = output.in_key(self.mirror.schema.as_ref().unwrap_or(&output.profile.schema));
+        let heads = output.ledger.read_heads(conn, Some(&schema))?;
+        let log = heads.get(&output.address(self.mirror)?.key).and_then(|head| head.log.as_ref());
+        if let Some(log) = log.filter(|_| !mirror.follows_log) {
+            self.note(format!(
+                "the mirror no longer follows its source's log, but the slot {} still holds it; `{}` removes that",
+                log.slot,
+                drop_command(self.project, mirror)
+            ));
+        }
+        let states =
+            heads.into_iter().filter_map(|(target, head)| Some((target, *head.built?.mirror?)));
+        Ok(states.filter(|(_, state)| state.mirror == mirror.name).collect())
+    }
+
+    /// The tables of the ledger that the mirror would still write.
+    fn stored(&self, mirror: &Mirror, known: &Known) -> Vec<Model> {
+        let tables =
+            self.owners(mirror, known).into_iter().map(|state| (state.source_table(), false));
+        self.models(mirror, tables.collect()).unwrap_or_default()
+    }
+
+    fn never_loaded(&self, conns: &mut Connections<'_>, stored: &[Model]) -> Result<Vec<Model>> {
+        let (whole, output) = (self.mirror, self.project.connector(&self.mirror.output)?);
+        let mut failed = output.ledger.failed_tables(conns.get(&whole.output)?, &whole.name)?;
+        failed.retain(|name| {
+            !stored.iter().chain(self.taken.iter().copied()).any(|model| model.name == *name)
+        });
+        failed.sort();
+        failed.dedup();
+        let unloaded = |name: &String| {
+            let problem = Error::refused("it has not been copied yet").with_hint("run the mirror");
+            Some(whole.of_part(&whole.table_named(name)?.into(), Part::Refused(problem)))
+        };
+        Ok(failed.iter().filter_map(unloaded).collect())
+    }
+
+    /// The schema of a pattern that names none. An adapter that does not load is reported when it is needed.
+    fn usual_schema(&self) -> Identifier {
+        self.project
+            .connector(&self.mirror.input)
+            .map_or("".into(), |input| input.profile.schema.clone())
+    }
+
+    fn matches(&self, mirror: &Mirror, table: &TableName, usual: &Identifier) -> bool {
+        // Without its connector, a pattern with no schema is taken to mean the table's own.
+        let usual = table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual);
+        let any = |patterns: &[TablePattern]| {
+            patterns.iter().any(|pattern| pattern.matches(table, usual))
+        };
+        any(&mirror.tables) && !any(&mirror.exclude)
+    }
+
+    fn name_of(&self, mirror: &Mirror, table: &TableName, usual: &Identifier) -> Identifier {
+        let usual = table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual);
+        mirror.options_of(table, usual).table.unwrap_or_else(|| table.name.clone())
+    }
+
+    /// The ledger's tables that still match, and would get the names that they have.
+    fn owners<'k>(&self, mirror: &Mirror, known: &'k Known) -> Vec<&'k TableState> {
+        let usual = self.usual_schema();
+        let is_owner = |(target, state): &(&String, &TableState)| {
+            let model =
+                Model { table: self.name_of(mirror, &state.source, &usual), ..self.mirror.clone() };
+            self.matches(mirror, &state.source, &usual)
+                && self.project.address(&model).is_ok_and(|it| it.key == **target)
+        };
+        known.iter().filter(is_owner).map(|(_, state)| state).collect()
+    }
+
+    fn at_source(
+        &mut self,
+        mirror: &Mirror,
+        conns: &mut Connections<'_>,
+        known: &Known,
+        from: ListFrom,
+    ) -> Result<Vec<Model>> {
+        let (input, usual) = (self.project.connector(&self.mirror.input)?, self.usual_schema());
+        if mirror.follows_log && !input.has_feature(Description::CHANGE_LOG) {
+            let message = format!("the adapter of \"{}\" cannot read a log of changes", input.name);
+            return Err(Error::project(message).with_hint("use `sync: scan`"));
+        }
+        let mut listed = self.catalog(mirror, &input, conns)?;
+        let owners = self.owners(mirror, known);
+        let names = || {
+            listed.iter().map(|table| &table.name).chain(owners.iter().map(|state| &state.source))
+        };
+        let is_unused =
+            |pattern: &&TablePattern| !names().any(|name| pattern.matches(name, &usual));
+        let options = mirror.options.iter().map(|(pattern, _)| pattern);
+        if let Some(pattern) = mirror.tables.iter().chain(options).find(is_unused) {
+            let names: Vec<_> = names().map(ToString::to_string).collect();
+            let error =
+                Error::project(format!("`{pattern}` matches no table of \"{}\"", input.name));
+            let hint =
+                format!("write {}; a pattern with no schema means {usual}", TablePattern::FORM);
+            return Err(error
+                .with_hint(hint)
+                .suggest(&pattern.to_string(), names.iter().map(String::as_str)));
+        }
+        for pattern in Vec::from_iter(mirror.exclude.iter().filter(is_unused)) {
+            self.note(format!("`{pattern}` under `exclude` matches none of the tables"));
+        }
+
+        listed.retain(|table| self.matches(mirror, &table.name, &usual));
+        let is_gone = |state: &&&TableState| !listed.iter().any(|table| table.name == state.source);
+        let gone: Vec<_> =
+            owners.iter().filter(is_gone).map(|state| (state.source_table(), true)).collect();
+        let mut tables: Vec<_> =
+            listed.into_iter().map(|table| (table, false)).chain(gone).collect();
+        // Of two tables that would get one name, the one that has it keeps it, or else that of the earlier pattern.
+        tables.sort_by_cached_key(|(table, _)| {
+            let is_newcomer = !owners.iter().any(|state| state.source == table.name);
+            (
+                is_newcomer,
+                mirror.tables.iter().position(|pattern| pattern.matches(&table.name, &usual)),
+            )
+        });
+        if tables.is_empty() {
+            return Err(Error::project("`exclude` leaves the mirror no table"));
+        }
+        if mirror.follows_log && from == ListFrom::CheckedSource {
+            let subscription = subscription(self.project, self.mirror, conns)?;
+            let tables = tables.iter().map(|(table, _)| table.name.clone()).collect();
+            let request = Request::ChangeLog(LogRequest::Status { subscription, tables });
+            conns.get(&input.name)?.request::<LogStatus>(&request)?.problem.map_or(Ok(()), Err)?;
+        }
+        self.models(mirror, tables)
+    }
+
+    /// The source's tables in the schemas that the mirror names, without any that Alluvia keeps for itself.
+    fn catalog(
+        &self,
+        mirror: &Mirror,
+        input: &Connector,
+        conns: &mut Connections<'_>,
+    ) -> Result<Vec<SourceTable>> {
+        let schemas = mirror.tables.iter().map(|pattern| pattern.schema(&input.profile.schema));
+        let (schemas, conn) = (schemas.collect::<Option<Vec<_>>>(), conns.get(&input.name)?);
+        let mut catalog = Catalog::default();
+        if input.has_feature(Description::CATALOG) {
+            catalog = conn.request(&Request::Catalog { schemas })?;
+        } else {
+            let message = || format!("the adapter of \"{}\" cannot list its schemas", input.name);
+            let schemas = schemas.ok_or_else(|| {
+                Error::project(message()).with_hint("name each schema, as in sales.*")
+            })?;
+            for schema in std::collections::BTreeSet::from_iter(schemas) {
+                let table = |name| {
+                    SourceTable::new(TableName::new(&schema, name), Vec::new(), String::new())
+                };
+                catalog.tables.extend(conn.tables(&schema, "")?.into_iter().map(table));
+            }
+        }
+        let is_in = |table: &SourceTable, schema: &Identifier| {
+            table.name.schema.as_ref().is_some_and(|it| it.matches(schema))
+        };
+        let output = self.project.connector(&self.mirror.output)?;
+        catalog.tables.retain(|table| {
+            let ledgers = [&input.ledger.schema, &output.ledger.schema, &"_alluvia".into()];
+            let name = table.name.name.as_str().to_lowercase();
+            !ledgers.iter().any(|ledger| is_in(table, ledger))
+                && !name.starts_with(STAGE_PREFIX)
+                && !name.starts_with("_alluvia_")
+        });
+
+        let own = self.mirror.schema.as_ref().unwrap_or(&output.profile.schema);
+        let is_same_database = match &catalog.database {
+            Some(_) if input.name != output.name => {
+                subscription::database(&output, conns)? == catalog.database
+            }
+            _ => {
+                input.name == output.name
+                    || (!input.place().is_empty() && input.place() == output.place())
+            }
+        };
+        if is_same_database {
+            if mirror.tables.iter().any(|pattern| {
+                pattern.schema(&input.profile.schema).is_some_and(|it| it.matches(own))
+            }) {
+                let message =
+                    format!("the tables of the schema {own} would be copied onto themselves");
+                return Err(Error::project(message).with_hint("give the copies another schema"));
+            }
+            catalog.tables.retain(|table| !is_in(table, own));
+        }
+        Ok(catalog.tables)
+    }
+
+    /// Makes a model of each table, which comes with whether it is gone. Earlier ones get their names first.
+    fn models(&self, mirror: &Mirror, tables: Vec<(SourceTable, bool)>) -> Result<Vec<Model>> {
+        let (whole, usual) = (self.mirror, self.usual_schema());
+        let output = self.project.connector(&whole.output)?;
+        let schema =
+            |model: &Model| model.schema.clone().unwrap_or_else(|| output.profile.schema.clone());
+        let mut holders = HashMap::new();
+        for model in &self.taken {
+            let is_beside = model.output == whole.output && schema(model).matches(&schema(whole));
+            for name in is_beside
+                .then_some(model.table.as_str())
+                .into_iter()
+                .chain(whole.table_named(&model.name))
+            {
+                holders.insert(name.to_lowercase(), format!("the model {}", model.name));
+            }
+        }
+        let mut models = Vec::new();
+        for (source, is_gone) in tables {
+            let (name, full) =
+                (self.name_of(mirror, &source.name, &usual), source.name.to_string());
+            if let Some(holder) = holders.get(&name.as_str().to_lowercase()) {
+                let hint = match mirror.is_copy {
+                    true => "copy it into another `--schema`".to_owned(),
+                    false => {
+                        format!("give it another under `options`, as in `{full}: {{table: NAME}}`")
+                    }
+                };
+                let problem =
+                    Error::project(format!("{full} would get the name {name}, which {holder} has"));
+                let mut free =
+                    (1..).map(|n| if n == 1 { full.clone() } else { format!("{full}.{n}") });
+                let free = free
+                    .find(|name| !holders.contains_key(&name.to_lowercase()))
+                    .unwrap_or_default();
+                models.push(
+                    whole.of_part(&free.as_str().into(), Part::Refused(problem.with_hint(hint))),
+                );
+                holders.insert(free.to_lowercase(), full);
+                continue;
+            }
+            holders.insert(name.as_str().to_lowercase(), full);
+            let options = mirror.options_of(
+                &source.name,
+                source.name.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(&usual),
+            );
+            let table = MirroredTable { source, options, is_gone };
+            let sql = self.sql_of(&table);
+            models.push(whole.of_table(&name, table, &sql));
+        }
+        Ok(models)
+    }
+
+    fn sql_of(&self, MirroredTable { source, options, .. }: &MirroredTable) -> String {
+        let columns = options.include_columns.iter().flatten().map(|name| unnamed(column(name)));
+        let query = Render::Query(select(table(&source.name, "t"), columns).into());
+        let sql = self.project.connector(&self.mirror.input).and_then(|input| input.render(query));
+        let left_out =
+            options.exclude_columns.iter().map(|name| format!("-- without {:?}\n", name.as_str()));
+        String::from_iter(left_out) + &sql.unwrap_or_default()
+    }
+}

@@ -1,0 +1,292 @@
+//! The source of a mirrored table. It takes the cheapest way to the table's changes that is right: the log, row versions,
+//! a cursor, or else all rows. Whenever it is in doubt, it compares all rows.
+
+mod from_log;
+mod scan;
+
+use std::sync::Arc;
+
+use alluvia_abi::{Condition, Query, Select, SourceTable};
+
+use self::scan::{Extent, Survey};
+use super::query::{QuerySource, with_mark};
+use crate::ledger::{Built, TableState, digest};
+use crate::plan::sql::{column, count_rows, named, select, table};
+use crate::project::{MirroredTable, Model};
+use crate::run::log::{Backlog, Turn, Way};
+use crate::run::{Access, Goal, Script, Source, Staged, Start, Target, Unit, Work, Write};
+use crate::{Cause, Error, Result};
+
+struct MirrorSource<'a> {
+    /// It checks and commits the rows, however they were read.
+    batch: QuerySource,
+    mirror: &'a str,
+    table: &'a MirroredTable,
+    turn: Option<Arc<Turn>>,
+    /// The checkpoint that this run started from.
+    before: Option<TableState>,
+    method: String,
+    /// Why all rows must be compared, if they must.
+    doubt: Option<String>,
+    /// What the source said in the snapshot that is open.
+    survey: Option<Survey>,
+}
+
+pub(crate) fn open<'a>(
+    target: &mut Target<'a>,
+    table: &'a MirroredTable,
+    start: Start,
+) -> Result<Work<'a>> {
+    let (task, has_witness, goal) = (target.task, start.existing.has_witness, start.goal);
+    let before = target.head().built.as_ref().and_then(|built| built.mirror.as_deref()).cloned();
+    let (batch, mut script) = QuerySource::open(target, start)?;
+    let (method, turn) = (method(task.model, table, task.turn.as_deref()), task.turn.clone());
+    let mirror = task.model.mirror().map_or("", |mirror| &mirror.name);
+    let mut source =
+        MirrorSource { batch, mirror, table, turn, before, method, doubt: None, survey: None };
+
+    if table.is_gone {
+        task.warn(format!(
+            "the source no longer has {}; its copy is kept as it is",
+            table.source.name
+        ));
+        script.due.clear();
+    } else if source.batch.stored.is_some() {
+        source.doubt = source.find_doubt(target, has_witness)?;
+    }
+    let runs = target.access == Access::Write && goal == Goal::Next && !table.is_gone;
+    if runs && source.is_idle(target)? {
+        script.due.clear();
+    }
+    let is_news = source.before.as_ref().is_none_or(|before| before.method != source.method);
+    if runs
+        && is_news
+        && task.model.mirror().is_some_and(|it| it.follows_log)
+        && !source.method.starts_with("log")
+    {
+        task.warn(format!("it is synced by a scan of {}", source.method));
+    }
+    let (has_rows, watermark) = (source.batch.stored.is_some(), source.batch.watermark(&script));
+    let detour = source.doubt.as_ref().map(|why| format!("{why}, so all rows are compared"));
+    Ok(Work {
+        has_rows,
+        watermark,
+        method: Some(source.method.clone()),
+        detour,
+        ..Work::new(script, source)
+    })
+}
+
+/// Says how a table's changes are found, and why in that way.
+fn method(
+    model: &Model,
+    MirroredTable { source, options, .. }: &MirroredTable,
+    turn: Option<&Turn>,
+) -> String {
+    let key = model
+        .strategy()
+        .key()
+        .map(|key| Vec::from_iter(key.columns().iter().map(ToString::to_string)).join(", "));
+    let key = key.map_or("with no key".to_owned(), |key| format!("by the key ({key})"));
+    let not_logged = match turn.map(|turn| &turn.way) {
+        _ if model.mirror().is_none_or(|mirror| !mirror.follows_log) => None,
+        Some(Way::Scan(why)) => Some(why.clone()),
+        Some(_) => return format!("log, {key}"),
+        None if !options.keeps_key(source) => Some(Turn::OTHER_KEY.to_owned()),
+        None if source.not_logged.is_none() => return format!("log, {key}"),
+        None => source.not_logged.clone(),
+    };
+    let (scan, why) = match model.cursor() {
+        _ if source.row_versions => ("row versions".to_owned(), "the source has them"),
+        Some(cursor) => (format!("cursor {}", cursor.column), "the source has no row versions"),
+        None if options.cursor.is_some() => {
+            ("all rows".to_owned(), "its cursor is of no use without a key")
+        }
+        None => ("all rows".to_owned(), "the source has no row versions, and no cursor is named"),
+    };
+    format!("{scan}, {key}, since {}", not_logged.as_deref().unwrap_or(why))
+}
+
+impl MirrorSource<'_> {
+    /// A reason not to trust that the table is as its checkpoint says.
+    fn find_doubt(&mut self, target: &mut Target<'_>, has_witness: bool) -> Result<Option<String>> {
+        let Some(before) = &self.before else {
+            return Ok(Some("the table was made elsewhere".to_owned()));
+        };
+        let (built, listed) = (&self.batch.built, &self.table.source.fingerprint);
+        let count = count_rows(&target.address.table);
+        let was_restored = match (built.witness.is_empty(), built.rows) {
+            (false, _) => !has_witness,
+            (true, Some(rows)) => target.output()?.fetch_count(count)? != rows,
+            (true, None) => false,
+        };
+        let is_scanned = self.turn.as_ref().is_none_or(|turn| matches!(turn.way, Way::Scan(_)));
+        Ok(match self.turn.as_deref() {
+            _ if was_restored => Some("the table lacks what was last written to it".to_owned()),
+            _ if before.fingerprint.is_empty() => Some("the table was repaired".to_owned()),
+            _ if (before.version.is_some() || before.log.is_some())
+                && before.fingerprint != digest([listed]) =>
+            {
+                Some(scan::REDEFINED.to_owned())
+            }
+            _ if is_scanned => None,
+            Some(Turn { way: Way::Compare(why), .. }) => Some(why.clone()),
+            Some(turn) if turn.is_spoilt() => Some("it was altered during the run".to_owned()),
+            Some(turn) if before.log.as_ref().map(|log| log.round) == turn.since_round => None,
+            _ => Some("another run has written to it".to_owned()),
+        })
+    }
+
+    /// The changes from the log, if they are all that the table needs.
+    fn backlog(&self) -> Option<&Backlog> {
+        match &self.turn.as_ref()?.way {
+            Way::Log(backlog) if self.doubt.is_none() && self.batch.stored.is_some() => {
+                Some(backlog)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether the source has nothing new. If it has, a snapshot may be left open for `stage`.
+    fn is_idle(&mut self, target: &mut Target<'_>) -> Result<bool> {
+        if let Some(backlog) = self.backlog() {
+            return Ok(backlog.rows == 0);
+        }
+        let survey = self.survey(target)?;
+        if survey.extent != Extent::Nothing {
+            self.survey = Some(survey);
+            return Ok(false);
+        }
+        // Storing the new version takes a commit, which spares only a large table enough work in later runs.
+        if self.batch.built.rows.is_none_or(|rows| rows >= 100_000) {
+            self.set_checkpoint(&survey.table, survey.version.clone(), None);
+        }
+        self.end_reading(target, survey.in_snapshot, Ok(true))
+    }
+
+    /// All the rows that are copied of a table.
+    fn rows_of(&self, source: &SourceTable) -> Select {
+        let columns =
+            self.table.options.columns(source).into_iter().map(|name| named(column(&name), name));
+        Select {
+            filter: source.filter.clone().map(Condition::Sql),
+            ..select(table(&source.name, "t"), columns)
+        }
+    }
+
+    fn set_checkpoint(
+        &mut self,
+        source: &SourceTable,
+        version: Option<String>,
+        types: Option<String>,
+    ) {
+        let log = self.turn.as_ref().and_then(|turn| turn.position());
+        let earlier = self.before.as_ref().map(|before| before.types.clone());
+        self.batch.built.mirror = Some(Box::new(TableState {
+            mirror: self.mirror.to_owned(),
+            source: source.name.clone(),
+            key: self.table.source.key.clone(),
+            row_versions: self.table.source.row_versions,
+            method: self.method.clone(),
+            fingerprint: digest([&source.fingerprint]),
+            types: types.or(earlier).unwrap_or_default(),
+            version: version.filter(|_| log.is_none()),
+            log,
+        }));
+    }
+
+    /// Ends the snapshot in which something was `read`. If the table was altered meanwhile, that is the true cause of
+    /// any error, and the log's snapshot is of no more use for it.
+    fn end_reading<T>(
+        &self,
+        target: &mut Target<'_>,
+        in_snapshot: bool,
+        read: Result<T>,
+    ) -> Result<T> {
+        match in_snapshot.then(|| target.end_snapshot()) {
+            Some(Err(error))
+                if read.is_ok() || error.hint().is_some() && error.is(Cause::Retryable) =>
+            {
+                self.turn.iter().for_each(|turn| turn.spoil());
+                Err(error)
+            }
+            _ => read,
+        }
+    }
+}
+
+impl Source for MirrorSource<'_> {
+    fn query(&mut self, _: &mut Target<'_>, _: Unit<'_>) -> Result<Option<Query>> {
+        Ok(Some(self.rows_of(&self.table.source).into()))
+    }
+
+    /// The query is made again here, from the table as its snapshot has it.
+    fn stage(
+        &mut self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        _: Option<Query>,
+    ) -> Result<Staged> {
+        if let Some(turn) = self.turn.clone().filter(|_| self.backlog().is_some()) {
+            match self.stage_changes(target, &turn) {
+                // The log may have a value that the table cannot hold, and that the source has put right since.
+                Err(error)
+                    if matches!(
+                        error.cause(),
+                        Some(Cause::Data | Cause::Sql | Cause::Unsupported)
+                    ) =>
+                {
+                    self.doubt =
+                        Some(format!("its changes could not be applied ({})", error.message()));
+                }
+                staged => return with_mark(target, staged?),
+            }
+        }
+        let survey = match self.survey.take() {
+            Some(survey) => survey,
+            None => self.survey(target)?,
+        };
+        let staged = self.scan(target, &survey, unit.script.reads_rows);
+        let staged = self.end_reading(target, survey.in_snapshot, staged)?;
+        with_mark(target, staged)
+    }
+
+    fn check(
+        &mut self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        staged: Staged,
+    ) -> Result<Option<Write>> {
+        let stored = self.batch.stored_columns().iter().map(|column| &column.name);
+        let dropped =
+            stored.filter(|name| !staged.columns.iter().any(|column| column.name.matches(name)));
+        let dropped = Vec::from_iter(dropped.map(|name| format!("\"{name}\""))).join(", ");
+        if !dropped.is_empty() && self.doubt.is_some() {
+            target.task.warn(format!(
+                "the source no longer has {dropped}; the copy keeps those values, until `{}`",
+                target.full_refresh_command()
+            ));
+        }
+        self.batch.check(target, unit, staged)
+    }
+
+    fn built(&self) -> &Built {
+        &self.batch.built
+    }
+
+    fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()> {
+        self.batch.commit(target, unit, write)
+    }
+
+    fn finish(&mut self, target: &mut Target<'_>, script: &Script<'_>) -> Result<bool> {
+        if script.due.is_empty() && !self.table.is_gone {
+            target.commit_head(self.batch.built.clone().into())?;
+        }
+        Ok(true)
+    }
+}
+
+fn vanished(table: &MirroredTable) -> Error {
+    Error::refused(format!("{} was dropped as the run began", table.source.name))
+        .with_hint("run again")
+}

@@ -1,0 +1,310 @@
+//! Finding a mirrored table's changes by reading it: by row versions, by a cursor, or whole.
+
+use alluvia_abi::{
+    Column, Condition, Expr, Query, Select, SnapshotOf, SourceTable, SqlType, Written,
+};
+
+use super::{MirrorSource, vanished};
+use crate::ledger::digest;
+use crate::plan::cursor;
+use crate::plan::deletes::is_live;
+use crate::plan::sql::{aggregate, all, count_rows, count_where, not, table};
+use crate::run::checks::Survivors;
+use crate::run::source::key_scan::KeyScan;
+use crate::run::{Staged, Target};
+use crate::{Error, Result};
+
+pub(super) const REDEFINED: &str = "its definition or its server changed";
+
+/// What the source says of a table before its rows are read.
+pub(super) struct Survey {
+    pub table: SourceTable,
+    pub version: Option<String>,
+    pub extent: Extent,
+    pub in_snapshot: bool,
+}
+
+/// Which rows are to be read.
+#[derive(PartialEq)]
+pub(super) enum Extent {
+    Nothing,
+    /// Those that pass `filter`, which are `written` of the source's `rows`.
+    Written {
+        filter: Condition,
+        written: u64,
+        rows: u64,
+    },
+    /// Those from the cursor's watermark on.
+    Window,
+    All,
+}
+
+impl MirrorSource<'_> {
+    /// Begins a snapshot if the source has them, and works out what must be read in it.
+    pub(super) fn survey(&mut self, target: &mut Target<'_>) -> Result<Survey> {
+        let (model, listed) = (target.task.model, &self.table.source);
+        if self.turn.as_ref().is_some_and(|turn| !turn.is_last) {
+            return Err(Error::refused("it is compared in the log's last round"));
+        }
+        if self.turn.as_ref().is_some_and(|turn| turn.is_spoilt()) {
+            target.task.warn("it was altered during the run, so it is copied as of a later moment than the other tables");
+        }
+        let since = self.before.as_ref().and_then(|before| before.version.clone());
+        let shared = self.turn.as_ref().and_then(|turn| turn.snapshot());
+        let snapshot = target.begin_snapshot(SnapshotOf {
+            table: Some(listed.name.clone()),
+            since,
+            shared,
+        })?;
+        let in_snapshot = snapshot.is_some();
+        let (table, version, written) = match snapshot {
+            Some(snapshot) => (snapshot.table, snapshot.version, snapshot.written),
+            None => {
+                let found = target.staging.conns.get(&model.input)?.table(&listed.name)?;
+                (found.map(|found| described(listed, &found.columns)), None, Written::Unknown)
+            }
+        };
+        let mut survey = Survey {
+            table: table.ok_or_else(|| vanished(self.table))?,
+            version,
+            extent: Extent::All,
+            in_snapshot,
+        };
+        match self.extent(target, &survey.table, written) {
+            Ok(extent) => survey.extent = extent,
+            Err(error) => return self.end_reading(target, in_snapshot, Err(error)),
+        }
+        Ok(survey)
+    }
+
+    fn extent(
+        &mut self,
+        target: &mut Target<'_>,
+        source: &SourceTable,
+        written: Written,
+    ) -> Result<Extent> {
+        self.check_columns(target, source)?;
+        let (model, is_stored) = (target.task.model, self.batch.stored.is_some());
+        if is_stored
+            && self
+                .before
+                .as_ref()
+                .is_some_and(|before| before.fingerprint != digest([&source.fingerprint]))
+        {
+            self.doubt.get_or_insert_with(|| REDEFINED.to_owned());
+        }
+        let filter = match written {
+            _ if !is_stored || self.doubt.is_some() => return Ok(Extent::All),
+            Written::Unknown if model.cursor().is_some() => return Ok(Extent::Window),
+            Written::Unknown => return Ok(Extent::All),
+            Written::Nothing => return Ok(Extent::Nothing),
+            Written::Where(sql) => Condition::Sql(sql),
+        };
+        let counts =
+            aggregate(table(&source.name, "t"), [Expr::CountRows, count_where(filter.clone())]);
+        let counts = Select { filter: source.filter.clone().map(Condition::Sql), ..counts };
+        let counts = target.staging.conns.get(&model.input)?.fetch_row(counts)?;
+        let [rows, written] = [0, 1]
+            .map(|at| counts.get(at).and_then(|it| it.as_integer()).unwrap_or(0).unsigned_abs());
+        let is_same =
+            written == 0 && (model.deletes().is_none() || self.live_rows(target)? == rows);
+        Ok(if is_same { Extent::Nothing } else { Extent::Written { filter, written, rows } })
+    }
+
+    /// A column that the options name wrongly might be one that must not be copied, so that fails a first load.
+    fn check_columns(&self, target: &Target<'_>, source: &SourceTable) -> Result<()> {
+        let (options, name) = (&self.table.options, &source.name);
+        if options.key(source).as_ref() != target.task.model.strategy().key() {
+            return Err(Error::refused(format!("the key of {name} changed as the run began"))
+                .with_hint("run again"));
+        }
+        if let Some(unknown) = options.unknown_column(source) {
+            let message = format!("{name} has no column \"{unknown}\", which its options name");
+            if self.batch.stored.is_none() {
+                let columns = source.columns.iter().map(|column| column.as_str());
+                return Err(Error::project(message)
+                    .with_hint("mend or remove the name")
+                    .suggest(unknown.as_str(), columns));
+            }
+            target.task.warn(message);
+        }
+        match options.columns(source).is_empty() {
+            true => Err(Error::project(format!("{name} has no column to copy"))
+                .with_hint("list it under `exclude`")),
+            false => Ok(()),
+        }
+    }
+
+    fn live_rows(&self, target: &mut Target<'_>) -> Result<u64> {
+        let live =
+            is_live(target.task.model.deletes().map(|it| it.removal), self.batch.stored_columns());
+        let rows =
+            aggregate(table(&target.address.table, alluvia_abi::Step::TARGET), [Expr::CountRows]);
+        target.output()?.fetch_count(Select { filter: Some(live), ..rows })
+    }
+
+    /// Stages the rows that the survey calls for, and finds the keys that are gone.
+    pub(super) fn scan(
+        &mut self,
+        target: &mut Target<'_>,
+        survey: &Survey,
+        reads_rows: bool,
+    ) -> Result<Staged> {
+        let (model, whole) = (target.task.model, self.rows_of(&survey.table));
+        let key = self.key_as_spelt(target, &survey.table);
+        let stored = self.batch.stored_columns().to_vec();
+        let scan = KeyScan {
+            whole: whole.clone().into(),
+            key,
+            stored: &stored,
+            in_snapshot: survey.in_snapshot,
+        };
+        self.batch.survivors = None;
+        let changed = match &survey.extent {
+            _ if !reads_rows => None,
+            Extent::Nothing => Some(target.read_aside(cursor::shape(scan.whole.clone()).into())?),
+            Extent::Written { filter, written, rows } => {
+                let filter = all(whole.filter.clone().into_iter().chain([filter.clone()]));
+                let window =
+                    Select { filter: Some(filter), limit: (*written == 0).then_some(0), ..whole };
+                self.by_versions(target, &scan, window.into(), (*written, *rows))?
+            }
+            Extent::Window => {
+                let window = self.narrow(target, &scan.whole, &stored)?;
+                Some(match model.deletes() {
+                    None => target.read_aside(window)?,
+                    Some(_) => {
+                        let (staged, survivors) = scan.read(target, &window)?;
+                        self.batch.survivors = Some(survivors);
+                        staged
+                    }
+                })
+            }
+            Extent::All => None,
+        };
+        let is_whole = changed.is_none();
+        let mut staged =
+            changed.map_or_else(|| self.all_rows(target, scan.whole, reads_rows), Ok)?;
+
+        let typed = if staged.at_source.is_empty() { &staged.columns } else { &staged.at_source };
+        let earlier = self.before.as_ref().map_or("", |before| &before.types);
+        let retyped = typed.iter().filter(|column| {
+            is_whole && !earlier.is_empty() && !earlier.contains(&type_digest(column))
+        });
+        staged.known.retyped = retyped.map(|column| column.name.clone()).collect();
+        // Two texts that the source tells apart may be equal in the destination, as when it ignores trailing spaces.
+        let is_exact = |column: &Column| {
+            !scan.key.iter().any(|name| name.matches(&column.name))
+                || matches!(
+                    column.ty.sql,
+                    SqlType::Int16
+                        | SqlType::Int32
+                        | SqlType::Int64
+                        | SqlType::Uuid
+                        | SqlType::Date
+                )
+        };
+        staged.known.has_unique_keys =
+            self.table.options.keeps_key(&survey.table) && typed.iter().all(is_exact);
+        let types = is_whole.then(|| Vec::from_iter(typed.iter().map(type_digest)).join(" "));
+        self.set_checkpoint(&survey.table, survey.version.clone(), types);
+        Ok(staged)
+    }
+
+    pub(super) fn key_as_spelt(
+        &self,
+        target: &Target<'_>,
+        source: &SourceTable,
+    ) -> Vec<alluvia_abi::Identifier> {
+        let key = target.task.model.strategy().key().map_or(&[][..], |key| key.columns());
+        let spelt = |name| {
+            crate::plan::batch::find(&source.columns, name, |column| column).unwrap_or(name).clone()
+        };
+        key.iter().map(spelt).collect()
+    }
+
+    fn narrow(
+        &mut self,
+        target: &mut Target<'_>,
+        whole: &Query,
+        stored: &[Column],
+    ) -> Result<Query> {
+        let window =
+            self.batch.window.narrow(target, whole.clone(), stored, &mut self.batch.built)?;
+        self.batch.window.begin_reading(
+            target.task,
+            &mut target.staging.conns,
+            &window,
+            &mut self.batch.built,
+        )?;
+        Ok(window)
+    }
+
+    fn all_rows(
+        &mut self,
+        target: &mut Target<'_>,
+        whole: Query,
+        reads_rows: bool,
+    ) -> Result<Staged> {
+        if self.batch.stored.is_some() {
+            let count = count_rows(&target.address.table);
+            self.batch.built.rows = Some(target.output()?.fetch_count(count)?);
+            if self.doubt.is_some() {
+                self.batch.built.witness.clear();
+            }
+            self.batch.survivors = Some(Survivors::None);
+        }
+        self.batch.built.cursor = None;
+        let whole = self.narrow(target, &whole, &[])?;
+        self.batch.extract(target, if reads_rows { whole } else { cursor::shape(whole).into() })
+    }
+
+    /// Reads the rows that were written. The keys are read only if the counts of rows show that some are gone, which
+    /// they do because the `window` has every new row. Gives nothing if all rows must be compared.
+    fn by_versions(
+        &mut self,
+        target: &mut Target<'_>,
+        scan: &KeyScan<'_>,
+        window: Query,
+        (written, rows): (u64, u64),
+    ) -> Result<Option<Staged>> {
+        let live = self.live_rows(target)?;
+        if scan.key.is_empty() {
+            // The sum is right only if no row was deleted, updated or read twice.
+            return (live + written == rows).then(|| target.read_aside(window)).transpose();
+        }
+        let mut staged = target.read_aside(window)?;
+        if target.task.model.deletes().is_none() {
+            return Ok(Some(staged));
+        }
+        target.output()?.execute(alluvia_abi::Step::Analyze(staged.table.clone()))?;
+        let read = target.staging.with_counts(scan.keys_of(&staged, "arrived")?)?;
+        let new = read.clone().only(not(scan.live(target)?.include(&read)));
+        let expected = live + target.output()?.fetch_count(new.count())?;
+        if expected != rows {
+            let (keys, count) = scan.keys(target)?;
+            // Only someone else's delete can leave the table short of rows.
+            if expected < rows
+                && let Some((missed, wanted)) = scan.fetch_missed(target, &keys, &staged)?
+            {
+                scan.add(target, &mut staged, &missed, &wanted)?;
+            }
+            self.batch.survivors = Some(Survivors::Keys(keys, count));
+        }
+        Ok(Some(staged))
+    }
+}
+
+/// A table of a source with no snapshots, with the columns that it has now.
+fn described(listed: &SourceTable, columns: &[Column]) -> SourceTable {
+    let mut table = listed.clone();
+    table.columns = columns.iter().map(|column| column.name.clone()).collect();
+    table.fingerprint = String::from_iter(
+        columns.iter().map(|column| digest([column.name.as_str(), &column.ty.to_string()])),
+    );
+    table
+}
+
+fn type_digest(column: &Column) -> String {
+    digest([column.name.as_str(), &column.ty.sql.to_string()])[..6].to_owned()
+}

@@ -1,0 +1,154 @@
+//! Applies mirrors' changes as they come, and then runs the models that read them.
+
+use std::collections::{HashMap, HashSet};
+use std::time::{Duration, Instant};
+
+use super::ScheduleEvent;
+use crate::mirror::ListFrom;
+use crate::{Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport};
+
+/// How long a model that has failed is left alone, so that it neither slows the others nor floods the log.
+const REST: Duration = Duration::from_secs(15);
+
+struct Watch<F> {
+    observer: F,
+    options: RunOptions,
+    /// The models that have yet to follow a change.
+    owed: HashSet<String>,
+    resting: HashMap<String, Instant>,
+    said: HashSet<String>,
+}
+
+impl Project {
+    /// Runs the selected models, and then keeps their mirrors up to date until
+    /// [`OpenOptions::interrupt`](crate::OpenOptions::interrupt) is raised. It looks for changes every `interval`, and
+    /// runs the selected models that read a table which changed. It holds no connection between rounds, and tells
+    /// `observer` only of the rounds in which something happened.
+    pub fn watch(
+        &self,
+        options: &RunOptions,
+        interval: Duration,
+        observer: impl FnMut(&ScheduleEvent),
+    ) -> Result<()> {
+        let (owed, resting, said) = Default::default();
+        let mut watch = Watch { observer, options: options.clone(), owed, resting, said };
+        let (monitor, mut is_first) = (self.monitor(), true);
+        loop {
+            let began = Instant::now();
+            let listed = match self.with_mirrored_tables(&options.selection, ListFrom::Source) {
+                Err(_) if self.options.interrupt.is_raised() => return Ok(()),
+                listed => listed?,
+            };
+            let project = listed.as_ref().unwrap_or(self);
+            let selected = project.select(&options.selection)?;
+            let mut mirrors = project
+                .models_at(&selected)
+                .into_iter()
+                .filter_map(|model| model.mirror())
+                .peekable();
+            if mirrors.peek().is_none() {
+                return Err(Error::usage("`--watch` follows mirrors, and none is selected")
+                    .with_hint(
+                        "select a mirror, or run models by the clock with `alluvia schedule`",
+                    ));
+            }
+            // A scan costs the source in proportion to its tables, so it gets at least as long a rest as it took.
+            let scans = mirrors.any(|mirror| !mirror.follows_log) && !is_first;
+            watch.round(project, &selected, std::mem::take(&mut is_first))?;
+            if monitor.sleep(if scans { interval.max(began.elapsed()) } else { interval }).is_err()
+            {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn has_changed(report: &ModelReport) -> bool {
+    report.kind != Some(RunKind::Incremental)
+        || report.rows.inserted + report.rows.updated + report.rows.deleted > 0
+}
+
+impl<F: FnMut(&ScheduleEvent)> Watch<F> {
+    fn round(&mut self, project: &Project, selected: &[usize], is_first: bool) -> Result<()> {
+        let models = &project.files.models;
+        self.resting.retain(|_, since| since.elapsed() < REST);
+        let is_resting = |resting: &HashMap<String, Instant>, at: usize| {
+            resting.keys().any(|name| models[at].answers_to(name))
+        };
+        let tables = selected
+            .iter()
+            .copied()
+            .filter(|at| models[*at].mirror.is_some() && !is_resting(&self.resting, *at));
+        let tables: Vec<_> = tables.collect();
+        let mut report = self.run(project, if is_first { selected } else { &tables }, is_first)?;
+        // What was asked of the first run, such as a full refresh, is not done again.
+        let RunOptions { selection, threads, allow_deletes, .. } = self.options.clone();
+        self.options = RunOptions {
+            selection,
+            threads,
+            allow_deletes,
+            is_watching: true,
+            ..RunOptions::default()
+        };
+
+        if !is_first {
+            report.models.retain(has_changed);
+            let changed =
+                report.models.iter().filter_map(|model| project.index_of(&model.model).ok());
+            let readers = project
+                .graph
+                .downstream(changed)
+                .into_iter()
+                .filter(|at| models[*at].mirror.is_none());
+            self.owed.extend(readers.map(|at| models[at].name.clone()));
+            let blocked = project
+                .graph
+                .downstream((0..models.len()).filter(|at| is_resting(&self.resting, *at)));
+            let is_due =
+                |at: &usize| self.owed.contains(&models[*at].name) && !blocked.contains(at);
+            let due: Vec<_> = selected.iter().copied().filter(is_due).collect();
+            if !due.is_empty() {
+                let readers = self.run(project, &due, false)?;
+                report.models.extend(readers.models);
+                (report.seconds, report.interrupted) =
+                    (report.seconds + readers.seconds, readers.interrupted);
+            }
+        }
+        if !report.models.is_empty() && !report.interrupted {
+            (self.observer)(&ScheduleEvent::RunFinished(report));
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, project: &Project, order: &[usize], tells_all: bool) -> Result<RunReport> {
+        let report = project.run_models(order, &self.options, |event| {
+            let is_news = match event {
+                Event::Warning { model, warning } => {
+                    self.said.insert(format!("{model:?} {warning}"))
+                }
+                Event::ModelFinished(report) => {
+                    tells_all || (has_changed(report) && !project.options.interrupt.is_raised())
+                }
+                Event::ModelStarted { .. }
+                | Event::ModelPlanned { .. }
+                | Event::Progress { .. }
+                | Event::RunStarted { .. } => tells_all,
+                _ => true,
+            };
+            if is_news {
+                (self.observer)(&ScheduleEvent::Run(event.clone()));
+            }
+        })?;
+        for model in &report.models {
+            match model.outcome {
+                Outcome::Succeeded => drop(self.owed.remove(&model.model)),
+                Outcome::Skipped => drop(self.owed.insert(model.model.clone())),
+                _ => {
+                    self.owed.insert(model.model.clone());
+                    self.resting.insert(model.model.clone(), Instant::now());
+                }
+            }
+        }
+        Ok(report)
+    }
+}
