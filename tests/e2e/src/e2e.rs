@@ -14,6 +14,7 @@ mod kelpmesh;
 mod layers;
 mod ledger;
 mod manual;
+mod mirrors;
 mod page;
 mod rill;
 mod silent;

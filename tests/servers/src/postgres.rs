@@ -33,6 +33,7 @@ const ACCESS: &str = "
 local all all md5
 hostnossl all tls_only 127.0.0.1/32 reject
 host all all 127.0.0.1/32 md5
+host replication all 127.0.0.1/32 md5
 ";
 
 /// Its input ends when the test process does, however that happens.
@@ -57,18 +58,51 @@ impl Postgres {
 
     /// A server of the caller's own, with further lines of `postgresql.conf`. It stops when dropped.
     pub fn start(settings: &str) -> Postgres {
-        let programs = find_programs();
-        let folder = tempfile::Builder::new().prefix("alluvia-pg-").tempdir().unwrap().keep();
-        // Postgres refuses to run as root.
-        let owner = (fs::metadata(&folder).unwrap().uid() == 0).then(unprivileged_user);
-        let port = free_port();
-        let mut server =
-            Postgres { programs, folder, owner, port, janitor: None, databases: 0.into() };
-        server.hand_over(&server.folder);
-        server.janitor = Some(server.start_janitor());
+        let server = Postgres::without_data();
         server.initialise(settings);
         server.listen();
         server
+    }
+
+    /// A new server that replays this one's log and answers queries. It has the same settings.
+    pub fn standby(&self) -> Postgres {
+        let mut standby = Postgres::without_data();
+        standby.databases = self.databases.load(Ordering::Relaxed).into();
+        let mut backup = standby.command(self.programs.join("pg_basebackup"));
+        backup.args(["--pgdata=data", "--write-recovery-conf", "--checkpoint=fast", "--no-sync"]);
+        output(backup.arg("--dbname").arg(self.named("postgres".to_owned()).dsn()))
+            .unwrap_or_else(|error| panic!("pg_basebackup failed: {error}"));
+        let settings = fs::read_to_string(standby.folder.join("data/postgresql.conf")).unwrap();
+        standby.write("data/postgresql.conf", &format!("{settings}{}\n", standby.sockets()));
+        fs::copy(self.root_certificate(), standby.root_certificate()).unwrap();
+        standby.listen();
+        standby
+    }
+
+    /// This standby's copy of one of its primary's databases.
+    pub fn copy_of(&self, database: &Database) -> Database {
+        self.named(database.name.clone())
+    }
+
+    /// Shuts the server down, and keeps its data.
+    pub fn stop(&self) {
+        self.control(&["stop", "--mode=fast"]);
+    }
+
+    /// Stops and starts the server, as some settings need.
+    pub fn restart(&self) {
+        self.stop();
+        self.listen();
+    }
+
+    /// Stops the primary, promotes this stopped standby, and serves at the primary's address.
+    /// What the primary committed after the standby stopped is lost.
+    pub fn take_over_from(&mut self, primary: &Postgres) {
+        primary.stop();
+        self.listen();
+        self.control(&["promote"]);
+        self.port = primary.port;
+        self.restart();
     }
 
     /// A new, empty database.
@@ -86,6 +120,19 @@ impl Postgres {
     /// The folder that holds the server's Unix socket.
     pub fn socket_folder(&self) -> &Path {
         &self.folder
+    }
+
+    fn without_data() -> Postgres {
+        let programs = find_programs();
+        let folder = tempfile::Builder::new().prefix("alluvia-pg-").tempdir().unwrap().keep();
+        // Postgres refuses to run as root.
+        let owner = (fs::metadata(&folder).unwrap().uid() == 0).then(unprivileged_user);
+        let port = free_port();
+        let mut server =
+            Postgres { programs, folder, owner, port, janitor: None, databases: 0.into() };
+        server.hand_over(&server.folder);
+        server.janitor = Some(server.start_janitor());
+        server
     }
 
     fn named(&self, name: String) -> Database {
@@ -119,10 +166,14 @@ impl Postgres {
             USER,
         ]))
         .unwrap_or_else(|error| panic!("initdb failed: {error}"));
-        let sockets = format!("unix_socket_directories = '{}'", self.folder.display());
+        let sockets = self.sockets();
         self.write("data/postgresql.conf", &format!("{SETTINGS}{sockets}\n{settings}\n"));
         self.write("data/pg_hba.conf", ACCESS);
         self.write_certificates().expect("certificates can be generated");
+    }
+
+    fn sockets(&self) -> String {
+        format!("unix_socket_directories = '{}'", self.folder.display())
     }
 
     fn write_certificates(&self) -> Result<(), rcgen::Error> {
@@ -146,6 +197,12 @@ impl Postgres {
             let log = fs::read_to_string(self.folder.join("log")).unwrap_or_default();
             panic!("Postgres did not start:\n{log}");
         }
+    }
+
+    fn control(&self, arguments: &[&str]) {
+        let mut command = self.command(self.programs.join("pg_ctl"));
+        output(command.args(arguments).args(["--wait", "--timeout=300", "--pgdata=data"]))
+            .unwrap_or_else(|error| panic!("pg_ctl {arguments:?} failed: {error}"));
     }
 
     fn command(&self, program: impl AsRef<Path>) -> Command {
@@ -227,6 +284,14 @@ impl Database {
         postgres::Client::connect(&self.dsn(), postgres::NoTls).unwrap()
     }
 
+    /// Postgres's benchmark on this database, with these arguments, which spaces separate.
+    pub fn pgbench(&self, arguments: &str) -> Command {
+        let mut pgbench = Command::new(self.psql.with_file_name("pgbench"));
+        pgbench.env_clear().stdin(Stdio::null());
+        pgbench.args(arguments.split_whitespace()).arg(self.dsn());
+        pgbench
+    }
+
     /// Runs a script with Postgres's own client, in UTC, and panics if it fails.
     /// Returns one line per row, with `|` between the values and nothing for NULL.
     pub fn psql(&self, script: &str) -> String {
@@ -296,5 +361,19 @@ mod tests {
         drop(server);
         assert!(!folder.exists());
         assert!(std::net::TcpStream::connect((HOST, port)).is_err());
+    }
+
+    #[test]
+    fn a_standby_takes_over_the_address_without_the_commits_that_it_missed() {
+        let primary = Postgres::start("");
+        let database = primary.database();
+        database.psql("CREATE TABLE t AS SELECT 1 AS id");
+        let mut standby = primary.standby();
+        assert_eq!(standby.copy_of(&database).psql("SELECT pg_is_in_recovery(), * FROM t"), "t|1");
+
+        standby.stop();
+        database.psql("INSERT INTO t VALUES (2)");
+        standby.take_over_from(&primary);
+        assert_eq!(database.psql("INSERT INTO t VALUES (3); TABLE t"), "1\n3");
     }
 }
