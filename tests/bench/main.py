@@ -5,7 +5,10 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import backlog
+import first_copy
 import growth
+import resync
 import workloads
 from rig import Rig
 
@@ -16,6 +19,9 @@ PARTS = {
     "w4": workloads.idle_models,
     "w5": workloads.load_postgres,
     "w6": workloads.read_bigquery,
+    "w7": first_copy.copy_schema,
+    "w8": resync.sync_again,
+    "w9": backlog.drain_log,
     "rows": growth.memory_by_rows,
     "values": growth.memory_by_values,
     "table": growth.larger_table,
@@ -23,6 +29,7 @@ PARTS = {
     "models": growth.more_models,
     "runs": growth.more_runs,
 }
+SYNCS = ["scan", "log"]
 
 
 def main() -> None:
@@ -32,6 +39,12 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1, help="TPC-H's scale")
     parser.add_argument("--keep", type=Path, help="keep the data in this folder")
     parser.add_argument("--alone", action="store_true", help="run no peer")
+    parser.add_argument(
+        "--quick", action="store_true", help="leave out dlt in w7 and w8"
+    )
+    parser.add_argument(
+        "--sync", choices=SYNCS, help="measure only this kind of sync in w7 and w8"
+    )
     parser.add_argument(
         "--against", type=Path, help="also run this other build's binary in w1 and w5"
     )
@@ -45,7 +58,16 @@ def main() -> None:
         # Postgres runs as another user under root.
         folder.parent.chmod(0o755)
         against = options.against and options.against.resolve()
-        rig = Rig(folder, options.scale, options.rounds, options.alone, against, stack)
+        rig = Rig(
+            folder,
+            options.scale,
+            options.rounds,
+            options.alone,
+            options.quick,
+            [options.sync] if options.sync else SYNCS,
+            against,
+            stack,
+        )
         for part in options.parts or PARTS:
             PARTS[part](rig)
 

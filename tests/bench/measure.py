@@ -7,7 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 QUIET = {
@@ -42,18 +44,34 @@ def run(command: Command, folder: Path | None = None) -> Measured:
         return Measured(out.read().strip(), seconds, usage.ru_maxrss * unit / 1e6)
 
 
+def run_together(commands: Sequence[Command]) -> Measured:
+    """Runs the commands at once. The time is the longest, and the memory is the sum."""
+    with ThreadPoolExecutor(len(commands)) as pool:
+        runs = list(pool.map(run, commands))
+    return Measured("", max(r.seconds for r in runs), sum(r.megabytes for r in runs))
+
+
 @dataclass
 class Entrant:
     name: str
     run: Callable[[], Measured]
-    # A digest of its table.
-    digest: Callable[[], str]
+    # A digest of its tables, with a line for each. A limit writes no table.
+    digest: Callable[[], str] | None
     # Untimed work before each of its runs.
     prepare: Callable[[], object] = lambda: None
+    # Whether it is so slow that it runs in the last round only.
+    once: bool = False
     runs: list[Measured] = field(default_factory=list)
 
     def median(self) -> float:
         return statistics.median(run.seconds for run in self.runs)
+
+    def check(self, expected: str) -> None:
+        if self.digest:
+            lines = zip_longest(self.digest().splitlines(), expected.splitlines())
+            for found, wanted in lines:
+                if found != wanted:
+                    sys.exit(f"the table of {self.name} is {found}, not {wanted}")
 
 
 def race(
@@ -68,16 +86,19 @@ def race(
         change(number)
         first = number % len(entrants)
         for entrant in entrants[first:] + entrants[:first]:
+            if entrant.once and number < rounds - 1:
+                continue
             entrant.prepare()
             os.sync()
             entrant.runs.append(entrant.run())
     digest = expected()
     print(f"\n{title}")
     for entrant in entrants:
-        if (found := entrant.digest()) != digest:
-            sys.exit(f"the table of {entrant.name} is {found}, not {digest}")
+        entrant.check(digest)
         ratio = entrant.median() / entrants[0].median()
         peak = max(run.megabytes for run in entrant.runs)
         times = " ".join(f"{run.seconds:.2f}" for run in entrant.runs)
+        if entrant.once:
+            times += ", run only once"
         figures = f"{entrant.median():7.3f} s {ratio:6.2f}x {peak:6.0f} MB"
         print(f"  {entrant.name:<28} {figures}  ({times})", flush=True)

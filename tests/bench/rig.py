@@ -96,6 +96,10 @@ class Rig:
     scale: float
     rounds: int
     alone: bool
+    # Whether W7 and W8 leave out dlt, which takes most of their time.
+    quick: bool
+    # The kinds of sync that W7 and W8 measure.
+    syncs: list[str]
     # The binary of another build, which takes turns with this one in W1 and W5.
     against: Path | None
     stack: ExitStack
@@ -126,10 +130,9 @@ class Rig:
         found = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/*"))
         return Path(found).resolve().parent
 
-    @cached_property
-    def dsn(self) -> str:
-        """Starts Postgres. It is as durable as it comes."""
-        home, user = self.folder / "postgres", "nobody" if os.getuid() == 0 else None
+    def start_postgres(self, folder: str, wal_level: str) -> str:
+        """Gives the URL of a server, with no database. It is as durable as it comes."""
+        home, user = self.folder / folder, "nobody" if os.getuid() == 0 else None
 
         def server(name: str, *arguments: str) -> None:
             command = [str(self.postgres_programs / name), "-D", str(home), *arguments]
@@ -143,19 +146,31 @@ class Rig:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
         settings = f"-h 127.0.0.1 -p {port} -k '' -c shared_buffers=2GB"
-        settings += " -c max_wal_size=8GB -c autovacuum=off"
+        settings += f" -c max_wal_size=8GB -c autovacuum=off -c wal_level={wal_level}"
         server("pg_ctl", "start", "-l", str(home / "log"), "-o", settings)
         self.stack.callback(server, "pg_ctl", "stop", "-m", "fast")
-        return f"postgresql://bench@127.0.0.1:{port}/postgres"
+        return f"postgresql://bench@127.0.0.1:{port}"
+
+    @cached_property
+    def dsn(self) -> str:
+        return self.start_postgres("postgres", "replica") + "/postgres"
+
+    @cached_property
+    def logical_server(self) -> str:
+        """Mirrors have a server of their own, since a logical log slows other loads."""
+        return self.start_postgres("postgres-logical", "logical")
 
     @property
     def postgres(self) -> dict[str, str]:
         return {"driver": "postgres", "dsn": self.dsn}
 
-    def psql(self, *statements: str) -> str:
+    def psql_command(self, dsn: str, *statements: str) -> list[str | Path]:
         flags = [flag for sql in statements for flag in ("-c", sql)]
         psql = self.postgres_programs / "psql"
-        return run([psql, self.dsn, "-XqAt", "-vON_ERROR_STOP=1", *flags]).output
+        return [psql, dsn, "-XqAt", "-vON_ERROR_STOP=1", *flags]
+
+    def psql(self, *statements: str) -> str:
+        return run(self.psql_command(self.dsn, *statements)).output
 
     def extension(self, file: str | Path, sql: str) -> Measured:
         """SQL on DuckDB, with Postgres attached as `pg` by DuckDB's own extension."""

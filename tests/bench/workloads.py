@@ -1,4 +1,4 @@
-"""The six workloads, each as Alluvia and its peers do it."""
+"""W1 to W6, each as Alluvia and its peers do it."""
 
 import json
 import subprocess
