@@ -91,18 +91,22 @@ export class Panel {
     if (this.#latest.get(element) === request) show(element, content);
   }
 
-  #describe({ error, state, watermark, partitions, changed, table: name, exists, last_run: run }) {
+  #describe({ error, mirror, warnings, state, watermark, partitions, changed, table: name, exists, last_run: run }) {
     if (error) return problem(error);
     const values = Object.entries(state ?? {}).concat(watermark === null ? [] : [["watermark", watermark]]);
     return [
       facts(values.map(([key, data]) => [key, html("code", {}, value(data))]), { id: "state" }),
       facts([
         ["Strategy", this.info.strategy ?? this.info.materialized],
-        ["Table", exists ? name : `${name} (not built)`],
+        name && ["Table", exists ? name : `${name} (not built)`],
+        mirror && ["Copy of", mirror.source],
+        mirror && ["Method", mirror.method],
+        mirror?.log && ["Log held", `${number(Math.ceil(mirror.log.held_bytes / 1024))} kB, by the slot ${mirror.log.slot}`],
         partitions && ["Partitions", `${number(partitions.succeeded)} done, ${number(partitions.failed)} errored`],
         changed.length && ["Changed", changed.join(", ")],
         run && ["Last run", `${moment(run.started_at)} · ${kindName(run.kind) || run.outcome}`],
       ]),
+      (warnings ?? []).map((warning) => html("p", { class: "paused" }, warning.message)),
       run?.error && !this.outcome.querySelector(".problem") && problem({ message: run.error }),
     ];
   }

@@ -45,6 +45,8 @@ pub struct Pair {
     pub seeds: Range<u64>,
     /// What the drivers declare that they refuse.
     pub refusals: Refusals,
+    /// Whether the source's adapter has a change log and its server is set up for that, so that the group `change_log` applies.
+    pub change_log: bool,
     /// For a user's connectors, the variables in their keys and the folder where paths start.
     pub(crate) project_values: Option<(BTreeMap<String, String>, PathBuf)>,
 }
@@ -58,6 +60,7 @@ impl Pair {
             adapter_paths: Vec::new(),
             seeds: 0..3,
             refusals: Refusals::default(),
+            change_log: false,
             project_values: None,
         }
     }

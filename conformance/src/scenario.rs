@@ -19,6 +19,7 @@ pub(crate) enum Needs {
     AnyPair,
     OneConnector,
     TwoConnectors,
+    ChangeLog,
 }
 
 /// The result of a scenario whose rule held.
@@ -41,6 +42,7 @@ impl Scenario {
             Needs::AnyPair => true,
             Needs::OneConnector => pair.source.is_none(),
             Needs::TwoConnectors => pair.source.is_some(),
+            Needs::ChangeLog => pair.change_log,
         }
     }
 

@@ -1,14 +1,17 @@
 //! Lists the scenarios. Each group of rules has a module.
 
 mod append;
+mod change_log;
 mod change_modes;
 mod cursors;
+mod deletes;
 mod drift;
 mod evolve;
 mod hooks;
 mod locks;
 mod merge;
 mod merge_options;
+mod mirrors;
 mod model_tests;
 mod names;
 mod overwrite;
@@ -42,6 +45,9 @@ pub fn scenarios() -> impl Iterator<Item = Scenario> {
         unchanged::SCENARIOS,
         state::SCENARIOS,
         cursors::SCENARIOS,
+        deletes::SCENARIOS,
+        mirrors::SCENARIOS,
+        change_log::SCENARIOS,
         change_modes::SCENARIOS,
         partitions::SCENARIOS,
         partition_refresh::SCENARIOS,

@@ -5,7 +5,7 @@ use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus};
 use crate::host::Connection;
 use crate::ledger::BuiltAs;
 use crate::mirror::ListFrom;
-use crate::project::{Model, Strategy};
+use crate::project::{Model, Strategy, declared_name};
 use crate::run::orphans::Orphans;
 use crate::{PartitionCounts, Project, Result, Selection, Warning};
 
@@ -107,7 +107,7 @@ impl Project {
                 Strategy::PartitionOverwrite { .. } => Some("partition_overwrite"),
                 Strategy::Snapshot(_) => None,
             }),
-            connector: model.input.clone(),
+            connector: declared_name(&model.input).to_owned(),
             output_connector: model.output.clone(),
             partitioned: model.partitions.is_some(),
             tags: model.tags.clone(),

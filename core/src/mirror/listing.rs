@@ -11,7 +11,7 @@ use super::{ListFrom, drop_command, subscription};
 use crate::connect::{Connections, Connector};
 use crate::ledger::TableState;
 use crate::plan::sql::{STAGE_PREFIX, column, select, table, unnamed};
-use crate::project::{Mirror, MirroredTable, Model, Part, TablePattern};
+use crate::project::{Mirror, MirroredTable, Model, Part, READER, TablePattern};
 use crate::{Error, Project, Result, Warning};
 
 pub(super) struct Listing<'a> {
@@ -291,7 +291,11 @@ impl Listing<'_> {
             );
             let table = MirroredTable { source, options, is_gone };
             let sql = self.sql_of(&table);
-            models.push(whole.of_table(&name, table, &sql));
+            let mut model = whole.of_table(&name, table, &sql);
+            if whole.input == whole.output && output.has_feature(Description::SNAPSHOTS) {
+                model.input += READER;
+            }
+            models.push(model);
         }
         Ok(models)
     }

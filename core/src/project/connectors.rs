@@ -16,6 +16,15 @@ use crate::{Error, Location, Result};
 /// These keys are not passed to the adapter: the core reads them itself, or they mean nothing outside Rill.
 const OWN_KEYS: &str = "driver type read_only name display_name description managed";
 
+/// With this after its name, a connector gives connections of their own for reading. A snapshot cannot be held on the
+/// connection that writes the stages.
+pub(crate) const READER: &str = " (reader)";
+
+/// The name of a connector as the project has it.
+pub(crate) fn declared_name(name: &str) -> &str {
+    name.strip_suffix(READER).unwrap_or(name)
+}
+
 /// The settings with which an adapter is opened. It has no `Debug`, because it holds secrets.
 #[derive(Clone)]
 pub(crate) struct ConnectorConfig {
@@ -130,6 +139,7 @@ impl Connectors {
     }
 
     pub(super) fn driver(&self, name: &str, renderer: &Renderer) -> Result<String> {
+        let name = declared_name(name);
         if let Some(given) = self.given.get(name) {
             return Ok(given.driver.clone());
         }
@@ -140,6 +150,7 @@ impl Connectors {
     }
 
     pub(super) fn config(&self, name: &str, renderer: &Renderer) -> Result<ConnectorConfig> {
+        let name = declared_name(name);
         if let Some(given) = self.given.get(name) {
             return Ok(given.clone());
         }

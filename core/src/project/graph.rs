@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use alluvia_abi::Identifier;
 
-use super::{Files, Model, invalid};
+use super::{Files, Model, declared_name, invalid};
 use crate::template::Reads;
 use crate::{Location, Result};
 
@@ -43,6 +43,7 @@ impl Graph {
                 read.extend(index.named(name, &model.location)?);
             }
             for (query, connector) in model.queries() {
+                let connector = declared_name(connector);
                 let reads = files.renderer.reads(query, Some(model.into()));
                 read.extend(index.models_in(&reads, connector, Some(own))?);
                 others

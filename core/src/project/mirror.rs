@@ -15,8 +15,8 @@ use super::{blocks, keys, refresh};
 use crate::template::Template;
 use crate::{Location, Result};
 
-const KEYS: &str = "connector tables exclude sync options slot publication max_log_size";
-const TABLE_KEYS: &str =
+pub(super) const KEYS: &str = "connector tables exclude sync options slot publication max_log_size";
+pub(super) const TABLE_KEYS: &str =
     "table unique_key cursor include_columns exclude_columns hard_deletes max_deletes";
 
 #[derive(Clone, Debug)]

@@ -37,7 +37,7 @@ mod tests;
 mod yaml;
 
 pub(crate) use self::columns::{DeclaredColumn, OnBadRows};
-pub(crate) use self::connectors::ConnectorConfig;
+pub(crate) use self::connectors::{ConnectorConfig, READER, declared_name};
 pub(crate) use self::deletes::{DELETED_AT, Deletes, MaxDeletes, Removal};
 pub(crate) use self::drivers::file_database;
 pub(crate) use self::files::{Files, LoadOptions};

@@ -27,7 +27,8 @@ fn follow(page: &str) {
 #[test]
 fn every_walkthrough_works() {
     for page in
-        "files incremental partitions plan-and-verify schema-changes snapshots testing".split(' ')
+        "files incremental mirrors partitions plan-and-verify schema-changes snapshots testing"
+            .split(' ')
     {
         follow(&format!("{page}.md"));
     }

@@ -34,11 +34,16 @@ const CROSSING: &[&str] = &[
     "cursors::an_integer_cursor",
     "state::a_timestamp_keeps",
     "state::text_is_escaped",
+    "deletes::a_lost_key_is_deleted_and_a_late_one",
+    "mirrors::only_the_rows_that_differ",
 ];
 
 /// The scenarios that also run from Postgres to a warehouse that is not its partner. Postgres alone
 /// holds every extreme decimal, so without them a declared refusal of one would never be checked.
 const EXTREME_VALUES: &str = "_arrive_or_are_refused";
+
+/// The scenarios that read Postgres's log, on a server of their own. An emulator takes only the first few.
+const CHANGE_LOG: &str = "change_log::";
 
 /// How many scenarios of each group an emulator runs alone, unless all are asked for.
 const FIRST_FEW: usize = 3;
@@ -64,10 +69,12 @@ impl Route {
 
     fn pair(self, connector: impl Fn(&Warehouse) -> Connector) -> Pair {
         let destination = connector(self.destination);
-        match self.source {
+        let mut pair = match self.source {
             Some(source) => Pair::across(connector(source), destination),
             None => Pair::within(destination),
-        }
+        };
+        pair.change_log = self.source.unwrap_or(self.destination).driver == POSTGRES.driver;
+        pair
     }
 
     /// Why a stand-in on this route cannot run the scenario.
@@ -78,7 +85,12 @@ impl Route {
     }
 
     fn run(self, scenario: Scenario, show_notes: bool) -> Result<(), Failed> {
-        let mut pair = self.pair(Warehouse::connector);
+        let reads_log = scenario.name().starts_with(CHANGE_LOG);
+        let mut pair =
+            self.pair(|warehouse| match reads_log && warehouse.driver == POSTGRES.driver {
+                true => warehouse.connector_or(warehouses::postgres_with_log),
+                false => warehouse.connector(),
+            });
         pair.adapter_paths = adapter_paths();
         pair.seeds = seeds()?.unwrap_or(pair.seeds);
         if let Some(path) = std::env::var_os("ALLUVIA_REFUSALS") {
@@ -95,6 +107,10 @@ impl Route {
         let slow =
             self.source.is_some_and(Warehouse::is_emulated) || self.destination.is_emulated();
         let all = std::env::var("ALLUVIA_MATRIX").is_ok_and(|which| which == "all");
+        if scenario.name().starts_with(CHANGE_LOG) {
+            return scenario.applies_to(&outline(self))
+                && (!slow || all || is_among_the_first(&scenario.name()));
+        }
         let crosses = !scenario.applies_to(&outline(Route { source: None, ..self }))
             || CROSSING.iter().any(|start| scenario.name().starts_with(start));
         let sampled = self.source.is_none() && is_among_the_first(&scenario.name());

@@ -29,6 +29,9 @@ pub(crate) struct Test {
     /// A YAML file that declares which odd names and extreme values a driver refuses
     #[arg(long, value_name = "FILE")]
     refusals: Option<PathBuf>,
+    /// Also check the source's change log, for which its server must be set up
+    #[arg(long)]
+    change_log: bool,
     /// How many rules are checked at once
     #[arg(short, long, value_name = "N", default_value = "2")]
     threads: NonZeroUsize,
@@ -55,7 +58,7 @@ impl Test {
             source.into_iter().chain([&*self.connector]).map(|name| project.connect(name));
         let _sessions = sessions.collect::<Result<Vec<_>, _>>()?;
         let mut pair = Pair::of_project(&project, source, &self.connector)?;
-        pair.refusals = refusals.unwrap_or(pair.refusals);
+        (pair.refusals, pair.change_log) = (refusals.unwrap_or(pair.refusals), self.change_log);
         let wanted = |rule: &Scenario| {
             self.only.is_empty() || self.only.iter().any(|text| rule.name().contains(text))
         };

@@ -33,9 +33,11 @@ fn settings_that_cannot_work_are_refused_at_their_line() {
     let cases = [
         ("\nchange_mode: patch", ":2: `change_mode: patch` only works for incremental models"),
         ("connector: app\nmaterialize: false", ":2: the model cannot be a view"),
+        ("cursor: at\noutput: {hard_deletes: delete}", "needs a `unique_key`"),
+        ("cursor: at\noutput: {unique_key: a, hard_deletes: remove}", "ignore, delete, mark"),
         (
-            "cursor: at\nsnapshot: {unique_key: a, strategy: check, hard_deletes: invalidate}",
-            "whole source",
+            "cursor: at\noutput: {unique_key: a, hard_deletes: mark, max_deletes: 120%}",
+            "a percentage",
         ),
         ("snapshot: {strategy: check}", "needs a `unique_key`"),
         ("snapshot: {unique_key: a}", "needs a `strategy`"),

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::project::manifest::Kind;
-use crate::project::{refresh, settings};
+use crate::project::{mirror, refresh, settings};
 
 #[track_caller]
 fn has_keys(schema: &Value, keys: &str) {
@@ -21,6 +21,9 @@ fn the_schemas_describe_every_key_and_no_other() {
     has_keys(&model["properties"]["output"]["anyOf"][1], settings::OUTPUT);
     has_keys(&model["properties"]["snapshot"], settings::SNAPSHOT);
     has_keys(&model["properties"]["refresh"], refresh::KEYS);
+    let block = &model["properties"]["mirror"];
+    has_keys(block, mirror::KEYS);
+    has_keys(&block["properties"]["options"]["additionalProperties"], mirror::TABLE_KEYS);
     let project = parse(include_str!("../../../../schemas/project.json"));
     has_keys(&project, &format!("{} dev prod targets", Kind::Alluvia.keys()));
 }

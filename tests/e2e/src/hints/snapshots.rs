@@ -69,23 +69,6 @@ sql: SELECT id, at AS updated_at FROM src";
 }
 
 #[test]
-fn hard_deletes_lose_their_filter_or_are_ignored() {
-    let refused = |deletes: &str| {
-        let header = "materialized='snapshot', unique_key='id', strategy='check', cursor='id'";
-        let sql = format!("{{{{ config({header}, {deletes}) }}}}\nSELECT 1 AS id");
-        stuck(with_files(&[(SQL, &sql)]), "run", "needs the whole source")
-    };
-    let (new, old) = ("hard_deletes='invalidate'", "invalidate_hard_deletes=true");
-    refused(new).edit("remove the filter", SQL, ", cursor='id'", "").gives("id FROM m", &["1"]);
-    refused(new)
-        .edit("`hard_deletes: ignore`", SQL, "invalidate", "ignore")
-        .gives("id FROM m", &["1"]);
-    refused(old)
-        .edit("`hard_deletes: ignore`", SQL, old, &format!("{old}, hard_deletes='ignore'"))
-        .gives("id FROM m", &["1"]);
-}
-
-#[test]
 fn a_snapshot_that_has_drifted_is_offered_no_repair() {
     let project = with_history();
     project.source("UPDATE src SET id = 2");

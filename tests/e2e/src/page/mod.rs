@@ -16,6 +16,23 @@ fn serve(project: &Project) -> (Process, String) {
 }
 
 #[test]
+fn a_mirror_shows_as_its_tables_once_it_has_run() {
+    let project = Project::duckdb();
+    project.source("CREATE TABLE orders (id int PRIMARY KEY); INSERT INTO orders VALUES (1), (2)");
+    project.write("models/app.yaml", "mirror: {connector: duckdb}");
+    project.run();
+    project.source("DELETE FROM orders WHERE id = 1");
+    let (_server, url) = serve(&project);
+    let page = Browser::open(&url);
+    page.click("app.orders");
+    page.sees("#panel", "main.orders");
+    page.sees("#panel", "all rows, by the key (id)");
+    page.click("Incremental refresh");
+    page.sees("#outcome", "1 deleted");
+    assert_eq!(project.table("app.orders"), ["2"]);
+}
+
+#[test]
 fn both_refreshes_change_the_state_and_markup_stays_text() {
     let project = Project::duckdb();
     let note = MARKUP.replace('\'', "''");

@@ -14,7 +14,7 @@ mod snowflake;
 
 use alluvia_conformance::{Connector, scenarios};
 use libtest_mimic::Failed;
-pub(crate) use postgres::POSTGRES;
+pub(crate) use postgres::{POSTGRES, with_log as postgres_with_log};
 
 pub(crate) static ALL: &[&Warehouse] = &[
     &duckdb::DUCKDB,
@@ -61,7 +61,12 @@ impl Warehouse {
     }
 
     pub(crate) fn connector(&self) -> Connector {
-        let Some(keys) = self.live_keys() else { return (self.stand_in)() };
+        self.connector_or(self.stand_in)
+    }
+
+    /// The live connector, or else this stand-in.
+    pub(crate) fn connector_or(&self, stand_in: fn() -> Connector) -> Connector {
+        let Some(keys) = self.live_keys() else { return stand_in() };
         keys.into_iter()
             .fold(Connector::new(self.driver), |all, (key, value)| all.with(&key, value))
     }
