@@ -34,7 +34,7 @@ pub trait ChangeLog {
     fn next(&mut self) -> Result<Part>;
 
     /// Lets the source forget the log that none of these positions needs, or all up to the stop if there are none.
-    fn release(&mut self, positions: &[String]) -> Result<()>;
+    fn release(&mut self, positions: &[(TableName, String)]) -> Result<()>;
 
     /// Removes what `open` made, and names each thing that was removed.
     fn remove(&mut self, subscription: &Subscription) -> Result<Vec<String>>;
@@ -63,8 +63,9 @@ pub enum Part {
     },
     /// The round has given every change up to these positions, and none after them.
     End {
-        /// A position for each table, including those that were unreadable.
-        positions: Vec<String>,
+        /// A position for each table, including those that were unreadable. If one of those has none, it
+        /// joins the log again in the next run.
+        positions: Vec<Option<String>>,
         /// Whether they are the stop.
         is_last: bool,
     },

@@ -32,13 +32,16 @@ pub(crate) const NOT_POSTGRES: &str = "it begins with a byte that Postgres never
 /// The version of the protocol, with which the driver's first message begins after its length.
 const VERSION: [u8; 4] = [0, 3, 0, 0];
 
+/// Whoever takes a stream over when the driver drops it.
+type Heir = Sender<Box<dyn Io>>;
+
 /// What a connection's owner asks of its streams.
 #[derive(Clone, Default)]
 pub(crate) struct Control {
     /// Whether each column of the next result is wanted in binary.
     formats: Arc<Mutex<Option<Vec<bool>>>>,
     replicates: bool,
-    heir: Arc<Mutex<Option<Sender<Box<dyn Io>>>>>,
+    heir: Arc<Mutex<Option<Heir>>>,
 }
 
 impl Control {

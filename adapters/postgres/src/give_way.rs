@@ -5,11 +5,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
-use alluvia_plugin_sdk::Result;
+use alluvia_plugin_sdk::{Host, Result};
 use alluvia_postgres_client::Client;
 
 /// How often the server is asked. A scan that ends sooner needs no second connection.
 const EVERY: Duration = Duration::from_millis(500);
+
+const UNWATCHED: &str = "the server has no connection to spare, so this scan will not notice if it blocks DDL on its table";
 
 /// A thread that watches the server's processes of one scan.
 pub(crate) struct Watch {
@@ -25,16 +27,19 @@ impl Watch {
     pub(crate) fn start(
         process: String,
         connect: impl Fn() -> Result<Client> + Send + 'static,
+        host: Host,
     ) -> Self {
         let (processes, (alive, stopped)) = (Processes(Arc::new(process.into())), channel());
         let watched = processes.clone();
         let thread = std::thread::spawn(move || {
             let (mut client, mut gave_way) = (None, false);
             while stopped.recv_timeout(EVERY) == Err(RecvTimeoutError::Timeout) {
-                client = client.or_else(|| connect().ok()).and_then(|mut client| {
-                    gave_way |= watched.end_blockers(&mut client).ok()?;
-                    Some(client)
-                });
+                client = client
+                    .or_else(|| connect().inspect_err(|_| host.warn(UNWATCHED)).ok())
+                    .and_then(|mut client| {
+                        gave_way |= watched.end_blockers(&mut client).ok()?;
+                        Some(client)
+                    });
             }
             gave_way
         });

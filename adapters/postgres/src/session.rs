@@ -42,6 +42,8 @@ pub(crate) struct Session {
     locks: HeldLocks,
     /// What identifies the database, once that has been asked.
     pub(crate) database: Option<String>,
+    /// What identifies this start of the server, once that has been asked.
+    pub(crate) started: Option<String>,
     pub(crate) snapshot: Option<snapshot::Open>,
     pub(crate) log: Option<change_log::Open>,
 }
@@ -62,8 +64,16 @@ impl Session {
             // A further stream could wait for the very connection that the first one holds.
             (config.pooled, config.read_streams, config.load_streams) = (Some(true), 1, 1);
         }
-        let (locks, database, snapshot, log) = Default::default();
-        Ok(Self { client: set_up(client, &config)?, config, locks, database, snapshot, log })
+        let (locks, database, started, snapshot, log) = Default::default();
+        Ok(Self {
+            client: set_up(client, &config)?,
+            config,
+            locks,
+            database,
+            started,
+            snapshot,
+            log,
+        })
     }
 
     /// A way to open further connections like this one, for a scan, a load or a lock.

@@ -2,18 +2,22 @@
 
 use alluvia_plugin_sdk::{Dialect, Error, ErrorKind, Result, Snapshot, SnapshotOf, Written};
 
+use alluvia_postgres_client::Client;
+
 use crate::catalog::rows;
 use crate::dialect::{PostgresSql, quote};
 use crate::give_way::Watch;
-use crate::session::Session;
+use crate::session::{Session, major_version};
 use crate::source_tables::{self, Definition};
 
-/// A server's own limit on idle transactions must not end one that waits for the destination.
-pub(crate) const BEGIN: &str =
-    "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0";
+const MOMENT: &str = "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s), pg_backend_pid() FROM txid_current_snapshot() s";
 
-const MOMENT: &str = "SELECT extract(epoch FROM pg_postmaster_start_time()), txid_snapshot_xmin(s),
-    txid_snapshot_xmax(s), pg_backend_pid() FROM txid_current_snapshot() s";
+/// It changes when the server starts. Recovery after one process has crashed is no start, but it resets the statistics.
+const STARTED: &str = "SELECT concat_ws('/', extract(epoch FROM pg_postmaster_start_time()), extract(epoch FROM stats_reset))
+    FROM pg_stat_archiver";
+
+/// The first version that can limit the time of a whole transaction.
+const TRANSACTION_TIMEOUT_FROM: u32 = 17;
 
 /// `xmin` has 32 bits, so two of them can be compared only if they are less than 2^31 apart. The rest is a margin for
 /// the transactions that begin while a table is read.
@@ -26,6 +30,18 @@ pub(crate) struct Open {
     pub(crate) watch: Option<Watch>,
 }
 
+/// Starts a snapshot's transaction. The server's limits on its time must not end it while it waits for the destination.
+pub(crate) fn begin_sql(client: &Client) -> String {
+    let whole = if major_version(client) >= TRANSACTION_TIMEOUT_FROM {
+        "; SET LOCAL transaction_timeout = 0"
+    } else {
+        ""
+    };
+    format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ; SET LOCAL idle_in_transaction_session_timeout = 0{whole}"
+    )
+}
+
 pub(crate) fn begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> {
     if session.client.in_transaction() {
         return Err(Error::new(ErrorKind::Unsupported, "a transaction is open already"));
@@ -36,25 +52,29 @@ pub(crate) fn begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> 
 
 fn try_begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> {
     let (database, connect) = (source_tables::database(session)?, session.siblings());
+    if session.started.is_none() && of.table.is_some() {
+        session.started = session.client.value(STARTED)?;
+    }
     let (client, mut snapshot) = (&mut session.client, Snapshot::default());
     let import =
         of.shared.as_deref().map(|name| format!("SET TRANSACTION SNAPSHOT {};", quote(name)));
-    client.begin_with(&format!("{BEGIN}; {}", import.unwrap_or_default()))?;
+    client.begin_with(&format!("{}; {}", begin_sql(client), import.unwrap_or_default()))?;
     let Some(name) = &of.table else {
         session.snapshot = Some(Open::default());
         return Ok(snapshot);
     };
-    let moment = rows::<4>(client, &format!("SET LOCAL row_security = off; {MOMENT}"))?;
-    let [started, oldest, next, process] = moment.into_iter().next().unwrap_or_default();
+    let moment = rows::<3>(client, &format!("SET LOCAL row_security = off; {MOMENT}"))?;
+    let [oldest, next, process] = moment.into_iter().next().unwrap_or_default();
     let table = source_tables::named(client, &database, [name].into_iter())?.pop().flatten();
     if let Some(table) = table.as_ref().filter(|table| table.has_row_versions()) {
-        let version = format!("{started} {oldest} {next}");
+        let version = format!("{} {oldest} {next}", session.started.as_deref().unwrap_or_default());
         let is_logged = table.leaves().all(|leaf| leaf.is_permanent);
         let since = of.since.as_deref().and_then(|since| written(since, &version, is_logged));
         (snapshot.written, snapshot.version) = (since.unwrap_or_default(), Some(version));
     }
     snapshot.table = table.as_ref().map(Definition::to_source);
-    session.snapshot = Some(Open { table, watch: Some(Watch::start(process, connect)) });
+    session.snapshot =
+        Some(Open { table, watch: Some(Watch::start(process, connect, client.host().clone())) });
     Ok(snapshot)
 }
 
@@ -93,8 +113,10 @@ pub(crate) fn end(session: &mut Session) -> Result<()> {
     let file =
         format!("SELECT pg_relation_filenode(to_regclass({}))", quote(&PostgresSql.table(&name)));
     let own_file = table.parts.first().map(|part| part.file.to_string());
-    let is_same =
-        table.is_plain() && session.client.value(&file).is_ok_and(|file| file == own_file);
+    let is_same = match table.is_plain().then(|| session.client.value(&file)) {
+        Some(Err(error)) if error.kind != ErrorKind::Sql => return Err(error),
+        found => found.is_some_and(|file| file == Ok(own_file)),
+    };
     session.client.rollback()?;
     if is_same {
         return Ok(());

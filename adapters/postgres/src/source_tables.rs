@@ -9,12 +9,17 @@ use alluvia_postgres_client::Client;
 use serde::Deserialize;
 
 use crate::catalog::rows;
+use crate::change_log::{BINARY_FROM, is_decodable};
 use crate::dialect::quote;
 use crate::lock::hash;
-use crate::session::Session;
+use crate::session::{Session, major_version};
+use crate::types::Binary;
 
 /// The first OID of an object that `initdb` did not make.
 const FIRST_USER_OID: u32 = 16_384;
+
+/// The one built-in type whose items have no binary form.
+const ACLITEM_ARRAY: u32 = 1034;
 
 /// A promotion starts a new timeline. A standby cannot tell its own, but it takes no commit back unless it restarts.
 const TIMELINE: &str = "SELECT CASE WHEN pg_is_in_recovery() THEN 'standby'
@@ -32,12 +37,15 @@ pub(crate) struct Definition {
     /// Dropped columns count too.
     columns_ever: u32,
     pub columns: Vec<Attribute>,
-    /// The key's columns, and whether they are unique after every row and not only at a commit.
-    key: Option<(Vec<Identifier>, bool)>,
+    /// The key's columns, whether they are unique after every row and not only at a commit, and the OID of their index.
+    key: Option<(Vec<Identifier>, bool, u32)>,
     /// The table itself, and its partitions at every level.
     pub parts: Vec<Part>,
     #[serde(skip)]
     pub fingerprint: String,
+    /// Why the values of some column cannot come through the log.
+    #[serde(skip)]
+    undecodable: Option<String>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -45,8 +53,9 @@ pub(crate) struct Attribute {
     pub name: Identifier,
     pub type_oid: u32,
     pub modifier: i32,
-    pub is_generated: bool,
     number: i16,
+    /// For a generated column, a text that changes with its expression.
+    pub generated: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -59,6 +68,7 @@ pub(crate) struct Part {
     kind: char,
     pub is_permanent: bool,
     pub file: u32,
+    /// It changes when the part is attached to a table, or moved to another schema.
     attached: String,
     logs_whole_rows: bool,
     /// The columns of its replica identity, if that is an index.
@@ -71,7 +81,13 @@ impl Definition {
     }
 
     pub(crate) fn key(&self) -> &[Identifier] {
-        self.key.as_ref().map_or(&[], |(columns, _)| columns)
+        self.key.as_ref().map_or(&[], |(columns, ..)| columns)
+    }
+
+    /// Whether these columns are its key. The log's order of changes is right only for a key that is enforced.
+    pub(crate) fn has_key(&self, key: &[Identifier]) -> bool {
+        key.len() == self.key().len()
+            && key.iter().all(|name| self.key().iter().any(|own| own.matches(name)))
     }
 
     /// The parts that hold rows.
@@ -93,13 +109,16 @@ impl Definition {
 
     /// Why the log cannot carry it, or why publishing it would make the application's writes fail.
     pub(crate) fn not_logged(&self) -> Option<String> {
-        let mut generated = self.columns.iter().filter(|column| column.is_generated);
+        let mut generated = self.columns.iter().filter(|column| column.generated.is_some());
         let has_generated = generated.clone().next().is_some();
         if generated.any(|column| self.key().contains(&column.name)) {
             return Some("its key has a generated column".to_owned());
         }
-        if self.key.as_ref().is_some_and(|(_, is_immediate)| !is_immediate) {
+        if self.key.as_ref().is_some_and(|(_, is_immediate, _)| !is_immediate) {
             return Some("its key is deferrable".to_owned());
+        }
+        if self.undecodable.is_some() {
+            return self.undecodable.clone();
         }
         self.leaves().find_map(|leaf| {
             let lack = match leaf.logs_whole_rows {
@@ -131,11 +150,11 @@ impl Definition {
     }
 
     fn take_fingerprint(&mut self, server: &str, types: &HashMap<String, String>) {
-        let mut text = format!("{server} {} {} {:?}", self.oid, self.columns_ever, self.key());
-        for Attribute { name, type_oid, modifier, is_generated, number } in &self.columns {
+        let mut text = format!("{server} {} {} {:?}", self.oid, self.columns_ever, self.key);
+        for Attribute { name, type_oid, modifier, generated, number } in &self.columns {
             let version = types.get(&type_oid.to_string()).map_or("", String::as_str);
             text += &format!(
-                " {number}:{:?}:{type_oid}:{modifier}:{is_generated}:{version}",
+                " {number}:{:?}:{type_oid}:{modifier}:{generated:?}:{version}",
                 name.as_str()
             );
         }
@@ -204,13 +223,48 @@ fn read(client: &mut Client, database: &str, filter: &str) -> Result<Vec<Definit
     let mut tables: Vec<Definition> = found.map(parse).collect::<Result<_>>()?;
 
     let types = tables.iter().flat_map(|table| &table.columns).map(|column| column.type_oid);
-    let own_types: BTreeSet<_> = types.filter(|oid| *oid >= FIRST_USER_OID).collect();
-    let mut versions = HashMap::new();
+    let own_types: BTreeSet<_> =
+        types.filter(|oid| *oid >= FIRST_USER_OID || *oid == ACLITEM_ARRAY).collect();
+    let (mut versions, mut unsendable) = (HashMap::new(), BTreeSet::new());
     if !own_types.is_empty() {
         let oids = Vec::from_iter(own_types.iter().map(u32::to_string)).join(",");
-        let found = rows::<2>(client, &include_str!("type_versions.sql").replace(":oids", &oids))?;
-        versions.extend(found.into_iter().map(|[oid, version]| (oid, version)));
+        let found = rows::<3>(client, &include_str!("type_versions.sql").replace(":oids", &oids))?;
+        for [oid, version, fails] in found {
+            unsendable.extend(oid.parse::<u32>().ok().filter(|_| fails == "t"));
+            versions.insert(oid, version);
+        }
     }
     tables.iter_mut().for_each(|table| table.take_fingerprint(&server, &versions));
+    note_undecodable(client, &mut tables, &unsendable)?;
     Ok(tables)
+}
+
+/// Finds the tables whose keys cannot be read from the log, or that have a column at which the server's stream would fail.
+fn note_undecodable(
+    client: &mut Client,
+    tables: &mut [Definition],
+    unsendable: &BTreeSet<u32>,
+) -> Result<()> {
+    let log_is_binary = major_version(client) >= BINARY_FROM;
+    let key_types = tables
+        .iter()
+        .flat_map(|table| table.columns.iter().filter(|it| table.key().contains(&it.name)));
+    let key_types =
+        Vec::from_iter(BTreeSet::from_iter(key_types.map(|it| (it.type_oid, it.modifier))));
+    let forms: HashMap<_, _> =
+        key_types.iter().copied().zip(Binary::of_all(client, &key_types)?).collect();
+    for table in tables {
+        let fails = |column: &&Attribute| {
+            let form = forms
+                .get(&(column.type_oid, column.modifier))
+                .filter(|_| table.key().contains(&column.name));
+            form.is_some_and(|form| !is_decodable(column.type_oid, form.as_ref(), log_is_binary))
+                || (log_is_binary && unsendable.contains(&column.type_oid))
+        };
+        let column = table.columns.iter().find(fails);
+        table.undecodable = column.map(|it| {
+            format!("the type of its column \"{}\" cannot be read from the log", it.name)
+        });
+    }
+    Ok(())
 }

@@ -8,11 +8,13 @@ SELECT json_build_object(
     'has_heirs', c.relkind = 'r' AND c.relhassubclass,
     'columns_ever', c.relnatts,
     'columns', ARRAY(
-        SELECT json_build_array(attname, atttypid::bigint, atttypmod, attgenerated <> '', attnum)
+        SELECT json_build_array(attname, atttypid::bigint, atttypmod, attnum, CASE WHEN attgenerated <> '' THEN (
+            SELECT concat_ws(':', d.oid, d.xmin) FROM pg_attrdef d WHERE adrelid = attrelid AND adnum = attnum
+        ) END)
         FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum
     ),
     'key', (
-        SELECT json_build_array(array_agg(attname ORDER BY place), indimmediate)
+        SELECT json_build_array(array_agg(attname ORDER BY place), indimmediate, indexrelid::bigint)
         FROM pg_index
         CROSS JOIN unnest(indkey) WITH ORDINALITY AS part (number, place)
         LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
@@ -36,7 +38,10 @@ SELECT json_build_object(
             'kind', p.relkind,
             'is_permanent', p.relpersistence = 'p',
             'file', p.relfilenode::bigint,
-            'attached', attached,
+            'attached', attached || ':' || coalesce((
+                SELECT max(d.xmin::text) FROM pg_depend d
+                WHERE classid = 'pg_class'::regclass AND objid = p.oid AND refclassid = 'pg_namespace'::regclass
+            ), ''),
             'logs_whole_rows', p.relreplident = 'f',
             'identity', ARRAY(
                 SELECT attname FROM pg_index

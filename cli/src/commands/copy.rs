@@ -20,6 +20,12 @@ pub(crate) struct Copy {
     /// Leave these tables out; may be repeated
     #[arg(long, value_name = "PATTERN")]
     exclude: Vec<String>,
+    /// Never copy these columns; may be repeated
+    #[arg(long, value_name = "TABLE.COLUMN")]
+    exclude_columns: Vec<String>,
+    /// Copy these columns as text, if the destination cannot hold their values; may be repeated
+    #[arg(long, value_name = "TABLE.COLUMN")]
+    text_columns: Vec<String>,
     /// The schema that the tables go to [default: the destination's default]
     #[arg(long, value_name = "NAME")]
     schema: Option<String>,
@@ -53,6 +59,7 @@ impl Copy {
         (copy.source, copy.destination, copy.schema) = (self.source, self.destination, self.schema);
         (copy.tables, copy.exclude, copy.follows_log) =
             (self.tables, self.exclude, self.sync == Sync::Log);
+        (copy.exclude_columns, copy.text_columns) = (self.exclude_columns, self.text_columns);
         let mut options = RunOptions::default();
         (options.full_refresh, options.adopt) = (self.full_refresh, self.adopt);
         options.threads = self.threads.map(std::num::NonZeroUsize::get);

@@ -17,6 +17,7 @@ listed! {
         delete_insert_loses_and_fetches_whole_keys,
         null_is_a_key_like_any_other,
         a_key_that_returns_replaces_a_newer_marked_row,
+        a_key_that_returns_keeps_no_value_of_its_marked_row,
         marking_can_begin_on_a_table_that_has_rows,
         deleting_the_newest_row_is_not_taken_for_a_restore,
         over_half_of_a_large_table_goes_only_when_allowed,
@@ -140,6 +141,16 @@ fn a_key_that_returns_replaces_a_newer_marked_row(fixture: &mut Fixture) -> Resu
     fixture.gains(&["1, back, 07:00"])?;
     fixture.run()?;
     fixture.expect(&["1, back, 07:00", THREE[1], THREE[2]])?;
+    expect_marked(fixture, &[])
+}
+
+fn a_key_that_returns_keeps_no_value_of_its_marked_row(fixture: &mut Fixture) -> Result {
+    loaded(fixture, &[CURSOR, BY_ID, MARK, "output.merge_update_columns: [ts]"])?;
+    fixture.holds(&THREE[1..])?;
+    fixture.run()?;
+    fixture.gains(&["1, back, 11:00"])?;
+    fixture.run()?;
+    fixture.expect(&["1, back, 11:00", THREE[1], THREE[2]])?;
     expect_marked(fixture, &[])
 }
 

@@ -24,7 +24,7 @@ listed! {
         a_restored_key_keeps_the_gap,
         history_goes_on_from_check_to_timestamp,
         an_empty_batch_closes_nothing_and_warns,
-        invalidate_needs_the_whole_source,
+        invalidate_spares_a_row_that_a_run_does_not_read,
         a_cursor_limits_what_a_snapshot_reads,
         only_reset_history_discards_history,
         a_snapshot_can_be_a_sql_file,
@@ -229,14 +229,14 @@ fn an_empty_batch_closes_nothing_and_warns(fixture: &mut Fixture) -> Result {
     fixture.expect_in(VERSIONS, &["1, a, true"])
 }
 
-fn invalidate_needs_the_whole_source(fixture: &mut Fixture) -> Result {
-    fixture.given(STAMPED, &["1, a, 09:00"])?;
-    let filtered = "sql: SELECT * FROM $source {{ if incremental }} WHERE id > 1 {{ end }}";
-    for line in ["cursor: ts", filtered] {
-        snapshot(fixture, &[BY_TIME, INVALIDATE, line])?;
-        fixture.is_invalid(&["invalidate"])?;
-    }
-    fixture.expect_no_table()
+fn invalidate_spares_a_row_that_a_run_does_not_read(fixture: &mut Fixture) -> Result {
+    fixture.given(STAMPED, &["1, a, 09:00", "2, a, 09:00", "3, a, 09:00"])?;
+    let filtered = "sql: SELECT * FROM $source {{ if incremental }} WHERE id > 2 {{ end }}";
+    snapshot(fixture, &[BY_TIME, INVALIDATE, filtered])?;
+    fixture.run()?;
+    fixture.holds(&["1, a, 09:00", "3, a, 09:00"])?;
+    fixture.run()?;
+    fixture.expect_in(VERSIONS, &["1, a, true", "2, a, false", "3, a, true"])
 }
 
 fn a_cursor_limits_what_a_snapshot_reads(fixture: &mut Fixture) -> Result {

@@ -71,6 +71,8 @@ pub struct Snapshot {
     pub table: Option<SourceTable>,
     /// What a later snapshot needs in order to find the rows that were written after this one.
     pub version: Option<String>,
+    /// The table's position in the change log, if that log has no [snapshot to share](crate::OpenedLog::snapshot).
+    pub position: Option<String>,
     /// The rows that were written since [`SnapshotOf::since`].
     pub written: Written,
 }

@@ -51,9 +51,9 @@ pub enum LogRequest {
     },
     /// Replies with the round's next [`Changes`], and for rows fills `arrow_out`. No `Finish` follows.
     Next,
-    /// Says that only the log after these positions is still needed. The host has stored them. A position that cannot
+    /// Says that only the log after these tables' positions is still needed. The host has stored them. A position that cannot
     /// be followed any more is ignored, and an empty list means the stop. Replies with null.
-    Release(Vec<String>),
+    Release(Vec<(TableName, String)>),
     /// Removes what `Open` made, if it exists. Replies with a list of texts that name what was removed.
     Drop(Subscription),
 }
@@ -64,6 +64,9 @@ pub enum LogRequest {
 pub struct Subscriber {
     /// The table.
     pub table: TableName,
+    /// The columns by which the host matches its rows: the table's own key, one that the user named, or none. If the log
+    /// cannot say by these which row an update or a delete is of, the table stands [`Apart`](Standing::Apart).
+    pub key: Vec<Identifier>,
     /// The position as of which its copy is exact, if there is one.
     pub position: Option<String>,
     /// The [`fingerprint`](LoggedTable::fingerprint) that it had at that position.
@@ -88,8 +91,10 @@ pub struct LogStatus {
 #[serde(default)]
 #[non_exhaustive]
 pub struct OpenedLog {
-    /// Lets other connections [read tables](crate::SnapshotOf::shared) as of the stop, while this one is open.
-    pub snapshot: String,
+    /// Lets other connections [read tables](crate::SnapshotOf::shared) as of the stop, while this one is open. If
+    /// the source cannot do that, each table is read in a later snapshot that has [its own position](crate::Snapshot::position),
+    /// and the tables need not agree with one another until the next run.
+    pub snapshot: Option<String>,
     /// The subscription as it is now.
     pub status: LogStatus,
     /// Whether the subscription was made just now.
@@ -142,6 +147,8 @@ pub struct LogRead {
     pub table: TableName,
     /// The columns that are wanted, which include the key.
     pub columns: Vec<Identifier>,
+    /// As [`Subscriber::key`].
+    pub key: Vec<Identifier>,
     /// The position after which its changes are wanted.
     pub since: String,
 }
@@ -169,8 +176,9 @@ pub enum Changes {
     },
     /// The round is over, and has given every change up to these positions and none after them.
     End {
-        /// A position for each table of the round, including those that were unreadable.
-        positions: Vec<String>,
+        /// A position for each table of the round, including those that were unreadable. An unreadable
+        /// table may have none, and then joins the log again in the next run.
+        positions: Vec<Option<String>>,
         /// Whether they are the stop.
         is_last: bool,
     },
@@ -184,8 +192,8 @@ pub enum Operation {
     Insert = 1,
     /// The row with this key now has these values, all of which are given.
     Update = 2,
-    /// The row with this key is gone. Its other values are ignored.
+    /// The row with this key is gone. Its other values are ignored, but for a table with no key all must be given.
     Delete = 3,
-    /// The row with this key was written, but the log lacks some of its values. The host reads it as of the stop.
+    /// The row with this key was written, but the log lacks some of its values. The host reads it as of the stop, or later.
     Touch = 4,
 }

@@ -44,6 +44,14 @@ fn reads_and_writes_back(lines: &str) {
             "access" => (written_back::<Access>(&message), true),
             "affected" => (written_back::<Affected>(&message), true),
             "error" => (written_back::<Error>(&message), true),
+            "catalog" => (written_back::<Catalog>(&message), true),
+            "source_table" => (written_back::<SourceTable>(&message), true),
+            "snapshot" => (written_back::<Snapshot>(&message), true),
+            "log_status" => (written_back::<LogStatus>(&message), true),
+            "opened_log" => (written_back::<OpenedLog>(&message), true),
+
+            "standings" => (written_back::<Vec<Standing>>(&message), false),
+            "changes" => (written_back::<Vec<Changes>>(&message), false),
             other => panic!("no message is of the kind {other}"),
         };
         if let Some(reply) = back.as_object_mut().filter(|_| may_grow) {
@@ -64,4 +72,10 @@ fn an_unknown_field_is_refused_in_a_request_and_ignored_in_a_reply() {
         serde_json::from_value::<Error>(reply).unwrap(),
         Error::new(ErrorKind::Internal, "m")
     );
+}
+
+#[test]
+fn the_codes_of_a_logs_operations_never_change() {
+    let operations = [Operation::Insert, Operation::Update, Operation::Delete, Operation::Touch];
+    assert_eq!(operations.map(|operation| operation as i16), [1, 2, 3, 4]);
 }

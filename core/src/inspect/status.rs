@@ -4,7 +4,7 @@ use super::history::Runs;
 use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus};
 use crate::host::Connection;
 use crate::ledger::BuiltAs;
-use crate::mirror::ListFrom;
+use crate::mirror::{ListFrom, forgotten_logs};
 use crate::project::{Model, Strategy, declared_name};
 use crate::run::orphans::Orphans;
 use crate::{PartitionCounts, Project, Result, Selection, Warning};
@@ -63,7 +63,13 @@ impl Project {
         };
         let mut models: Vec<_> = selected.into_iter().map(status).collect();
         self.add_log_use(&inspection, &mut models);
-        models.first_mut().into_iter().for_each(|first| first.warnings.extend(self.notes.clone()));
+        let reached = models
+            .iter()
+            .filter(|model| model.error.is_none())
+            .map(|model| model.info.output_connector.as_str());
+        let forgotten =
+            inspection.with(|conns| Ok(forgotten_logs(self, &Vec::from_iter(reached), conns)))?;
+        models.iter_mut().take(1).for_each(|first| first.warnings.extend(forgotten.clone()));
         Ok(models)
     }
 

@@ -70,8 +70,8 @@ pub struct MirrorStatus {
     pub name: String,
     /// The source's table, as `schema.name`.
     pub source: String,
-    /// How its changes were last found, and why in that way. It begins with `log`, `row versions`, `cursor` or
-    /// `all rows`. Only a cursor can miss a change.
+    /// How its changes were last found, and why in that way. It begins with `log`, `row versions`, `cursor`,
+    /// `all rows`, or `kept` if the source has dropped it. Only a cursor can miss a change.
     pub method: String,
     /// What the mirror's log costs the source, if it has one and the source answered.
     pub log: Option<LogUse>,

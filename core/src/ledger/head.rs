@@ -123,14 +123,14 @@ impl Ledger {
         }
     }
 
-    /// The heads of all targets, or of those whose keys begin with `schema` and a dot. A damaged one is left out.
+    /// The heads of the targets whose keys begin with `schema` and a dot. A damaged one is left out.
     pub(crate) fn read_heads(
         &self,
         connection: &mut Connection,
-        schema: Option<&str>,
+        schema: &str,
     ) -> Result<BTreeMap<String, Head>> {
         let columns = ["target", "seq", "entry"].map(|name| unnamed(column(name)));
-        let filter = schema.map(|schema| begins_with("target", schema));
+        let filter = Some(begins_with("target", schema));
         let heads = Select { filter, ..select(table(&self.table(&MODELS), "m"), columns) };
         let mut rows = self.read(connection, &MODELS, heads)?;
         rows.sort_by_key(|row| row.get(1).and_then(Value::as_integer));
@@ -140,6 +140,16 @@ impl Ledger {
             .into_iter()
             .filter_map(|(target, entry)| Some((target.clone(), self.decode(&target, entry).ok()?)))
             .collect())
+    }
+
+    /// The heads of the mirrors that have followed a log, whose keys end in `.*"`.
+    pub(crate) fn read_logs(&self, connection: &mut Connection) -> Result<Vec<LogState>> {
+        let targets = if self.exists(connection)? { self.targets(connection)? } else { Vec::new() };
+        let heads = targets
+            .iter()
+            .filter(|target| target.ends_with(".*\""))
+            .map(|target| self.read_head(connection, target));
+        heads.filter_map(|record| record.map(|record| record.head.log).transpose()).collect()
     }
 
     pub(crate) fn targets(&self, connection: &mut Connection) -> Result<Vec<String>> {

@@ -8,7 +8,8 @@ use crate::host::driver_of_url;
 
 use crate::plan::decide::DEFAULT_TARGET;
 use crate::project::{
-    ConnectorConfig, Files, LoadOptions, Mirror, TablePattern, file_database, find_root,
+    ConnectorConfig, Files, LoadOptions, Mirror, TableOptions, TablePattern, file_database,
+    find_root,
 };
 use crate::{Error, Location, OpenOptions, Project, Result};
 
@@ -24,6 +25,10 @@ pub struct CopyOptions {
     pub tables: Vec<String>,
     /// Patterns of the tables to leave out.
     pub exclude: Vec<String>,
+    /// Columns that are never copied, each as a pattern of tables, a dot and its name.
+    pub exclude_columns: Vec<String>,
+    /// Columns that are copied as text, named in the same way.
+    pub text_columns: Vec<String>,
     /// The schema that the tables go to; the destination's default if none.
     pub schema: Option<String>,
     /// Whether changes come from the source's log, as with `sync: log`, and not from a scan.
@@ -65,8 +70,11 @@ impl Side {
                 text,
             );
         }
+        let is_file = text.ends_with(".duckdb")
+            && !text.contains("://")
+            && !text.to_lowercase().contains("password");
         if text.is_empty()
-            || (text.contains(['=', '@']) && !Path::new(text).exists() && !text.ends_with("db"))
+            || (text.contains(['=', '@', ':']) && !is_file && !Path::new(text).exists())
         {
             return Err(Error::usage(
                 "a side of a copy must be a URL, a DuckDB file's path or a connector's name",
@@ -75,6 +83,14 @@ impl Side {
         }
         if !text.contains(['.', '/']) && !Path::new(text).is_file() {
             return Ok(Self::Connector(text.to_owned()));
+        }
+        if [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"]
+            .iter()
+            .any(|end| text.to_lowercase().ends_with(end))
+        {
+            let hint =
+                "load such a file with a model that has `files`, or write one with `alluvia query`";
+            return Err(Error::usage(format!("{text} is not a database")).with_hint(hint));
         }
         let path = std::path::absolute(text)
             .map_err(|error| Error::usage(format!("cannot find {text}: {error}")))?;
@@ -132,6 +148,20 @@ impl Project {
         }
         (mirror.exclude, mirror.follows_log, mirror.is_copy) =
             (patterns(&copy.exclude)?, copy.follows_log, true);
+        for (list, as_text) in [(&copy.exclude_columns, false), (&copy.text_columns, true)] {
+            for text in list.iter().flat_map(|list| list.split(',')) {
+                let parts = text
+                    .rsplit_once('.')
+                    .and_then(|(table, column)| Some((TablePattern::parse(table)?, column)));
+                let (pattern, column) = parts.ok_or_else(|| {
+                    Error::usage(format!("`{text}` must be TABLE.COLUMN or SCHEMA.TABLE.COLUMN"))
+                })?;
+                let mut options = TableOptions::default();
+                (if as_text { &mut options.text_columns } else { &mut options.exclude_columns })
+                    .push(column.into());
+                mirror.options.push((pattern, options));
+            }
+        }
         let mut model = mirror.into_model(&connectors[0], &connectors[1], Location::new("", None));
         model.schema = copy.schema.as_deref().map(Into::into);
         files.reduce_to(model, given);

@@ -7,9 +7,9 @@ use alluvia_abi::{
     TableName,
 };
 
-use super::{ListFrom, drop_command, subscription};
+use super::{ListFrom, subscription};
 use crate::connect::{Connections, Connector};
-use crate::ledger::TableState;
+use crate::ledger::{BuiltAs, TableState, digest};
 use crate::plan::sql::{STAGE_PREFIX, column, select, table, unnamed};
 use crate::project::{Mirror, MirroredTable, Model, Part, READER, TablePattern};
 use crate::{Error, Project, Result, Warning};
@@ -38,7 +38,9 @@ impl Listing<'_> {
             return if stored.is_empty() { vec![whole.clone()] } else { stored };
         }
         known.and_then(|known| self.at_source(mirror, conns, &known, from)).unwrap_or_else(
-            |error| vec![whole.as_part(Part::Whole { problem: Some(error), tables: stored })],
+            |error| {
+                vec![whole.as_part(Part::Whole { problem: Some(error.settled()), tables: stored })]
+            },
         )
     }
 
@@ -48,22 +50,14 @@ impl Listing<'_> {
         self.notes.push(Warning::new(message, location));
     }
 
-    fn read_ledger(&mut self, mirror: &Mirror, conns: &mut Connections<'_>) -> Result<Known> {
+    fn read_ledger(&self, mirror: &Mirror, conns: &mut Connections<'_>) -> Result<Known> {
         let (output, conn) =
             (self.project.connector(&self.mirror.output)?, conns.get(&self.mirror.output)?);
         if !output.ledger.exists(conn)? {
             return Ok(Known::new());
         }
         let schema = output.in_key(self.mirror.schema.as_ref().unwrap_or(&output.profile.schema));
-        let heads = output.ledger.read_heads(conn, Some(&schema))?;
-        let log = heads.get(&output.address(self.mirror)?.key).and_then(|head| head.log.as_ref());
-        if let Some(log) = log.filter(|_| !mirror.follows_log) {
-            self.note(format!(
-                "the mirror no longer follows its source's log, but the slot {} still holds it; `{}` removes that",
-                log.slot,
-                drop_command(self.project, mirror)
-            ));
-        }
+        let heads = output.ledger.read_heads(conn, &schema)?;
         let states =
             heads.into_iter().filter_map(|(target, head)| Some((target, *head.built?.mirror?)));
         Ok(states.filter(|(_, state)| state.mirror == mirror.name).collect())
@@ -73,7 +67,7 @@ impl Listing<'_> {
     fn stored(&self, mirror: &Mirror, known: &Known) -> Vec<Model> {
         let tables =
             self.owners(mirror, known).into_iter().map(|state| (state.source_table(), false));
-        self.models(mirror, tables.collect()).unwrap_or_default()
+        self.models(mirror, tables.collect(), known, &[]).unwrap_or_default()
     }
 
     fn never_loaded(&self, conns: &mut Connections<'_>, stored: &[Model]) -> Result<Vec<Model>> {
@@ -136,7 +130,8 @@ impl Listing<'_> {
             let message = format!("the adapter of \"{}\" cannot read a log of changes", input.name);
             return Err(Error::project(message).with_hint("use `sync: scan`"));
         }
-        let mut listed = self.catalog(mirror, &input, conns)?;
+        let Catalog { tables: mut listed, database, .. } = self.catalog(mirror, &input, conns)?;
+        let origin = [input.place()].into_iter().chain(database).map(|text| digest([text]));
         let owners = self.owners(mirror, known);
         let names = || {
             listed.iter().map(|table| &table.name).chain(owners.iter().map(|state| &state.source))
@@ -148,8 +143,10 @@ impl Listing<'_> {
             let names: Vec<_> = names().map(ToString::to_string).collect();
             let error =
                 Error::project(format!("`{pattern}` matches no table of \"{}\"", input.name));
-            let hint =
-                format!("write {}; a pattern with no schema means {usual}", TablePattern::FORM);
+            let hint = format!(
+                "write {}; a pattern with no schema means {usual}, and views never match",
+                TablePattern::FORM
+            );
             return Err(error
                 .with_hint(hint)
                 .suggest(&pattern.to_string(), names.iter().map(String::as_str)));
@@ -158,6 +155,20 @@ impl Listing<'_> {
             self.note(format!("`{pattern}` under `exclude` matches none of the tables"));
         }
 
+        for (pattern, options) in
+            mirror.options.iter().filter(|(pattern, _)| pattern.has_wildcard())
+        {
+            let tables = || listed.iter().filter(|table| pattern.matches(&table.name, &usual));
+            let is_unknown = |name: &&Identifier| {
+                tables().all(|it| {
+                    !it.columns.is_empty() && !it.columns.iter().any(|own| own.matches(name))
+                })
+            };
+            if let Some(name) = options.named_columns().find(is_unknown) {
+                let message = format!("no table that `{pattern}` matches has a column \"{name}\"");
+                return Err(Error::project(message).with_hint("mend or remove the name"));
+            }
+        }
         listed.retain(|table| self.matches(mirror, &table.name, &usual));
         let is_gone = |state: &&&TableState| !listed.iter().any(|table| table.name == state.source);
         let gone: Vec<_> =
@@ -181,7 +192,12 @@ impl Listing<'_> {
             let request = Request::ChangeLog(LogRequest::Status { subscription, tables });
             conns.get(&input.name)?.request::<LogStatus>(&request)?.problem.map_or(Ok(()), Err)?;
         }
-        self.models(mirror, tables)
+        self.models(
+            mirror,
+            tables,
+            known,
+            &Vec::from_iter(origin.into_iter().filter(|_| mirror.is_copy)),
+        )
     }
 
     /// The source's tables in the schemas that the mirror names, without any that Alluvia keeps for itself.
@@ -190,7 +206,7 @@ impl Listing<'_> {
         mirror: &Mirror,
         input: &Connector,
         conns: &mut Connections<'_>,
-    ) -> Result<Vec<SourceTable>> {
+    ) -> Result<Catalog> {
         let schemas = mirror.tables.iter().map(|pattern| pattern.schema(&input.profile.schema));
         let (schemas, conn) = (schemas.collect::<Option<Vec<_>>>(), conns.get(&input.name)?);
         let mut catalog = Catalog::default();
@@ -206,6 +222,18 @@ impl Listing<'_> {
                     SourceTable::new(TableName::new(&schema, name), Vec::new(), String::new())
                 };
                 catalog.tables.extend(conn.tables(&schema, "")?.into_iter().map(table));
+            }
+        }
+        // A model's table does not exist before its first run, which comes before the mirror's.
+        let made = self.taken.iter().filter(|it| {
+            it.output == input.name && it.mirror.is_none() && BuiltAs::of(it) != BuiltAs::View
+        });
+        for name in made.filter_map(|model| Some(input.address(model).ok()?.table)) {
+            let is_it = |table: &SourceTable| {
+                table.name.to_string().to_lowercase() == name.to_string().to_lowercase()
+            };
+            if !catalog.tables.iter().any(is_it) {
+                catalog.tables.push(SourceTable::new(name, Vec::new(), String::new()));
             }
         }
         let is_in = |table: &SourceTable, schema: &Identifier| {
@@ -240,11 +268,19 @@ impl Listing<'_> {
             }
             catalog.tables.retain(|table| !is_in(table, own));
         }
-        Ok(catalog.tables)
+        Ok(catalog)
     }
 
     /// Makes a model of each table, which comes with whether it is gone. Earlier ones get their names first.
-    fn models(&self, mirror: &Mirror, tables: Vec<(SourceTable, bool)>) -> Result<Vec<Model>> {
+    fn models(
+        &self,
+        mirror: &Mirror,
+        tables: Vec<(SourceTable, bool)>,
+        known: &Known,
+        origin: &[String],
+    ) -> Result<Vec<Model>> {
+        let writes: HashMap<_, _> =
+            known.values().map(|state| (&state.source, state.writes)).collect();
         let (whole, usual) = (self.mirror, self.usual_schema());
         let output = self.project.connector(&whole.output)?;
         let schema =
@@ -289,7 +325,8 @@ impl Listing<'_> {
                 &source.name,
                 source.name.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(&usual),
             );
-            let table = MirroredTable { source, options, is_gone };
+            let writes = writes.get(&source.name).copied().unwrap_or(0);
+            let table = MirroredTable { source, options, is_gone, origin: origin.to_vec(), writes };
             let sql = self.sql_of(&table);
             let mut model = whole.of_table(&name, table, &sql);
             if whole.input == whole.output && output.has_feature(Description::SNAPSHOTS) {

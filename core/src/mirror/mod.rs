@@ -10,10 +10,12 @@ mod subscription;
 use std::collections::BTreeSet;
 
 pub use self::copy::CopyOptions;
-pub(crate) use self::subscription::{drop_command, log_size, subscription};
+pub(crate) use self::subscription::{
+    drop_command, forgotten_logs, log_size, owner, stored_logs, subscription,
+};
 use crate::connect::{Connections, Pool};
 use crate::project::{Files, Model};
-use crate::{Project, Result, Selection};
+use crate::{Cause, Project, Result, Selection};
 
 /// Where a command takes the list of tables from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,18 +65,30 @@ impl Project {
         let mut models: Vec<Model> = others.map(|(_, model)| model.clone()).collect();
         let (mut notes, mut tables) = (Vec::new(), Vec::new());
         for at in mirrors {
-            let (mirror, mut conns) = (&self.files.models[at], Connections::new(&pool, &monitor));
-            let from = if selected.contains(&at) { from } else { ListFrom::Ledger };
-            pool.hold(
-                [mirror.output.as_str()]
-                    .into_iter()
-                    .chain((from != ListFrom::Ledger).then_some(&*mirror.input)),
-                &monitor,
+            let (mirror, from) = (
+                &self.files.models[at],
+                if selected.contains(&at) { from } else { ListFrom::Ledger },
             );
-            let taken = models.iter().chain(&tables).collect();
-            let listed = listing::Listing { project: self, mirror, taken, notes: &mut notes }
-                .tables(&mut conns, from);
+            let source = (from != ListFrom::Ledger).then_some(mirror.input.as_str());
+            pool.hold([mirror.output.as_str()].into_iter().chain(source), &monitor);
+            let mut attempts = 1..if from == ListFrom::Source { mirror.retry.attempts } else { 1 };
+            let listed = loop {
+                let (taken, mut conns) =
+                    (models.iter().chain(&tables).collect(), Connections::new(&pool, &monitor));
+                let listed = listing::Listing { project: self, mirror, taken, notes: &mut notes }
+                    .tables(&mut conns, from);
+                let problem =
+                    listed.iter().find(|it| it.is_whole_mirror()).and_then(Model::mirror_problem);
+                if !problem.is_some_and(|it| it.is(Cause::Retryable)) || attempts.next().is_none() {
+                    problem.is_none().then(|| conns.give_back());
+                    break listed;
+                }
+                monitor.sleep(mirror.retry.delay)?;
+            };
             tables.extend(listed);
+        }
+        if from != ListFrom::Ledger {
+            notes.extend(forgotten_logs(self, &[], &mut Connections::new(&pool, &monitor)));
         }
         monitor.check()?;
         models.extend(tables);

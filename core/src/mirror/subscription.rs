@@ -1,4 +1,7 @@
-//! Names what a source keeps for a mirror that follows its log.
+//! Names what a source keeps for a mirror that follows its log, and finds what has been left behind.
+
+use std::collections::BTreeSet;
+use std::path::Path;
 
 use alluvia_abi::{Catalog, Description, Request, Subscription};
 
@@ -6,7 +9,7 @@ use crate::connect::{Connections, Connector};
 use crate::ledger::digest;
 use crate::plan::commands::Commands;
 use crate::project::{Mirror, Model};
-use crate::{Error, Project, Result};
+use crate::{Error, Location, Project, Result, Warning};
 
 /// The subscription of a whole mirror. It is named after where the tables go, and not by something that the ledger
 /// stores. A copy of the destination then never reads the original's slot, and a lost one can still be dropped.
@@ -41,6 +44,78 @@ pub(super) fn database(
     }
     let request = Request::Catalog { schemas: Some(Vec::new()) };
     Ok(conns.get(&connector.name)?.request::<Catalog>(&request)?.database)
+}
+
+/// Says whose mirror a log is of. Other projects, other targets and copies may share its ledger.
+pub(crate) fn owner(project: &Project, is_copy: bool) -> String {
+    if is_copy {
+        String::new()
+    } else {
+        format!(
+            "{} {}",
+            project.files.declared_name.as_deref().unwrap_or_default(),
+            project.target()
+        )
+    }
+}
+
+/// The mirrors whose logs a ledger knows of, each as it was then and with its slot. It asks the ledgers of the project's
+/// mirrors, and `also` those of some connectors. One that cannot be read gives none.
+pub(crate) fn stored_logs(
+    project: &Project,
+    also: &[&str],
+    conns: &mut Connections<'_>,
+) -> Vec<(Model, String)> {
+    let copy =
+        project.files.mirrors.first().filter(|whole| whole.mirror().is_some_and(|it| it.is_copy));
+
+    let outputs = project.files.mirrors.iter().map(|model| model.output.as_str());
+    let mut found = Vec::new();
+    for name in BTreeSet::from_iter(outputs.chain(also.iter().copied())) {
+        let Ok(output) = project.connector(name) else { continue };
+        if output.profile.exclusive.as_ref().is_some_and(|path| !Path::new(path).exists()) {
+            continue;
+        }
+        let logs =
+            conns.get(name).and_then(|conn| output.ledger.read_logs(conn)).unwrap_or_default();
+        for log in logs.into_iter().filter(|log| log.owner == owner(project, copy.is_some())) {
+            let Subscription { name: own, slot, publication, .. } = log.subscription;
+            let mirror = Mirror {
+                slot,
+                publication,
+                follows_log: true,
+                is_copy: copy.is_some(),
+                ..Mirror::new(&own)
+            };
+            let whole = mirror.into_model(
+                copy.map_or(&log.connector, |it| &it.input),
+                name,
+                Location::new("", None),
+            );
+            found.push((Model { schema: log.schema, ..whole }, log.slot));
+        }
+    }
+    found
+}
+
+/// A warning for each slot that the ledger knows of, and that no mirror of the project reads any more.
+pub(crate) fn forgotten_logs(
+    project: &Project,
+    also: &[&str],
+    conns: &mut Connections<'_>,
+) -> Vec<Warning> {
+    let warning = |(old, slot): (Model, String)| {
+        let (mirror, now) =
+            (old.mirror()?, project.files.mirrors.iter().find(|it| it.shares_log_with(&old)));
+        let is_read =
+            now.map_or(mirror.is_copy, |now| now.mirror().is_some_and(|it| it.follows_log));
+        let drop = drop_command(project, mirror);
+        let message = format!(
+            "no mirror reads the slot {slot} any more, but it still holds its source's log; `{drop}` removes it"
+        );
+        (!is_read).then(|| Warning::new(message, None))
+    };
+    stored_logs(project, also, conns).into_iter().filter_map(warning).collect()
 }
 
 pub(crate) fn drop_command(project: &Project, mirror: &Mirror) -> String {

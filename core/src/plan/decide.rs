@@ -6,7 +6,7 @@ use alluvia_abi::{TableKind, TableName};
 
 use super::built::{Built, BuiltAs};
 use super::commands::Commands;
-use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange};
+use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange, Removal};
 use crate::{Error, Result, RunKind};
 
 pub(crate) const DEFAULT_TARGET: &str = "dev";
@@ -207,9 +207,22 @@ fn known_table(
         _ => {}
     }
     if model.change_mode == ChangeMode::Reset && now != BuiltAs::Snapshot {
-        if !changes.is_empty() {
+        let keeps_rows = model.mirror.is_some()
+            && model.deletes().is_none_or(|it| it.removal != Removal::Delete);
+        if !changes.is_empty() && keeps_rows && !facts.adopt {
+            return refused(
+                format!(
+                    "{changed}, and rebuilding {table} would lose the rows that its source has deleted"
+                ),
+                format!(
+                    "undo the change, or save those rows and run `{}`",
+                    commands.refresh(&["--full"])
+                ),
+            );
+        } else if !changes.is_empty() {
             return because(rebuild, changed);
-        } else if let Some(parent) = built.moved(facts.upstream) {
+        } else if let Some(parent) = built.moved(facts.upstream).filter(|_| model.mirror.is_none())
+        {
             return because(rebuild, format!("{parent}, which it reads, was changed and rebuilt"));
         }
     }
@@ -231,7 +244,11 @@ fn other_origin(model: &Model, built: &Built) -> Option<String> {
     let (mirror, table) = model.mirror().zip(model.mirrored_table())?;
     match &built.mirror {
         None => Some("a model's table".to_owned()),
-        Some(state) if state.mirror == mirror.name && state.source == table.source.name => None,
+        Some(state) if state.mirror == mirror.name && state.source == table.source.name => {
+            let is_same = [&state.origin, &table.origin].iter().any(|it| it.is_empty())
+                || state.origin.iter().any(|it| table.origin.contains(it));
+            (!is_same).then(|| format!("a copy from another database named \"{}\"", state.mirror))
+        }
         Some(state) => Some(format!("a copy of {} from \"{}\"", state.source, state.mirror)),
     }
 }

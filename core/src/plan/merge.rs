@@ -151,6 +151,20 @@ impl<'a> MergePlan<'a> {
         changes
     }
 
+    /// Deletes the marked rows of keys that have returned, where an update would keep some of their values or miss them.
+    pub(crate) fn clear_marked(&self) -> Option<Change> {
+        let is_partial =
+            self.options.update != UpdateColumns::All || !self.options.predicates.is_empty();
+        let is_marked = not(Condition::IsNull(column_of(
+            Step::TARGET,
+            mark(self.batch).filter(|_| is_partial)?,
+        )));
+        let keys = subquery(self.key.distinct(self.batch), BATCH);
+        Some(Tally::Cleared.of(
+            self.batch.delete(Some(keys), all([self.key.matches(Step::TARGET), is_marked])).step,
+        ))
+    }
+
     fn matched(&self, when: Option<Condition>) -> Condition {
         all([self.on.clone()].into_iter().chain(when))
     }

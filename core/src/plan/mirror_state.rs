@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvia_abi::{Identifier, SourceTable, TableName};
+use alluvia_abi::{Identifier, SourceTable, Subscription, TableName};
 use serde::{Deserialize, Serialize};
 
 use super::built::digest;
@@ -21,6 +21,12 @@ pub(crate) struct TableState {
     pub fingerprint: String,
     /// A short digest of each column's name and type at the source.
     pub types: String,
+    /// What became of rows that were gone, since another choice must look at all of them again.
+    pub hard_deletes: String,
+    /// For a copy, digests of its source's address and of its identity. One of them must stay the same.
+    pub origin: Vec<String>,
+    /// How many commits have changed its rows or its columns.
+    pub writes: u64,
     pub version: Option<String>,
     pub log: Option<LogPosition>,
 }
@@ -37,8 +43,11 @@ pub(crate) struct LogPosition {
 /// had no changes, so that they need no commit of their own.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct LogState {
-    pub mirror: String,
+    /// These let the subscription be found and removed once the mirror's file has changed or gone.
+    pub subscription: Subscription,
+    pub connector: String,
     pub schema: Option<Identifier>,
+    pub owner: String,
     /// The source's name for what keeps the log.
     pub slot: String,
     pub round: i64,
@@ -56,12 +65,14 @@ impl TableState {
     /// Makes the next run compare all rows, because something else than a run has written to the table.
     pub(crate) fn forget(&mut self) {
         (self.fingerprint, self.version, self.log) = Default::default();
+        self.writes += 1;
     }
 }
 
 impl LogState {
-    fn short(target: &str) -> String {
-        digest([target])[..10].to_owned()
+    /// An entry is of one commit of a table, so that it cannot be taken for the position after a later one.
+    fn entry(target: &str, own_round: i64) -> String {
+        digest([target, &own_round.to_string()])[..10].to_owned()
     }
 
     /// The position as of which a table is exact. Its own counts only if a run was stopped before it wrote this head.
@@ -69,17 +80,24 @@ impl LogState {
         if own.round > self.round {
             return Some(own.position.clone());
         }
-        let short = Self::short(target);
+        let entry = Self::entry(target, own.round);
         self.positions
             .iter()
-            .find(|(_, targets)| targets.contains(&short))
+            .find(|(_, entries)| entries.contains(&entry))
             .map(|(position, _)| position.clone())
     }
 
-    pub(crate) fn set_positions<'a>(&mut self, targets: impl Iterator<Item = (&'a str, &'a str)>) {
+    /// Each table is given as its target, the round of its own last commit, and its position.
+    pub(crate) fn set_positions<'a>(
+        &mut self,
+        tables: impl Iterator<Item = (&'a str, i64, &'a str)>,
+    ) {
         self.positions.clear();
-        for (target, position) in targets {
-            self.positions.entry(position.to_owned()).or_default().push(Self::short(target));
+        for (target, own_round, position) in tables {
+            self.positions
+                .entry(position.to_owned())
+                .or_default()
+                .push(Self::entry(target, own_round));
         }
     }
 }
@@ -89,12 +107,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_tables_own_position_counts_only_while_it_is_newer_than_its_mirrors() {
+    fn a_position_counts_only_for_the_commit_that_it_follows() {
         let mut mirror = LogState { round: 5, ..LogState::default() };
-        mirror.set_positions([("app.orders", "moved")].into_iter());
+        mirror.set_positions([("app.orders", 3, "moved")].into_iter());
         let own = |round| LogPosition { position: "own".into(), fingerprint: String::new(), round };
-        assert_eq!(mirror.position_of("app.orders", &own(5)).as_deref(), Some("moved"));
+        assert_eq!(mirror.position_of("app.orders", &own(3)).as_deref(), Some("moved"));
         assert_eq!(mirror.position_of("app.orders", &own(6)).as_deref(), Some("own"));
+        assert_eq!(mirror.position_of("app.orders", &own(5)), None);
         assert_eq!(mirror.position_of("app.let_go", &own(3)), None);
     }
 }

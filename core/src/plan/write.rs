@@ -28,13 +28,15 @@ pub(crate) enum Tally {
     Removed,
     /// The same, for the versions of a snapshot, which count as updated.
     Closed,
+    /// The rows were marked as deleted before, and so are not counted again.
+    Cleared,
     /// The step is a `MERGE`, which reports its own counts.
     Merged,
 }
 
 impl Change {
     pub(crate) fn is_removal(&self) -> bool {
-        matches!(self.tally, Tally::Removed | Tally::Closed)
+        matches!(self.tally, Tally::Removed | Tally::Closed | Tally::Cleared)
     }
 }
 
@@ -55,6 +57,7 @@ pub(crate) fn count_rows(read: u64, done: &[(Tally, Affected)]) -> RowCounts {
             Tally::Updated | Tally::Closed => counts.updated += rows,
             Tally::Deleted | Tally::Removed => counts.deleted += rows,
             Tally::Superseded => superseded += rows,
+            Tally::Cleared => {}
             Tally::UpdatedLast(batch) => {
                 counts.updated += rows.min(batch.saturating_sub(counts.inserted + counts.deleted));
             }

@@ -3,7 +3,9 @@
 use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
-use super::{blocks, columns, drivers, fingerprint, invalid, mirror, reader, refresh, strategy};
+use super::{
+    blocks, columns, deletes, drivers, fingerprint, invalid, mirror, reader, refresh, strategy,
+};
 use crate::Result;
 use crate::template::{Language, Template};
 
@@ -75,6 +77,7 @@ pub(super) fn model(
     };
     model.change_mode = change_mode(&mut settings, &model)?;
     model.pre_hooks = hooks(&mut settings, &model, "pre")?;
+    deletes::check_hooks(&settings, &model)?;
     model.post_hooks = hooks(&mut settings, &model, "post")?;
     model.tests = blocks::tests(&mut settings)?;
     model.retry = blocks::retry(&mut settings)?;

@@ -64,15 +64,45 @@ pub(super) fn removal(node: &Node) -> Result<Option<Removal>> {
     ])
 }
 
+/// The values of `hard_deletes` that only snapshots have, here or in dbt, and those that only other models have.
+pub(super) const OF_SNAPSHOTS: [&str; 2] = ["invalidate", "new_record"];
+pub(super) const OF_MODELS: [&str; 2] = ["delete", "mark"];
+
+fn is_among(node: &Node, words: &[&str]) -> bool {
+    node.name().is_ok_and(|word| words.contains(&word.to_lowercase().as_str()))
+}
+
+/// Forgets a project's default for `hard_deletes` if it is one of these, which are for another kind of model.
+pub(super) fn skip_default(settings: &mut Settings<'_>, words: &[&str]) {
+    if settings
+        .peek("hard_deletes")
+        .is_some_and(|node| !settings.is_own(node) && is_among(node, words))
+    {
+        settings.take_written("hard_deletes");
+    }
+}
+
+/// Refuses a hook that may narrow what the query reads. The keys would be those of its window, and all others deleted.
+pub(super) fn check_hooks(settings: &Settings<'_>, model: &Model) -> Result<()> {
+    let hooks = model
+        .pre_hooks
+        .iter()
+        .filter(|hook| hook.connector == model.input && model.deletes().is_some());
+    let mut narrowing = hooks.filter(|hook| settings.renderer.has_incremental_condition(&hook.sql));
+    narrowing.next().map_or(Ok(()), |hook| {
+let why = "`hard_deletes` needs the keys of a full build, and this hook may narrow what the query reads";
+Err(super::invalid(hook.sql.location(), why).with_hint("move its incremental condition into the query"))
+})
+}
+
 /// Reads `hard_deletes` of a model that is not a snapshot.
 pub(super) fn read(
     settings: &mut Settings<'_>,
     model: &Model,
     strategy: &Strategy,
 ) -> Result<Option<Deletes>> {
-    // dbt's words for snapshots have no effect here, of which the user is warned.
-    let is_for_snapshots = |word: String| ["invalidate", "new_record"].contains(&word.as_str());
-    if settings.peek("hard_deletes").is_some_and(|node| node.name().is_ok_and(is_for_snapshots)) {
+    // The words for snapshots have no effect here, of which the user is warned.
+    if settings.peek("hard_deletes").is_some_and(|node| is_among(node, &OF_SNAPSHOTS)) {
         return Ok(None);
     }
     let Some(node) = settings.take("hard_deletes")? else { return Ok(None) };
@@ -83,7 +113,7 @@ pub(super) fn read(
             "use `partition_overwrite`, which replaces a partition whole, or a `cursor` in place of the partitions",
         ),
         None => (
-            "`hard_deletes` needs a `unique_key`",
+            "`hard_deletes` needs a `unique_key`, and the strategy `merge` or `delete+insert`",
             "name the columns that tell one row from another",
         ),
         Some(_) => return with_bound(settings, removal).map(Some),

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
 
-use alluvia_abi::Identifier;
+use alluvia_abi::{Identifier, TableName};
 
 use super::{Files, Model, declared_name, invalid};
 use crate::template::Reads;
@@ -55,6 +55,8 @@ impl Graph {
                 let others = index.models_in(&reads, connector, Some(own))?;
                 optional_edges.extend(others.into_iter().map(|other| (own, other)));
             }
+            // A model may write to a mirror's source and read its other tables, so this too must make no cycle.
+            optional_edges.extend(index.mirrored_by(model).map(|other| (own, other)));
             read.remove(&own);
             parents.push(Vec::from_iter(read));
         }
@@ -234,6 +236,26 @@ impl<'a> Index<'a> {
             mirrors.filter_map(|mirror| self.by_name.get(mirror.name.as_str()).copied());
         let found = self.with_table(connector, schema, table, except);
         found.or_else(|| unlisted.find(|at| self.is_in(*at, connector, schema)))
+    }
+
+    /// The models whose tables a mirror, or a table of one, copies.
+    fn mirrored_by(&self, model: &'a Model) -> impl Iterator<Item = usize> {
+        let (input, mirror) = (declared_name(&model.input), model.mirror());
+        let others = mirror.into_iter().flat_map(|_| self.files.models.iter().enumerate());
+        let writers = others.filter(move |(_, other)| {
+            other.output == input && other.mirror().is_none_or(|it| !model.answers_to(&it.name))
+        });
+        writers.filter_map(move |(at, other)| {
+            let usual = (self.default_schema)(input)?;
+            let table = TableName::new(other.schema.as_ref().unwrap_or(&usual), &other.table);
+            let is_copied = match model.mirrored_table() {
+                Some(own) => {
+                    own.source.name.to_string().to_lowercase() == table.to_string().to_lowercase()
+                }
+                None => mirror?.tables.iter().any(|pattern| pattern.matches(&table, &usual)),
+            };
+            is_copied.then_some(at)
+        })
     }
 
     fn is_in(&self, model: usize, connector: &str, schema: Option<&Identifier>) -> bool {

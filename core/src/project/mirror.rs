@@ -17,7 +17,7 @@ use crate::{Location, Result};
 
 pub(super) const KEYS: &str = "connector tables exclude sync options slot publication max_log_size";
 pub(super) const TABLE_KEYS: &str =
-    "table unique_key cursor include_columns exclude_columns hard_deletes max_deletes";
+    "table unique_key cursor include_columns exclude_columns text_columns hard_deletes max_deletes";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Mirror {
@@ -42,6 +42,9 @@ pub(crate) struct TableOptions {
     pub cursor: Option<Identifier>,
     pub include_columns: Option<Vec<Identifier>>,
     pub exclude_columns: Vec<Identifier>,
+    pub text_columns: Vec<Identifier>,
+    /// The columns that were named for this very table, and not by a wildcard, so that it must have them.
+    pub required_columns: Vec<Identifier>,
     /// The inner `None` is `ignore`.
     pub hard_deletes: Option<Option<Removal>>,
     pub max_deletes: Option<MaxDeletes>,
@@ -69,7 +72,9 @@ impl Mirror {
     /// The options of a table. Where several patterns match it, the later ones win.
     pub(crate) fn options_of(&self, table: &TableName, usual: &Identifier) -> TableOptions {
         let matching = self.options.iter().filter(|(pattern, _)| pattern.matches(table, usual));
-        matching.fold(self.defaults.clone(), |earlier, (_, later)| {
+        matching.fold(self.defaults.clone(), |earlier, (pattern, later)| {
+            let required =
+                later.named_columns().filter(|_| !pattern.has_wildcard()).cloned().collect();
             let later = later.clone();
             TableOptions {
                 table: later.table.or(earlier.table),
@@ -77,6 +82,8 @@ impl Mirror {
                 cursor: later.cursor.or(earlier.cursor),
                 include_columns: later.include_columns.or(earlier.include_columns),
                 exclude_columns: [earlier.exclude_columns, later.exclude_columns].concat(),
+                text_columns: [earlier.text_columns, later.text_columns].concat(),
+                required_columns: [earlier.required_columns, required].concat(),
                 hard_deletes: later.hard_deletes.or(earlier.hard_deletes),
                 max_deletes: later.max_deletes.or(earlier.max_deletes),
             }
@@ -123,6 +130,7 @@ pub(super) fn model(
     if let Some(empty) = block.get("tables").filter(|_| mirror.tables.is_empty()) {
         return Err(empty.must_be("one or more tables, such as public.*"));
     }
+    deletes::skip_default(&mut settings, &deletes::OF_SNAPSHOTS);
     mirror.defaults.hard_deletes = settings.read("hard_deletes", deletes::removal)?;
     mirror.defaults.max_deletes = settings.read("max_deletes", MaxDeletes::read)?;
 
@@ -140,8 +148,27 @@ pub(super) fn model(
     model.refresh = refresh::read(&mut settings)?;
     model.timeout = settings.read("timeout", Node::duration)?.filter(|limit| !limit.is_zero());
     model.tags = settings.read("tags", super::build::names)?.unwrap_or_default();
+    model.refs = settings.read("refs", super::build::names)?.unwrap_or_default();
     settings.finish("a mirror");
     Ok(model)
+}
+
+/// Refuses a key of a mirror that stands outside its block, where ignoring it could copy what must not be copied.
+pub(super) fn check_strays(file: &Node) -> Result<()> {
+    let is_mirror = file.get("mirror").is_some() && file.get("sql").is_none();
+    let output = file.get("output").and_then(|output| output.entries().ok()).unwrap_or_default();
+    let is_stray = |entry: &&Node| {
+        let is_own = keys::is_among(&entry.key, KEYS) || keys::is_among(&entry.key, TABLE_KEYS);
+        is_mirror && is_own && !keys::is_among(&entry.key, "connector hard_deletes max_deletes")
+    };
+    file.entries()?.iter().chain(output).find(is_stray).map_or(Ok(()), |entry| {
+        let place = if keys::is_among(&entry.key, KEYS) {
+            "`mirror`"
+        } else {
+            "a table in `mirror.options`"
+        };
+        Err(entry.invalid(format!("`{}` belongs under {place}", entry.key)))
+    })
 }
 
 /// Every unknown key is an error here, since one that was ignored could copy a table or a column that must not be copied.
@@ -173,6 +200,8 @@ fn table_options(node: &Node) -> Result<TableOptions> {
         cursor: node.read("cursor", Node::identifier)?,
         include_columns: node.read("include_columns", Node::identifiers)?,
         exclude_columns: node.read("exclude_columns", Node::identifiers)?.unwrap_or_default(),
+        text_columns: node.read("text_columns", Node::identifiers)?.unwrap_or_default(),
+        required_columns: Vec::new(),
         hard_deletes: node.read("hard_deletes", deletes::removal)?,
         max_deletes: node.read("max_deletes", MaxDeletes::read)?,
     })

@@ -40,6 +40,9 @@ pub(crate) struct MirroredTable {
     pub options: TableOptions,
     /// Whether the source has dropped it.
     pub is_gone: bool,
+    /// As in its checkpoint: where a copy comes from now, and how often the table had been written when it was listed.
+    pub origin: Vec<String>,
+    pub writes: u64,
 }
 
 impl TableOptions {
@@ -53,10 +56,8 @@ impl TableOptions {
         table.columns.iter().filter(|column| self.takes(column)).cloned().collect()
     }
 
-    /// A column that the options name and the table lacks.
-    pub(crate) fn unknown_column(&self, table: &SourceTable) -> Option<&Identifier> {
-        let mut named = self.include_columns.iter().flatten().chain(&self.exclude_columns);
-        named.find(|name| !table.columns.iter().any(|column| column.matches(name)))
+    pub(crate) fn named_columns(&self) -> impl Iterator<Item = &Identifier> {
+        self.include_columns.iter().flatten().chain(&self.exclude_columns).chain(&self.text_columns)
     }
 
     /// The key by which rows are matched: the user's, or else the table's own if all of it is copied.
@@ -143,6 +144,11 @@ impl Model {
         }
     }
 
+    /// Whether two whole mirrors have one head in one ledger, and so one subscription.
+    pub(crate) fn shares_log_with(&self, other: &Self) -> bool {
+        (&self.name, &self.output, &self.schema) == (&other.name, &other.output, &other.schema)
+    }
+
     /// Whether `name` is its own, or that of its mirror.
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         self.name == name || self.mirror().is_some_and(|mirror| mirror.name == name)
@@ -175,11 +181,12 @@ impl Model {
             Err(problem) => return self.of_part(name, Part::Refused(problem)),
         };
         // The table's columns may change without a rebuild, but a column that the user leaves out must go.
-        let TableOptions { include_columns, exclude_columns, .. } = &table.options;
+        let TableOptions { include_columns, exclude_columns, text_columns, .. } = &table.options;
         let included = include_columns.as_deref().map_or("*".to_owned(), fingerprint::columns);
         let rows = format!(
-            "{included} without {} of {}",
+            "{included} without {} and with {} as text of {}",
             fingerprint::columns(exclude_columns),
+            fingerprint::columns(text_columns),
             table.source.name
         );
         let mut model = self.of_part(name, Part::Table(Box::new(table)));

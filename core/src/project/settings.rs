@@ -61,6 +61,7 @@ impl<'a> Settings<'a> {
 
     /// Adds the settings of a YAML model and its overrides for the current target. They override earlier settings.
     pub(super) fn add_yaml(&mut self, mut model: Node) -> Result<()> {
+        super::mirror::check_strays(&model)?;
         let overrides = model.take_overrides(&self.renderer.target)?;
         for entry in
             model.entries()?.iter().chain(overrides.iter().flat_map(|o| o.entries().unwrap_or(&[])))

@@ -186,6 +186,7 @@ fn snapshot(settings: &mut Settings<'_>, model: &Model, context: &Context<'_>) -
         SnapshotChange::Check { columns: settings.read("check_cols", check_columns)?.flatten() }
     };
 
+    deletes::skip_default(settings, &deletes::OF_MODELS);
     let older = settings.read("invalidate_hard_deletes", Node::flag)?;
     let invalidates = settings
         .read("hard_deletes", |node| node.choice(&[("ignore", false), ("invalidate", true)]))?;

@@ -62,6 +62,13 @@ impl TablePattern {
         Self { text: "*".to_owned(), schema: None, table: Part::Loose("*".to_owned()) }
     }
 
+    pub(crate) fn has_wildcard(&self) -> bool {
+        self.schema
+            .iter()
+            .chain([&self.table])
+            .any(|part| matches!(part, Part::Loose(name) if name.contains('*')))
+    }
+
     /// The one schema that it names, unless that has a wildcard.
     pub(crate) fn schema(&self, usual: &Identifier) -> Option<Identifier> {
         match &self.schema {

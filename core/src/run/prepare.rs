@@ -118,6 +118,12 @@ impl Start {
         };
         let forced = |action| Decision { action, reason: String::new() };
         let Decision { action, mut reason } = match goal {
+            _ if target.task.model.mirrored_table().is_some_and(|table| table.is_gone) => {
+                Decision {
+                    action: Action::Incremental,
+                    reason: "the source no longer has it".to_owned(),
+                }
+            }
             Goal::Next | Goal::First => existing.decide(target)?,
             Goal::Rebuild => Decision { action: Action::Full, reason: COLUMNS_CHANGED.to_owned() },
             Goal::Increment => forced(Action::Incremental),

@@ -95,7 +95,19 @@ impl<'a> Task<'a> {
     }
 
     /// Gives an error its true cause and its place, and hides its secrets.
-    pub(super) fn finished(&self, error: Error) -> Error {
+    pub(super) fn finished(&self, mut error: Error) -> Error {
+        // An adapter's hint for a value that it cannot carry speaks of a query, which a mirror does not have.
+        if let Some((mirror, table)) = self.model.mirror().zip(self.model.mirrored_table())
+            && let Some(column) = error
+                .hint()
+                .and_then(|hint| hint.strip_prefix("select `CAST(\"")?.split_once("\" AS "))
+        {
+            let (table, column) = (&table.source.name, column.0.replace("\"\"", "\""));
+            error = error.with_hint(match mirror.is_copy {
+true => format!("copy the column as text, with `--text-columns {table}.{column}`"),
+false => format!("copy the column as text, with `{table}: {{text_columns: [{column}]}}` under `options`"),
+});
+        }
         self.project.secrets.hide_in(self.monitor.explain(error)).at(self.model.location.clone())
     }
 

@@ -17,6 +17,8 @@ struct Watch<F> {
     owed: HashSet<String>,
     resting: HashMap<String, Instant>,
     said: HashSet<String>,
+    /// How often each mirrored table had been written when its readers were last owed a run. Another process may write too.
+    writes: HashMap<String, u64>,
 }
 
 impl Project {
@@ -30,8 +32,8 @@ impl Project {
         interval: Duration,
         observer: impl FnMut(&ScheduleEvent),
     ) -> Result<()> {
-        let (owed, resting, said) = Default::default();
-        let mut watch = Watch { observer, options: options.clone(), owed, resting, said };
+        let (owed, resting, said, writes) = Default::default();
+        let mut watch = Watch { observer, options: options.clone(), owed, resting, said, writes };
         let (monitor, mut is_first) = (self.monitor(), true);
         loop {
             let began = Instant::now();
@@ -54,7 +56,7 @@ impl Project {
             }
             // A scan costs the source in proportion to its tables, so it gets at least as long a rest as it took.
             let scans = mirrors.any(|mirror| !mirror.follows_log) && !is_first;
-            watch.round(project, &selected, std::mem::take(&mut is_first))?;
+            watch.round(self, project, &selected, std::mem::take(&mut is_first))?;
             if monitor.sleep(if scans { interval.max(began.elapsed()) } else { interval }).is_err()
             {
                 return Ok(());
@@ -69,7 +71,14 @@ fn has_changed(report: &ModelReport) -> bool {
 }
 
 impl<F: FnMut(&ScheduleEvent)> Watch<F> {
-    fn round(&mut self, project: &Project, selected: &[usize], is_first: bool) -> Result<()> {
+    /// `project` is `unlisted` with its tables.
+    fn round(
+        &mut self,
+        unlisted: &Project,
+        project: &Project,
+        selected: &[usize],
+        is_first: bool,
+    ) -> Result<()> {
         let models = &project.files.models;
         self.resting.retain(|_, since| since.elapsed() < REST);
         let is_resting = |resting: &HashMap<String, Instant>, at: usize| {
@@ -91,10 +100,20 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
             ..RunOptions::default()
         };
 
+        let has_read =
+            is_first || report.models.iter().any(|model| has_changed(model) || model.rows.read > 0);
+        let relisted = has_read.then(|| {
+            unlisted.with_mirrored_tables(&self.options.selection, ListFrom::Ledger).ok()?
+        });
+        let mut changed = Vec::new();
+        for model in &relisted.flatten().as_ref().unwrap_or(project).files.models {
+            let Some(writes) = model.mirrored_table().map(|table| table.writes) else { continue };
+            if self.writes.insert(model.name.clone(), writes) != Some(writes) {
+                changed.extend(project.index_of(&model.name).ok());
+            }
+        }
         if !is_first {
             report.models.retain(has_changed);
-            let changed =
-                report.models.iter().filter_map(|model| project.index_of(&model.model).ok());
             let readers = project
                 .graph
                 .downstream(changed)

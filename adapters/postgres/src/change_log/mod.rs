@@ -20,8 +20,10 @@ use self::position::Position;
 use self::publication::Publication;
 use self::requirements::Situation;
 use self::round::Round;
+pub(crate) use self::slot::BINARY_FROM;
 use self::slot::Names;
 use self::stop::{Before, Stop};
+pub(crate) use self::table::is_decodable;
 use crate::session::Session;
 use crate::source_tables::{self, Definition};
 
@@ -94,6 +96,11 @@ impl ChangeLog for Session {
             (&survey, survey.loggable());
         let edits = names.owns_publication && !self.config.read_only;
         wanted.retain(|table| table.leaves().all(|leaf| leaf.is_owned));
+        let rekeyed = tables
+            .iter()
+            .zip(subscribers)
+            .filter_map(|(table, its)| table.as_ref().filter(|it| !it.has_key(&its.key)));
+        rekeyed.for_each(|rekeyed| wanted.retain(|table| table.oid != rekeyed.oid));
         // This comes first, because a table that has lost its identity refuses the application's updates.
         if let Some(publication) = publication.as_ref().filter(|_| edits) {
             names.unpublish_others(&mut self.client, publication, &wanted)?;
@@ -117,7 +124,7 @@ impl ChangeLog for Session {
         let stop;
         (stop, opened.tables) =
             Before { names, database, confirmed, subscribers, tables }.fix_stop(client)?;
-        opened.snapshot.clone_from(&stop.snapshot);
+        opened.snapshot = Some(stop.snapshot.clone());
         self.log = Some(Open { names: names.clone(), stop, round: None });
         Ok(opened)
     }
@@ -132,11 +139,11 @@ impl ChangeLog for Session {
         self.log.as_mut().and_then(|log| log.round.as_mut()).ok_or_else(not_open)?.next()
     }
 
-    fn release(&mut self, positions: &[String]) -> Result<()> {
+    fn release(&mut self, positions: &[(TableName, String)]) -> Result<()> {
         let Open { names, stop, round } = self.log.as_mut().ok_or_else(not_open)?;
         *round = None;
         let confirmed = names.find_slot(&mut self.client)?.and_then(|slot| slot.confirmed);
-        let positions = positions.iter().filter_map(|position| Position::parse(position));
+        let positions = positions.iter().filter_map(|(_, position)| Position::parse(position));
         let followed =
             positions.filter(|it| Some(it.resume) >= confirmed && it.end <= stop.position.end);
         let until = followed.map(|position| position.resume).min().unwrap_or(stop.position.resume);

@@ -28,6 +28,8 @@ pub(super) struct Publication {
     version: String,
     pub has_all_operations: bool,
     has_all_tables: bool,
+    /// Whether a partition's changes come under its table's name, even those of one that has been dropped since.
+    is_via_root: bool,
     tables: HashMap<u32, Member>,
     /// The OID of each schema's membership, by the schema's.
     schemas: HashMap<u32, String>,
@@ -44,11 +46,13 @@ struct Member {
 impl Publication {
     pub(super) fn read(client: &mut Client, name: &str) -> Result<Option<Self>> {
         let sql = format!(
-            "SELECT oid, xmin, pubinsert AND pubupdate AND pubdelete AND pubtruncate, puballtables
-            FROM pg_publication WHERE pubname = {}",
+            "SELECT oid, xmin, pubinsert AND pubupdate AND pubdelete AND pubtruncate, puballtables, to_jsonb(p)->>'pubviaroot'
+            FROM pg_publication p WHERE pubname = {}",
             quote(name)
         );
-        let Some([oid, xmin, operations, all]) = rows(client, &sql)?.pop() else { return Ok(None) };
+        let Some([oid, xmin, operations, all, via_root]) = rows(client, &sql)?.pop() else {
+            return Ok(None);
+        };
         let sql = format!(
             "SELECT prrelid, r.oid, format('%s.%I', relnamespace::regnamespace, relname),
                 coalesce(to_jsonb(r)->>'prqual', to_jsonb(r)->>'prattrs') IS NOT NULL
@@ -70,6 +74,7 @@ impl Publication {
             version: format!("{oid}:{xmin}"),
             has_all_operations,
             has_all_tables,
+            is_via_root: via_root == "true",
             tables,
             schemas,
         }))
@@ -87,8 +92,14 @@ impl Publication {
             Some(whole) => vec![whole],
             None => table.leaves().map(of).collect::<Option<_>>()?,
         };
-        let is_whole = self.has_all_operations && self.partial(table).next().is_none();
+        let is_whole = self.has_all_operations
+            && !self.hides_partitions_of(table)
+            && self.partial(table).next().is_none();
         is_whole.then(|| format!("{} {}", self.version, members.join(" ")))
+    }
+
+    pub(super) fn hides_partitions_of(&self, table: &Definition) -> bool {
+        self.is_via_root && table.leaves().all(|leaf| leaf.oid != table.oid)
     }
 
     /// The names of the table's parts that have a row filter or a list of columns.

@@ -17,8 +17,14 @@ use crate::types::Binary;
 /// The most that all tables together gather before the largest batch is handed over.
 const GATHERED_BYTES: usize = 4 * BATCH_BYTES;
 
-/// The SQLSTATE of a publication that did not exist yet when a change was logged.
-const NO_PUBLICATION: &str = "42704";
+/// Whether the server will never get past some change: one from before the publication was made, one with a value that
+/// has no binary form, or one with a text that is not of the database's encoding.
+fn is_undecodable(error: &Error) -> bool {
+    error
+        .code
+        .as_deref()
+        .is_some_and(|code| ["42704", "42883"].contains(&code) || code.starts_with("22"))
+}
 
 pub(super) struct Round {
     /// It is `None` once the round's end is known.
@@ -106,7 +112,7 @@ impl Round {
                         return Ok(part);
                     }
                 }
-                Err(error) if error.code.as_deref() == Some(NO_PUBLICATION) => {
+                Err(error) if is_undecodable(&error) => {
                     (self.stream, self.is_broken) = (None, true)
                 }
                 Err(error) => return Err(error),
@@ -124,10 +130,10 @@ impl Round {
         let last = self.stop.resuming_at(self.first_unseen.unwrap_or(self.stop.end));
         let position = |table: &Table| match self.cut {
             // No later run could follow this, so each table joins again.
-            _ if self.is_broken => String::new(),
-            None => last.to_string(),
-            Some(cut) if cut >= table.since.end => Position::at(cut).to_string(),
-            Some(_) => table.since.to_string(),
+            _ if self.is_broken => None,
+            None => Some(last.to_string()),
+            Some(cut) if cut >= table.since.end => Some(Position::at(cut).to_string()),
+            Some(_) => Some(table.since.to_string()),
         };
         Ok(Part::End {
             positions: self.tables.iter().map(position).collect(),

@@ -20,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(10);
 
 /// The first version whose `pgoutput` can send values in binary.
-pub(super) const BINARY_FROM: u32 = 14;
+pub(crate) const BINARY_FROM: u32 = 14;
 
 /// The server frees the log before a confirmed position only as it decodes that again. Up to this much is left for the
 /// next run, which must decode it anyway.

@@ -61,7 +61,7 @@ impl Before<'_> {
             .filter(|(at, _)| earlier[*at].is_some() && !follows(*at, resume));
         let busy = outlast_writers(client, joining.filter_map(|(_, table)| table.as_ref()))?;
 
-        client.begin_with(snapshot::BEGIN)?;
+        client.begin_with(&snapshot::begin_sql(client))?;
         let sql =
             "SELECT pg_export_snapshot(), txid_current_snapshot(), pg_current_wal_insert_lsn()";
         let [snapshot, seen, end] = rows(client, sql)?.pop().unwrap_or_default();
@@ -78,7 +78,11 @@ impl Before<'_> {
             let now = fingerprint(table, publication.as_ref());
             let standing = match table.not_logged() {
                 Some(why) => Standing::Apart(why),
-                None if now.is_none() => Standing::Apart(self.why_unpublished(table)),
+                None if !table.has_key(&subscriber.key) => Standing::Apart("its rows are not matched by its own key".to_owned()),
+None if publication.as_ref().is_some_and(|it| it.hides_partitions_of(table)) => {
+Standing::Apart("its publication has publish_via_partition_root, which hides dropped partitions".to_owned())
+}
+None if now.is_none() => Standing::Apart(self.why_unpublished(table)),
                 None if self.follows(subscriber, now.as_ref(), position.end) => Standing::Follows,
                 None => {
                     let has_waited =

@@ -33,6 +33,15 @@ pub(super) struct Wanted {
 /// Where each wanted column is in the rows of one relation. The log has no generated columns.
 pub(super) type Places = Vec<Option<usize>>;
 
+/// Whether the log gives the values of a type, which has this binary form, in a way that can be decoded.
+pub(crate) fn is_decodable(oid: u32, binary: Option<&Binary>, log_is_binary: bool) -> bool {
+    match binary {
+        Some(Binary::Plain(SqlType::Text | SqlType::Uuid)) => true,
+        Some(binary) => log_is_binary || printed::suits(oid, binary),
+        None => !log_is_binary,
+    }
+}
+
 impl Wanted {
     /// `binary` is the type's binary form, if that can be read. A query gives any other type as text.
     pub(super) fn new(
@@ -44,12 +53,21 @@ impl Wanted {
         let known = binary.clone().unwrap_or(Binary::Plain(SqlType::Text));
         let (form, decoder) = match binary {
             Some(_) if log_is_binary => (Some(Cell::Binary(&[])), Decoder::new(&known)),
-            Some(_) if !printed::suits(of.type_oid, &known) => (None, Decoder::new(&known)),
+            Some(_) if !is_decodable(of.type_oid, Some(&known), false) => {
+                (None, Decoder::new(&known))
+            }
             _ => (Some(Cell::Text(&[])), Decoder::printed(&known)),
         };
         let (column, type_and_modifier) =
             (Column::new(&of.name, known.sql()), (of.type_oid, of.modifier));
-        Self { column, type_and_modifier, is_key, is_generated: of.is_generated, form, decoder }
+        Self {
+            column,
+            type_and_modifier,
+            is_key,
+            is_generated: of.generated.is_some(),
+            form,
+            decoder,
+        }
     }
 
     /// The value in a cell, or `None` if the log lacks it or has it in a form that cannot be decoded.

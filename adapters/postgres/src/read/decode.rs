@@ -46,6 +46,7 @@ enum Form {
     Printed16,
     Printed32,
     Printed64,
+    PrintedUuid,
     PrintedDecimal { precision: u8, scale: u8 },
 }
 
@@ -82,9 +83,11 @@ impl Form {
             Self::Bits16 | Self::Printed16 => Some(2),
             Self::Bits32 | Self::Printed32 | Self::Date => Some(4),
             Self::Bits64 | Self::Printed64 | Self::Oid | Self::Timestamp => Some(8),
-            Self::Decimal { .. } | Self::PrintedDecimal { .. } | Self::Interval | Self::Uuid => {
-                Some(16)
-            }
+            Self::Decimal { .. }
+            | Self::PrintedDecimal { .. }
+            | Self::Interval
+            | Self::Uuid
+            | Self::PrintedUuid => Some(16),
             Self::Bytes
             | Self::Padded
             | Self::Jsonb
@@ -125,6 +128,7 @@ impl Decoder {
             SqlType::Int16 => Form::Printed16,
             SqlType::Int32 => Form::Printed32,
             SqlType::Int64 => Form::Printed64,
+            SqlType::Uuid => Form::PrintedUuid,
             SqlType::Decimal { precision, scale } => Form::PrintedDecimal { precision, scale },
             _ if matches!(binary, Binary::Padded) => Form::Padded,
             _ => Form::Bytes,
@@ -202,6 +206,10 @@ impl Decoder {
             }
             Form::Printed64 => {
                 self.data.push(printed::integer::<i64>(value).ok_or_else(malformed)?)
+            }
+            Form::PrintedUuid => {
+                let number = u128::from_str_radix(&str::from_utf8(value)?.replace('-', ""), 16)?;
+                self.data.extend_from_slice(&number.to_be_bytes());
             }
             Form::PrintedDecimal { precision, scale } => {
                 let unfit = || does_not_fit(&String::from_utf8_lossy(value), &self.ty);

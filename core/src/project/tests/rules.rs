@@ -39,6 +39,10 @@ fn settings_that_cannot_work_are_refused_at_their_line() {
             "cursor: at\noutput: {unique_key: a, hard_deletes: mark, max_deletes: 120%}",
             "a percentage",
         ),
+        (
+            "incremental: true\noutput: {unique_key: a, hard_deletes: delete}\npre_exec: a {{ if incremental }} b {{ end }}",
+            "may narrow",
+        ),
         ("snapshot: {strategy: check}", "needs a `unique_key`"),
         ("snapshot: {unique_key: a}", "needs a `strategy`"),
         ("snapshot: {unique_key: a}\npartitions: {glob: a}", "cannot have `partitions`"),

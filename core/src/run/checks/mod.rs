@@ -19,6 +19,10 @@ use crate::plan::snapshot::SnapshotPlan;
 use crate::project::{HardDeletes, Key, MergeOptions, Model, OnSchemaChange, Snapshot, Strategy};
 use crate::{Cause, Error, Result, Row};
 
+/// What to do about a key that is repeated in a mirrored table.
+pub(super) const KEY_HINT: &str =
+    "give the table another `unique_key`, or none, so that it is compared whole";
+
 /// The checks of a model's batches. They query the table and make stages, but never write to it.
 pub(crate) struct Checks<'c, 'a> {
     task: &'a Task<'a>,
@@ -61,7 +65,10 @@ impl<'c, 'a> Checks<'c, 'a> {
                 self.drop_unchanged(batch, &key, options)?;
                 let plan = MergePlan::new(batch, &key, options)?;
                 let merge = self.staging.output()?.capabilities.merge;
-                Ok(if batch.rows == 0 { Vec::new() } else { plan.changes(merge) })
+                if batch.rows == 0 {
+                    return Ok(Vec::new());
+                }
+                Ok(plan.clear_marked().into_iter().chain(plan.changes(merge)).collect())
             }
             Strategy::Snapshot(options) => self.snapshot_changes(batch, options),
             Strategy::DeleteInsert { key } => {
@@ -160,7 +167,10 @@ impl<'c, 'a> Checks<'c, 'a> {
         let Some(latest_by) = latest_by else {
             return Err(key.repeated(
                 repeats,
-                "set `latest_by` to keep each key's newest row, or use the `delete+insert` strategy to keep them all",
+                match self.model.mirror {
+Some(_) => KEY_HINT,
+None => "set `latest_by` to keep each key's newest row, or use the `delete+insert` strategy to keep them all",
+},
             ));
         };
         let latest = self.staging.derive(key.latest_rows(batch, &latest_by), becomes_table)?;

@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
 use alluvia_abi::{
-    Changes, LogRead, LogRequest, LoggedTable, OpenedLog, Request, Standing, Subscriber,
+    Changes, Identifier, LogRead, LogRequest, LoggedTable, OpenedLog, Request, Standing, Subscriber,
 };
 
 use super::backlog::Store;
 use super::{Backlog, Done, Turn, Way};
 use crate::connect::PooledConnection;
-use crate::ledger::{Head, LogPosition, LogState};
-use crate::mirror::{drop_command, log_size, subscription};
+use crate::ledger::{Head, LogState};
+use crate::mirror::{drop_command, log_size, owner, subscription};
 use crate::project::{Mirror, MirroredTable, Model};
 use crate::run::{Target, failpoint};
 use crate::sync::locked;
@@ -28,6 +28,8 @@ pub(super) struct Follower<'f, 'a> {
     source: PooledConnection,
     opened: OpenedLog,
     state: LogState,
+    /// What the mirror's next head says of the mirror itself.
+    described: LogState,
     tables: Vec<Table<'a>>,
 }
 
@@ -61,8 +63,15 @@ impl<'f, 'a> Follower<'f, 'a> {
         let mirror = whole.mirror().ok_or_else(|| Error::usage("only a mirror has a log"))?;
         let subscription = subscription(project, whole, &mut target.staging.conns)?;
         let schema = output.in_key(whole.schema.as_ref().unwrap_or(&output.profile.schema));
-        let mut heads = output.ledger.read_heads(target.output()?, Some(&schema))?;
+        let mut heads = output.ledger.read_heads(target.output()?, &schema)?;
         let state = target.head().log.clone().unwrap_or_default();
+        let described = LogState {
+            subscription: subscription.clone(),
+            connector: whole.input.clone(),
+            schema: whole.schema.clone(),
+            owner: owner(project, mirror.is_copy),
+            ..LogState::default()
+        };
         let rebuilds = task.options.full_refresh || task.options.rebuilt.contains(&mirror.name);
 
         let (mut tables, mut subscribers) = (Vec::new(), Vec::new());
@@ -76,10 +85,11 @@ impl<'f, 'a> Follower<'f, 'a> {
             let is_selected = selected.contains(&index);
             let stored = own.as_ref().and_then(|own| state.position_of(&address.key, own));
             let stored = stored.filter(|_| !(rebuilds && is_selected));
-            if mirrored.options.keeps_key(&mirrored.source) {
+            if mirrored.options.text_columns.is_empty() {
                 let fingerprint = own.as_ref().map(|own| own.fingerprint.clone());
                 subscribers.push(Subscriber {
                     table: mirrored.source.name.clone(),
+                    key: key_of(model),
                     position: stored.clone(),
                     fingerprint,
                 });
@@ -106,7 +116,7 @@ impl<'f, 'a> Follower<'f, 'a> {
         target.output()?.keep();
         let opened = source
             .request(&Request::ChangeLog(LogRequest::Open { subscription, tables: subscribers }))?;
-        let mut follower = Self { target, mirror, source, opened, state, tables };
+        let mut follower = Self { target, mirror, source, opened, state, described, tables };
         follower.take_standings();
         Ok(follower)
     }
@@ -116,7 +126,7 @@ impl<'f, 'a> Follower<'f, 'a> {
         let (mut logged, mut has_gap) =
             (std::mem::take(&mut self.opened.tables).into_iter(), false);
         for table in &mut self.tables {
-            let is_subscribed = table.mirrored.options.keeps_key(&table.mirrored.source);
+            let is_subscribed = table.mirrored.options.text_columns.is_empty();
             table.logged = is_subscribed.then(|| logged.next()).flatten().flatten();
             match table.logged.as_ref().map(|logged| &logged.standing) {
                 Some(Standing::Follows) => {
@@ -178,7 +188,12 @@ impl<'f, 'a> Follower<'f, 'a> {
         for (at, table) in self.tables.iter().enumerate() {
             if let Some((since, logged)) = table.read.clone().zip(table.logged.as_ref()) {
                 let columns = table.mirrored.options.columns(&logged.table);
-                reads.push(LogRead { table: logged.table.name.clone(), columns, since });
+                reads.push(LogRead {
+                    table: logged.table.name.clone(),
+                    columns,
+                    key: key_of(table.model),
+                    since,
+                });
                 places.push(at);
             }
         }
@@ -213,7 +228,7 @@ impl<'f, 'a> Follower<'f, 'a> {
                     places
                         .into_iter()
                         .zip(positions)
-                        .for_each(|(at, position)| self.tables[at].read = Some(position));
+                        .for_each(|(at, position)| self.tables[at].read = position);
                     return Ok((backlogs, is_last));
                 }
                 _ => return Err(stray()),
@@ -250,9 +265,10 @@ impl<'f, 'a> Follower<'f, 'a> {
                 };
                 done.extend(is_last.then_some((table.index, idle)));
             } else {
-                let turn = Arc::new(table.turn(round, is_last, backlog, &self.opened.snapshot));
+                let turn =
+                    Arc::new(table.turn(round, is_last, backlog, self.opened.snapshot.clone()));
                 turns.push((table.model.name.clone(), turn.clone()));
-                due.push((table, turn, is_idle));
+                due.push((table, turn));
             }
         }
         *locked(&invocation.turns) = turns.into_iter().collect();
@@ -263,11 +279,16 @@ impl<'f, 'a> Follower<'f, 'a> {
             true => invocation.schedule(&order, done, events),
             false => without_reports(events, |events| invocation.schedule(&order, done, events)),
         };
-        for ((table, turn, is_idle), report) in due.into_iter().zip(reports) {
+        for ((table, turn), report) in due.into_iter().zip(reports) {
+            if let Some(committed) = locked(&turn.committed).take() {
+                (table.own_round, table.stored) =
+                    committed.map(|own| (own.round, own.position)).unzip();
+            } else if report.outcome == Outcome::Succeeded {
+                // It had no changes. If it committed and the reply was lost, its entry is of no commit, and never counts.
+                table.stored.clone_from(&table.read);
+            }
             if report.outcome == Outcome::Succeeded {
-                (table.stored, table.earlier) =
-                    (turn.position().map(|it| it.position), report.rows);
-                table.own_round = if is_idle { table.own_round } else { Some(round) };
+                table.earlier = report.rows;
             } else if !is_last && report.outcome == Outcome::Failed {
                 (table.stored, table.compare) =
                     (None, Some("an earlier round could not be applied".to_owned()));
@@ -300,12 +321,17 @@ impl<'f, 'a> Follower<'f, 'a> {
         let stored = || {
             self.tables
                 .iter()
-                .filter_map(|table| Some((table.target.as_str(), table.stored.as_deref()?)))
+                .filter_map(|table| Some((table, table.own_round?, table.stored.as_deref()?)))
         };
-        let (mirror, schema, slot) =
-            (self.mirror.name.clone(), task.model.schema.clone(), self.opened.status.slot.clone());
-        let mut state = LogState { mirror, schema, slot, ..self.state.clone() };
-        state.set_positions(stored());
+        let mut state = LogState {
+            slot: self.opened.status.slot.clone(),
+            round: self.state.round,
+            ..self.described.clone()
+        };
+        state.set_positions(
+            stored()
+                .map(|(table, own_round, position)| (table.target.as_str(), own_round, position)),
+        );
         if state != self.state
             || self.tables.iter().any(|table| table.own_round > Some(state.round))
         {
@@ -316,24 +342,25 @@ impl<'f, 'a> Follower<'f, 'a> {
         failpoint::pass("before_log_release")?;
 
         // A table that waits to be compared still reads the log, to learn its position.
-        let reading =
-            self.tables.iter().filter_map(|table| table.read.as_ref()).filter(|_| !is_last);
-        let needed = state
-            .positions
-            .keys()
-            .chain(reading)
-            .cloned()
-            .collect::<std::collections::BTreeSet<_>>();
+        let reading = self
+            .tables
+            .iter()
+            .filter_map(|table| Some((table, table.read.as_deref()?)))
+            .filter(|_| !is_last);
+        let needed = stored().map(|(table, _, position)| (table, position)).chain(reading);
+        let needed = needed
+            .map(|(table, position)| (table.mirrored.source.name.clone(), position.to_owned()))
+            .collect();
         self.state = state;
-        self.source.request(&Request::ChangeLog(LogRequest::Release(needed.into_iter().collect())))
+        self.source.request(&Request::ChangeLog(LogRequest::Release(needed)))
     }
 }
 
 impl Table<'_> {
-    fn turn(&self, round: i64, is_last: bool, backlog: Backlog, snapshot: &str) -> Turn {
+    fn turn(&self, round: i64, is_last: bool, backlog: Backlog, snapshot: Option<String>) -> Turn {
         let (way, position) =
             match (self.logged.as_ref().map(|logged| &logged.standing), self.compare.clone()) {
-                (None, _) => (Way::Scan(Turn::OTHER_KEY.to_owned()), None),
+                (None, _) => (Way::Scan(Turn::AS_TEXT.to_owned()), None),
                 (Some(Standing::Apart(why)), _) => (Way::Scan(why.clone()), None),
                 (Some(Standing::Joins { position, .. }), why) => {
                     (Way::Compare(why.unwrap_or_default()), position.clone())
@@ -354,11 +381,17 @@ impl Table<'_> {
                 .clone(),
             since_round: self.own_round,
             earlier: self.earlier,
-            position: position.map(|position| LogPosition { position, fingerprint, round }),
-            snapshot: snapshot.to_owned(),
+            position,
+            fingerprint,
+            snapshot,
+            committed: None.into(),
             spoilt: false.into(),
         }
     }
+}
+
+fn key_of(model: &Model) -> Vec<Identifier> {
+    model.strategy().key().map_or(Vec::new(), |key| key.columns().to_vec())
 }
 
 fn round_bytes() -> u64 {

@@ -42,13 +42,23 @@ impl Invocation<'_> {
             };
             let selected: Vec<_> = order.iter().copied().filter(is_own).collect();
             let upstream = self.project.graph.upstream(selected.iter().copied());
-            let inputs: Vec<_> =
-                order.iter().copied().filter(|at| upstream.contains(at) && !is_own(at)).collect();
+            let downstream = self.project.graph.downstream(selected.iter().copied());
+            let inputs: Vec<_> = order
+                .iter()
+                .copied()
+                .filter(|at| upstream.contains(at) && !downstream.contains(at))
+                .collect();
             let reports = self.schedule(&inputs, &done, events);
             done.extend(inputs.into_iter().zip(reports));
-            if !selected.is_empty() && !self.project.options.interrupt.is_raised() {
+            // The log must be released even if every table has been dropped or refused.
+            let any_part = order
+                .iter()
+                .find(|at| models[**at].answers_to(&whole.name) && !models[**at].is_whole_mirror());
+            if let Some(&any_part) =
+                any_part.filter(|_| !self.project.options.interrupt.is_raised())
+            {
                 let tables: Vec<_> = (0..models.len()).filter(is_own).collect();
-                self.follow_log(whole, &tables, &selected, &mut done, events);
+                self.follow_log(whole, &tables, (&selected, any_part), &mut done, events);
             }
         }
         done
@@ -58,7 +68,7 @@ impl Invocation<'_> {
         &self,
         whole: &Model,
         tables: &[usize],
-        selected: &[usize],
+        (selected, any_part): (&[usize], usize),
         done: &mut Done,
         events: &Sender<Event>,
     ) {
@@ -99,7 +109,7 @@ impl Invocation<'_> {
             selected.iter().copied().filter(|at| !done.contains_key(at)).collect();
         if failed.is_empty() {
             // The tables are up to date but the log was not released, which the run must not pass over.
-            failed.extend(selected.last());
+            failed.push(any_part);
         }
         let tables = self.project.models_at(&failed).into_iter().cloned().collect();
         self.defer_history(

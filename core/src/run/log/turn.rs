@@ -1,5 +1,6 @@
 //! What a mirror's log hands to one of its tables for one round.
 
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use alluvia_abi::SourceTable;
@@ -7,6 +8,7 @@ use alluvia_abi::SourceTable;
 use super::Backlog;
 use crate::RowCounts;
 use crate::ledger::LogPosition;
+use crate::sync::locked;
 
 pub(crate) struct Turn {
     pub round: i64,
@@ -19,8 +21,11 @@ pub(crate) struct Turn {
     pub since_round: Option<i64>,
     /// What the earlier rounds of this run wrote.
     pub earlier: RowCounts,
-    pub(super) position: Option<LogPosition>,
-    pub(super) snapshot: String,
+    pub(super) position: Option<String>,
+    pub(super) fingerprint: String,
+    pub(super) snapshot: Option<String>,
+    /// What the table has committed in this round. It is `None` if it has committed nothing.
+    pub(super) committed: Mutex<Option<Option<LogPosition>>>,
     pub(super) spoilt: AtomicBool,
 }
 
@@ -34,7 +39,7 @@ pub(crate) enum Way {
 }
 
 impl Turn {
-    pub(crate) const OTHER_KEY: &str = "its rows are not matched by the key that the log has";
+    pub(crate) const AS_TEXT: &str = "some of its columns are copied as text";
 
     /// Notes that the table can no longer be read as of the stop.
     pub(crate) fn spoil(&self) {
@@ -47,11 +52,24 @@ impl Turn {
 
     /// The snapshot in which the table is to be read.
     pub(crate) fn snapshot(&self) -> Option<String> {
-        (!self.is_spoilt()).then(|| self.snapshot.clone())
+        self.snapshot.clone().filter(|_| !self.is_spoilt())
     }
 
-    /// The position that commits with the table's rows.
-    pub(crate) fn position(&self) -> Option<LogPosition> {
-        self.position.clone().filter(|_| !self.is_spoilt())
+    /// The position that commits with the table's rows. If they were `scanned`, that is what their snapshot said of it.
+    pub(crate) fn position(&self, scanned: Option<Option<String>>) -> Option<LogPosition> {
+        let position = match scanned {
+            _ if matches!(self.way, Way::Scan(_)) => None,
+            Some(own) if self.snapshot().is_none() => own,
+            _ => self.position.clone(),
+        };
+        Some(LogPosition {
+            position: position?,
+            fingerprint: self.fingerprint.clone(),
+            round: self.round,
+        })
+    }
+
+    pub(crate) fn note_commit(&self, position: Option<LogPosition>) {
+        *locked(&self.committed) = Some(position);
     }
 }

@@ -19,8 +19,12 @@ impl Target<'_> {
         Ok(match self.transactions()? {
             Transactions::None => {
                 let (removals, others) = changes.into_iter().partition(Change::is_removal);
-                let removal = combine(removals)?;
-                removal.into_iter().chain(combine(others)?).collect()
+                let alone = |removal: Change| {
+                    let tally = removal.tally;
+                    Ok(combine(vec![removal])?.map(|merge| tally.of(merge.step)))
+                };
+                let removals = Vec::into_iter(removals).map(alone).collect::<Result<Vec<_>>>()?;
+                removals.into_iter().chain([combine(others)?]).flatten().collect()
             }
             _ => changes,
         })

@@ -1,6 +1,6 @@
 //! Snapshots, whose history no hint may discard unless it says so.
 
-use super::{SQL, YAML, across, given, loaded, postgres, stuck, with_files};
+use super::{YAML, across, given, loaded, postgres, stuck};
 use crate::harness::Project;
 
 const SOURCE: &str = "CREATE TABLE src AS SELECT 1 AS id, 1 AS n";

@@ -134,3 +134,26 @@ fn watch_applies_changes_runs_what_follows_and_leaves_the_file_free_between_roun
     assert!(matches!(output.status.code(), Some(0 | 130)), "{output}");
     rig.assert_equal(&["orders", "users"]);
 }
+
+#[test]
+fn a_watch_runs_a_reader_after_a_new_column_and_after_another_processs_write() {
+    let rig = Rig::new(SyncKind::Log, SHOP);
+    rig.project.write(
+        "models/wide.sql",
+        "{{ config(materialized='table') }} SELECT * FROM app.orders WHERE id = 1",
+    );
+    let mut watch = Process::start(&mut rig.project.command("run --watch --interval 2s"));
+    watch.wait_for("wide");
+    rig.sql("ALTER TABLE orders ADD more int");
+    let reads = |row: &str| {
+        // A reader that never pauses would keep the watch from the file.
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        rig.rows("SELECT * FROM wide") == [row]
+    };
+    wait_until("the reader has the column", || reads("1|10|NULL"));
+    rig.sql("UPDATE orders SET amount = 99");
+    rig.alluvia("run app.orders").ok();
+    wait_until("the reader has the value", || reads("1|99|NULL"));
+    watch.signal("INT");
+    watch.finish().ok();
+}

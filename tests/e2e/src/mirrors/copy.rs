@@ -113,3 +113,45 @@ fn a_copy_onto_itself_is_refused() {
         .ok()
         .prints("60");
 }
+
+#[test]
+fn a_copy_of_another_database_of_the_same_name_replaces_nothing_unasked() {
+    let project = Project::duckdb();
+    project.source(SHOP);
+    project.shell("mkdir other; cp warehouse.duckdb other/").ok();
+    project.source(TRADE);
+    project.alluvia("copy warehouse.duckdb copy.duckdb").ok();
+    project
+        .alluvia("copy other/warehouse.duckdb copy.duckdb")
+        .exits(1)
+        .says("another database")
+        .says("--adopt");
+    let adopted = project.alluvia("copy other/warehouse.duckdb copy.duckdb --adopt --json").ok();
+    assert_eq!(written(&adopted, "warehouse.orders"), [1, 1, 1]);
+}
+
+#[test]
+fn a_connection_string_that_is_no_url_is_neither_a_file_nor_printed() {
+    let project = Project::duckdb();
+    project.source(SHOP);
+    for side in [
+        "'host=here password=SEKRET dbname=appdb'",
+        "postgres:/me:SEKRET@here/appdb",
+        "jdbc:postgresql://here?password=SEKRET",
+    ] {
+        project.shell(&format!("alluvia copy warehouse.duckdb {side}")).exits(2).hides("SEKRET");
+        project.shell(&format!("alluvia copy {side} copy.duckdb")).exits(2).hides("SEKRET");
+    }
+}
+
+#[test]
+fn a_value_that_the_destination_cannot_hold_is_copied_as_text_by_the_hint() {
+    let rig = shop(SyncKind::Scan);
+    rig.sql("CREATE TABLE rates (id int PRIMARY KEY, rate numeric); INSERT INTO rates VALUES (1, 1 / 3.0)");
+    let (copy, flag) =
+        (format!("copy {} {FILE}", rig.source.dsn()), "--text-columns public.rates.rate");
+    outside(&rig.project, &copy).exits(1).says(flag);
+    outside(&rig.project, &format!("{copy} {flag} --exclude-columns users.name")).ok();
+    assert_eq!(rig.project.table("rates"), ["1|0.33333333333333333333"]);
+    assert_eq!(rig.project.table("users"), ["1", "2"]);
+}

@@ -43,6 +43,7 @@ mod commands;
 mod comparison;
 mod copy;
 mod crashes;
+mod doubts;
 mod failures;
 mod log_rows;
 mod options;

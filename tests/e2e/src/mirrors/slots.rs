@@ -5,7 +5,7 @@ use alluvia_test_servers::Postgres;
 use super::comparison::differences;
 use super::reports::warns_of;
 use super::rig::SyncKind::Log;
-use super::rig::{LOGICAL, Rig};
+use super::rig::{LOGICAL, MIRROR, Rig};
 use super::{SHOP, TRADE};
 use crate::harness::{Engine, Output, wait_until};
 
@@ -136,4 +136,29 @@ fn drop_removes_the_slot_and_the_publication_and_leaves_the_tables() {
     rig.sql(TRADE);
     rig.settle();
     assert_eq!(rig.slots().len(), 1);
+}
+
+#[test]
+fn the_slot_advances_when_every_table_has_been_dropped() {
+    let rig = Rig::loaded(Log, SHOP);
+    let before = rig.position();
+    rig.sql("DROP TABLE orders, users");
+    rig.alluvia("run").ok().says("no longer has");
+    assert!(rig.slot_is_past(&before));
+}
+
+#[test]
+fn a_slot_that_no_mirror_reads_any_more_is_named_and_can_be_dropped() {
+    let rig = Rig::loaded(Log, SHOP);
+    let slot = rig.idle_slot();
+    rig.project.append(MIRROR, "  schema: elsewhere\n");
+    rig.alluvia("run").ok().says(&format!("no mirror reads the slot {slot}"));
+    assert_eq!(rig.slots().len(), 2);
+
+    std::fs::remove_file(rig.project.path(MIRROR)).unwrap();
+    rig.project.write("models/one.sql", "SELECT 1 AS n");
+    rig.alluvia("status").ok().says(&slot).says("`alluvia drop app`");
+    rig.alluvia("drop app").ok();
+    assert_eq!((rig.slots(), rig.publications()), (Vec::new(), Vec::new()));
+    rig.alluvia("status").ok().hides("slot");
 }

@@ -4,7 +4,7 @@ use super::reports::{failed, models, refused, written};
 use super::rig::SyncKind::Scan;
 use super::rig::{MIRROR, Rig};
 use super::{SHOP, TRADE};
-use crate::harness::Engine;
+use crate::harness::{Engine, Project};
 
 on_each_destination!(a_table_with_no_key_is_mirrored_with_its_repeats);
 
@@ -100,4 +100,22 @@ fn a_table_with_no_key_is_mirrored_with_its_repeats(destination: Engine) {
     rig.sql("DELETE FROM t WHERE ctid = (SELECT min(ctid) FROM t); INSERT INTO t VALUES (2, 'x')");
     rig.project.run();
     assert_eq!(rig.rows("SELECT a, b FROM app.t"), ["1|NULL", "1|NULL", "2|x", "2|x"]);
+}
+
+#[test]
+fn a_mirror_runs_after_the_models_whose_tables_it_copies() {
+    let project = Project::between(Engine::Postgres, Engine::DuckDb);
+    project.alluvia("query CHECKPOINT").ok();
+    project.write(
+        "models/a_copy.yaml",
+        "mirror: {connector: duckdb, tables: [marts.*]}\noutput: {connector: postgres}",
+    );
+    for total in ["1", "50"] {
+        project.write(
+            "models/total.sql",
+            &format!("{{{{ config(materialized='table', schema='marts') }}}} SELECT {total} AS n"),
+        );
+        project.run();
+        assert_eq!(project.postgres().psql("SELECT n FROM a_copy.total"), total);
+    }
 }

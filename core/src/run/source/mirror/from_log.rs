@@ -41,17 +41,24 @@ impl MirrorSource<'_> {
         failpoint::pass("after_stage")?;
 
         self.batch.survivors = None;
+        let is_enforced = self.table.options.keeps_key(&turn.table);
         if !backlog.has_only_inserts() {
             let changes = LastChanges::find(target, staged, &key)?;
             staged = target.staging.derive(changes.rows(), false)?;
             if backlog.has(Operation::Delete) {
-                self.batch.survivors = Some(Survivors::AllBut(changes.keys(Operation::Delete)?));
+                let keys = changes.keys(Operation::Delete)?;
+                let keys = if is_enforced {
+                    keys.without_nulls()
+                } else {
+                    target.staging.with_counts(keys)?
+                };
+                self.batch.survivors = Some(Survivors::AllBut(keys));
             }
             if backlog.has(Operation::Touch) {
                 self.add_touched(target, turn, &mut staged, &changes.keys(Operation::Touch)?)?;
             }
         }
-        (staged.known.has_unique_keys, staged.known.is_all_changed) = (true, true);
+        (staged.known.has_unique_keys, staged.known.is_all_changed) = (is_enforced, true);
         self.set_checkpoint(&turn.table, None, None);
         Ok(staged)
     }
@@ -135,6 +142,6 @@ impl<'k> LastChanges<'k> {
 
     fn keys(&self, operation: Operation) -> Result<Keys> {
         let keys = Keys::new(table(&self.all.table, CHANGES), &self.all.columns, self.key)?;
-        Ok(keys.without_nulls().only(self.are(&[operation])))
+        Ok(keys.only(self.are(&[operation])))
     }
 }

@@ -6,13 +6,13 @@ mod scan;
 
 use std::sync::Arc;
 
-use alluvia_abi::{Condition, Query, Select, SourceTable};
+use alluvia_abi::{Condition, Query, Select, SourceTable, SqlType};
 
 use self::scan::{Extent, Survey};
 use super::query::{QuerySource, with_mark};
 use crate::ledger::{Built, TableState, digest};
-use crate::plan::sql::{column, count_rows, named, select, table};
-use crate::project::{MirroredTable, Model};
+use crate::plan::sql::{cast, column, count_rows, named, select, table};
+use crate::project::{MirroredTable, Model, Removal};
 use crate::run::log::{Backlog, Turn, Way};
 use crate::run::{Access, Goal, Script, Source, Staged, Start, Target, Unit, Work, Write};
 use crate::{Cause, Error, Result};
@@ -51,6 +51,12 @@ pub(crate) fn open<'a>(
             table.source.name
         ));
         script.due.clear();
+        source
+            .batch
+            .built
+            .mirror
+            .iter_mut()
+            .for_each(|state| state.method.clone_from(&source.method));
     } else if source.batch.stored.is_some() {
         source.doubt = source.find_doubt(target, has_witness)?;
     }
@@ -80,9 +86,12 @@ pub(crate) fn open<'a>(
 /// Says how a table's changes are found, and why in that way.
 fn method(
     model: &Model,
-    MirroredTable { source, options, .. }: &MirroredTable,
+    MirroredTable { source, options, is_gone, .. }: &MirroredTable,
     turn: Option<&Turn>,
 ) -> String {
+    if *is_gone {
+        return "kept, since the source no longer has it".to_owned();
+    }
     let key = model
         .strategy()
         .key()
@@ -92,7 +101,10 @@ fn method(
         _ if model.mirror().is_none_or(|mirror| !mirror.follows_log) => None,
         Some(Way::Scan(why)) => Some(why.clone()),
         Some(_) => return format!("log, {key}"),
-        None if !options.keeps_key(source) => Some(Turn::OTHER_KEY.to_owned()),
+        None if !options.text_columns.is_empty() => Some(Turn::AS_TEXT.to_owned()),
+        None if !options.keeps_key(source) => {
+            Some("its rows are not matched by its own key".to_owned())
+        }
         None if source.not_logged.is_none() => return format!("log, {key}"),
         None => source.not_logged.clone(),
     };
@@ -123,6 +135,9 @@ impl MirrorSource<'_> {
         let is_scanned = self.turn.as_ref().is_none_or(|turn| matches!(turn.way, Way::Scan(_)));
         Ok(match self.turn.as_deref() {
             _ if was_restored => Some("the table lacks what was last written to it".to_owned()),
+            _ if before.hard_deletes != self.hard_deletes() => {
+                Some("its `hard_deletes` changed".to_owned())
+            }
             _ if before.fingerprint.is_empty() => Some("the table was repaired".to_owned()),
             _ if (before.version.is_some() || before.log.is_some())
                 && before.fingerprint != digest([listed]) =>
@@ -159,28 +174,43 @@ impl MirrorSource<'_> {
         }
         // Storing the new version takes a commit, which spares only a large table enough work in later runs.
         if self.batch.built.rows.is_none_or(|rows| rows >= 100_000) {
-            self.set_checkpoint(&survey.table, survey.version.clone(), None);
+            self.set_checkpoint(&survey.table, Some(&survey), None);
         }
         self.end_reading(target, survey.in_snapshot, Ok(true))
     }
 
     /// All the rows that are copied of a table.
     fn rows_of(&self, source: &SourceTable) -> Select {
-        let columns =
-            self.table.options.columns(source).into_iter().map(|name| named(column(&name), name));
+        let options = &self.table.options;
+        let columns = options.columns(source).into_iter().map(|name| {
+            let as_text = options.text_columns.iter().any(|listed| listed.matches(&name));
+            named(if as_text { cast(column(&name), SqlType::Text) } else { column(&name) }, name)
+        });
         Select {
             filter: source.filter.clone().map(Condition::Sql),
             ..select(table(&source.name, "t"), columns)
         }
     }
 
+    fn hard_deletes(&self) -> String {
+        let word = match self.table.options.hard_deletes {
+            Some(None) => "ignore",
+            Some(Some(Removal::Mark)) => "mark",
+            _ => "delete",
+        };
+        word.to_owned()
+    }
+
     fn set_checkpoint(
         &mut self,
         source: &SourceTable,
-        version: Option<String>,
+        scanned: Option<&Survey>,
         types: Option<String>,
     ) {
-        let log = self.turn.as_ref().and_then(|turn| turn.position());
+        let log = self
+            .turn
+            .as_ref()
+            .and_then(|turn| turn.position(scanned.map(|it| it.position.clone())));
         let earlier = self.before.as_ref().map(|before| before.types.clone());
         self.batch.built.mirror = Some(Box::new(TableState {
             mirror: self.mirror.to_owned(),
@@ -190,7 +220,10 @@ impl MirrorSource<'_> {
             method: self.method.clone(),
             fingerprint: digest([&source.fingerprint]),
             types: types.or(earlier).unwrap_or_default(),
-            version: version.filter(|_| log.is_none()),
+            hard_deletes: self.hard_deletes(),
+            origin: self.table.origin.clone(),
+            writes: self.before.as_ref().map_or(0, |before| before.writes),
+            version: scanned.and_then(|it| it.version.clone()).filter(|_| log.is_none()),
             log,
         }));
     }
@@ -275,11 +308,16 @@ impl Source for MirrorSource<'_> {
     }
 
     fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()> {
-        self.batch.commit(target, unit, write)
+        let writes = write.becomes_table || !write.changes.is_empty() || !write.ddl.is_empty();
+        self.batch.built.mirror.iter_mut().for_each(|state| state.writes += u64::from(writes));
+        self.batch.commit(target, unit, write)?;
+        let position = self.batch.built.mirror.as_ref().and_then(|state| state.log.clone());
+        self.turn.iter().for_each(|turn| turn.note_commit(position.clone()));
+        Ok(())
     }
 
     fn finish(&mut self, target: &mut Target<'_>, script: &Script<'_>) -> Result<bool> {
-        if script.due.is_empty() && !self.table.is_gone {
+        if script.due.is_empty() {
             target.commit_head(self.batch.built.clone().into())?;
         }
         Ok(true)

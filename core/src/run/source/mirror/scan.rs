@@ -1,15 +1,15 @@
 //! Finding a mirrored table's changes by reading it: by row versions, by a cursor, or whole.
 
 use alluvia_abi::{
-    Column, Condition, Expr, Query, Select, SnapshotOf, SourceTable, SqlType, Written,
+    Column, Condition, Expr, Identifier, Query, Select, SnapshotOf, SourceTable, SqlType, Written,
 };
 
 use super::{MirrorSource, vanished};
 use crate::ledger::digest;
 use crate::plan::cursor;
 use crate::plan::deletes::is_live;
-use crate::plan::sql::{aggregate, all, count_rows, count_where, not, table};
-use crate::run::checks::Survivors;
+use crate::plan::sql::{aggregate, all, count_rows, count_where, not, subquery, table};
+use crate::run::checks::{KEY_HINT, Survivors};
 use crate::run::source::key_scan::KeyScan;
 use crate::run::{Staged, Target};
 use crate::{Error, Result};
@@ -20,6 +20,7 @@ pub(super) const REDEFINED: &str = "its definition or its server changed";
 pub(super) struct Survey {
     pub table: SourceTable,
     pub version: Option<String>,
+    pub position: Option<String>,
     pub extent: Extent,
     pub in_snapshot: bool,
 }
@@ -30,7 +31,7 @@ pub(super) enum Extent {
     Nothing,
     /// Those that pass `filter`, which are `written` of the source's `rows`.
     Written {
-        filter: Condition,
+        filter: String,
         written: u64,
         rows: u64,
     },
@@ -56,7 +57,8 @@ impl MirrorSource<'_> {
             since,
             shared,
         })?;
-        let in_snapshot = snapshot.is_some();
+        let (in_snapshot, position) =
+            (snapshot.is_some(), snapshot.as_ref().and_then(|it| it.position.clone()));
         let (table, version, written) = match snapshot {
             Some(snapshot) => (snapshot.table, snapshot.version, snapshot.written),
             None => {
@@ -67,6 +69,7 @@ impl MirrorSource<'_> {
         let mut survey = Survey {
             table: table.ok_or_else(|| vanished(self.table))?,
             version,
+            position,
             extent: Extent::All,
             in_snapshot,
         };
@@ -98,10 +101,10 @@ impl MirrorSource<'_> {
             Written::Unknown if model.cursor().is_some() => return Ok(Extent::Window),
             Written::Unknown => return Ok(Extent::All),
             Written::Nothing => return Ok(Extent::Nothing),
-            Written::Where(sql) => Condition::Sql(sql),
+            Written::Where(sql) => sql,
         };
-        let counts =
-            aggregate(table(&source.name, "t"), [Expr::CountRows, count_where(filter.clone())]);
+        let written = count_where(Condition::Sql(filter.clone()));
+        let counts = aggregate(table(&source.name, "t"), [Expr::CountRows, written]);
         let counts = Select { filter: source.filter.clone().map(Condition::Sql), ..counts };
         let counts = target.staging.conns.get(&model.input)?.fetch_row(counts)?;
         let [rows, written] = [0, 1]
@@ -111,17 +114,37 @@ impl MirrorSource<'_> {
         Ok(if is_same { Extent::Nothing } else { Extent::Written { filter, written, rows } })
     }
 
-    /// A column that the options name wrongly might be one that must not be copied, so that fails a first load.
+    /// A column that the options name wrongly might be one that must not be copied, and that has a new
+    /// name now. So no new column is copied until that is mended.
     fn check_columns(&self, target: &Target<'_>, source: &SourceTable) -> Result<()> {
         let (options, name) = (&self.table.options, &source.name);
         if options.key(source).as_ref() != target.task.model.strategy().key() {
             return Err(Error::refused(format!("the key of {name} changed as the run began"))
                 .with_hint("run again"));
         }
-        if let Some(unknown) = options.unknown_column(source) {
+        let copied = options.columns(source);
+        let lacking =
+            |among: &[Identifier], name: &Identifier| !among.iter().any(|own| own.matches(name));
+        let key = options.unique_key.iter().flat_map(|key| key.columns());
+        if let Some(unknown) = key
+            .chain(target.task.model.cursor().map(|it| &it.column))
+            .find(|it| lacking(&copied, it))
+        {
+            let message =
+                format!("\"{unknown}\" is not among the columns that are copied of {name}");
+            return Err(
+                Error::project(message).with_hint("mend the table's `unique_key` or `cursor`")
+            );
+        }
+        if let Some(unknown) =
+            options.required_columns.iter().find(|it| lacking(&source.columns, it))
+        {
             let message = format!("{name} has no column \"{unknown}\", which its options name");
-            if self.batch.stored.is_none() {
-                let columns = source.columns.iter().map(|column| column.as_str());
+            let stored = Vec::from_iter(
+                self.batch.stored_columns().iter().map(|column| column.name.clone()),
+            );
+            if copied.iter().any(|column| lacking(&stored, column)) {
+                let columns = source.columns.iter().map(Identifier::as_str);
                 return Err(Error::project(message)
                     .with_hint("mend or remove the name")
                     .suggest(unknown.as_str(), columns));
@@ -164,7 +187,8 @@ impl MirrorSource<'_> {
             _ if !reads_rows => None,
             Extent::Nothing => Some(target.read_aside(cursor::shape(scan.whole.clone()).into())?),
             Extent::Written { filter, written, rows } => {
-                let filter = all(whole.filter.clone().into_iter().chain([filter.clone()]));
+                let filter =
+                    all(whole.filter.clone().into_iter().chain([Condition::Sql(filter.clone())]));
                 let window =
                     Select { filter: Some(filter), limit: (*written == 0).then_some(0), ..whole };
                 self.by_versions(target, &scan, window.into(), (*written, *rows))?
@@ -207,7 +231,17 @@ impl MirrorSource<'_> {
         staged.known.has_unique_keys =
             self.table.options.keeps_key(&survey.table) && typed.iter().all(is_exact);
         let types = is_whole.then(|| Vec::from_iter(typed.iter().map(type_digest)).join(" "));
-        self.set_checkpoint(&survey.table, survey.version.clone(), types);
+        self.set_checkpoint(&survey.table, Some(survey), types);
+        if let Some(Survivors::Keys(keys, count)) = &self.batch.survivors
+            && !self.table.options.keeps_key(&survey.table)
+            && target
+                .output()?
+                .fetch_count(aggregate(subquery(keys.distinct(), "keys"), [Expr::CountRows]))?
+                < *count
+        {
+            let message = format!("the `unique_key` is repeated in {}", survey.table.name);
+            return Err(Error::data(message).with_hint(KEY_HINT));
+        }
         Ok(staged)
     }
 
@@ -215,7 +249,7 @@ impl MirrorSource<'_> {
         &self,
         target: &Target<'_>,
         source: &SourceTable,
-    ) -> Vec<alluvia_abi::Identifier> {
+    ) -> Vec<Identifier> {
         let key = target.task.model.strategy().key().map_or(&[][..], |key| key.columns());
         let spelt = |name| {
             crate::plan::batch::find(&source.columns, name, |column| column).unwrap_or(name).clone()
@@ -281,10 +315,11 @@ impl MirrorSource<'_> {
         let read = target.staging.with_counts(scan.keys_of(&staged, "arrived")?)?;
         let new = read.clone().only(not(scan.live(target)?.include(&read)));
         let expected = live + target.output()?.fetch_count(new.count())?;
-        if expected != rows {
+        // The counts prove nothing by a key that the source does not enforce.
+        if expected != rows || !self.table.options.keeps_key(&self.table.source) {
             let (keys, count) = scan.keys(target)?;
             // Only someone else's delete can leave the table short of rows.
-            if expected < rows
+            if expected <= rows
                 && let Some((missed, wanted)) = scan.fetch_missed(target, &keys, &staged)?
             {
                 scan.add(target, &mut staged, &missed, &wanted)?;
