@@ -111,9 +111,14 @@ pub fn create_then_insert<D: Dialect + ?Sized>(
     mut columns: Vec<Column>,
 ) -> Result<Vec<String>> {
     let selected = if let Query::Select(select) = query { &select.columns[..] } else { &[] };
-    for (column, selected) in columns.iter_mut().zip(selected) {
-        if let Expr::Cast(_, ty) = &selected.expr {
-            column.ty = ty.clone();
+    // A `*` stands for any number of columns, so those after it are counted from the end.
+    let last_star = selected.iter().rposition(|item| matches!(item.expr, Expr::All(_)));
+    let first = selected.iter().take_while(|item| !matches!(item.expr, Expr::All(_)));
+    let last = selected[last_star.map_or(selected.len(), |at| at + 1)..].iter().rev();
+    let places = first.zip(0..columns.len()).chain(last.zip((0..columns.len()).rev()));
+    for (item, at) in places {
+        if let Expr::Cast(_, ty) = &item.expr {
+            columns[at].ty = ty.clone();
         }
     }
     let insert = format!("INSERT INTO {} {}", dialect.table(table), dialect.query(query)?);
