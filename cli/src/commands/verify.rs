@@ -87,8 +87,9 @@ fn print(console: &Console, found: &Verification, width: usize) {
     });
     let ignored = Some(found.ignored_columns.join(", ")).filter(|names| !names.is_empty());
     let details = [
-        (found.verdict == Verdict::Skipped)
-            .then(|| "it is a view, or its source is gone".to_owned()),
+        (found.verdict == Verdict::Skipped).then(|| {
+            found.warnings.first().map_or("a view holds no rows", |why| &why.message).to_owned()
+        }),
         Some(tally(drift)).filter(|counts| !counts.is_empty()),
         repaired,
         ignored.map(|names| format!("not compared: {names}")),

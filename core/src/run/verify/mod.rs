@@ -53,9 +53,11 @@ impl Invocation<'_> {
     ) -> Verification {
         let model = &self.project.files.models[index];
         let mut found = Verification::new(&model.name);
-        if matches!(model.materialization, Materialization::View)
-            || model.mirrored_table().is_some_and(|it| it.is_gone)
-        {
+        if matches!(model.materialization, Materialization::View) {
+            return found;
+        }
+        if model.mirrored_table().is_some_and(|it| it.is_gone) {
+            found.warnings.push(Warning::new("the source no longer has it", None));
             return found;
         }
         // A model's timeout is meant for its usual run, not for a comparison with all its rows.
