@@ -16,6 +16,10 @@ const ALREADY_MADE: [&str; 4] = ["23505", "42P06", "42P07", "42710"];
 /// How the host begins the names of its stages.
 const STAGE_PREFIX: &str = "_alv_";
 
+/// A loop that cannot be avoided then seems so costly that it would be compiled.
+const NO_LOOPS: &str = "SET LOCAL enable_nestloop = off; SET LOCAL jit = off";
+const AS_BEFORE: &str = "SET LOCAL enable_nestloop TO DEFAULT; SET LOCAL jit TO DEFAULT";
+
 pub(crate) fn apply(session: &mut Session, step: &Step) -> Result<Affected> {
     let affected = change(session, step).map_err(|error| publication::explained(error, step))?;
     if let Step::Replace { table, .. }
@@ -69,10 +73,29 @@ fn change(session: &mut Session, step: &Step) -> Result<Affected> {
         })?,
         // Doing these twice is harmless, so a lost reply is only a lost connection.
         Step::DropTable(_) | Step::Analyze(_) => return run(client, &sql),
-        Step::Merge(_) => return session.execute_all(&statements).map(counted),
+        Step::Merge(merge) => return add_rows(session, &merge.table, statements).map(counted),
+        Step::Insert { table, .. } => return add_rows(session, table, statements),
         _ => return session.execute_all(&statements),
     }
     Ok(Affected::default())
+}
+
+/// The planner takes a scan of a table that was analysed while empty to be free, and would repeat it for each new row,
+/// over all the rows that the statement has added so far. So such a table is joined without nested loops.
+fn add_rows(session: &mut Session, table: &TableName, statements: Vec<String>) -> Result<Affected> {
+    let seems_free = format!(
+        "SELECT 1 FROM pg_class WHERE oid = {} AND relkind = 'r' AND reltuples = 0 AND pg_relation_size(oid) = 0",
+        relation_oid(table)?
+    );
+    if session.client.value(&seems_free)?.is_none() {
+        return session.execute_all(&statements);
+    }
+    let guarded = Vec::from_iter(statements.iter().map(|sql| format!("{NO_LOOPS}; {sql}")));
+    let affected = session.execute_all(&guarded)?;
+    if session.client.in_transaction() {
+        run(&mut session.client, AS_BEFORE)?;
+    }
+    Ok(affected)
 }
 
 /// For a statement that always has a count, where the client gives none in place of 0.

@@ -10,7 +10,7 @@ use super::reports::{failed, models, warns_of};
 use super::rig::SyncKind::Log;
 use super::rig::{LOGICAL, Rig};
 use super::{SHOP, TRADE, setting};
-use crate::harness::{Engine, Process};
+use crate::harness::{Engine, Process, wait_until};
 
 on_each_destination!(one_large_transaction_takes_bounded_memory);
 
@@ -59,6 +59,19 @@ fn one_large_transaction_takes_bounded_memory(destination: Engine) {
         println!("{rows} rows took {peak} MB");
         assert!(peak < bound, "{peak} MB");
     }
+}
+
+#[test]
+fn a_table_that_was_empty_is_not_scanned_once_for_each_new_row() {
+    let rig = Rig::to(Engine::Postgres, Log, "CREATE TABLE t (id int PRIMARY KEY)");
+    rig.settle();
+    rig.project.postgres().client().batch_execute("ANALYZE app.t").unwrap();
+    rig.sql("INSERT INTO t SELECT generate_series(1, 2000)");
+    assert_eq!(rig.settle().model("app.t")["rows"]["inserted"], 2000);
+    let scans = "SELECT seq_scan FROM pg_stat_user_tables WHERE relid = 'app.t'::regclass AND n_tup_ins >= 2000";
+    wait_until("the server has counted the run", || !rig.rows(scans).is_empty());
+    let scans: u64 = rig.rows(scans)[0].parse().unwrap();
+    assert!(scans < 100, "{scans} scans");
 }
 
 #[test]
