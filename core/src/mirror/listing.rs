@@ -93,8 +93,7 @@ impl Listing<'_> {
     }
 
     fn matches(&self, mirror: &Mirror, table: &TableName, usual: &Identifier) -> bool {
-        // Without its connector, a pattern with no schema is taken to mean the table's own.
-        let usual = table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual);
+        let usual = usual_for(table, usual);
         let any = |patterns: &[TablePattern]| {
             patterns.iter().any(|pattern| pattern.matches(table, usual))
         };
@@ -102,8 +101,10 @@ impl Listing<'_> {
     }
 
     fn name_of(&self, mirror: &Mirror, table: &TableName, usual: &Identifier) -> Identifier {
-        let usual = table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual);
-        mirror.options_of(table, usual).table.unwrap_or_else(|| table.name.clone())
+        mirror
+            .options_of(table, usual_for(table, usual))
+            .table
+            .unwrap_or_else(|| table.name.clone())
     }
 
     /// The ledger's tables that still match, and would get the names that they have.
@@ -321,10 +322,7 @@ impl Listing<'_> {
                 continue;
             }
             holders.insert(name.as_str().to_lowercase(), full);
-            let options = mirror.options_of(
-                &source.name,
-                source.name.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(&usual),
-            );
+            let options = mirror.options_of(&source.name, usual_for(&source.name, &usual));
             let writes = writes.get(&source.name).copied().unwrap_or(0);
             let table = MirroredTable { source, options, is_gone, origin: origin.to_vec(), writes };
             let sql = self.sql_of(&table);
@@ -345,4 +343,9 @@ impl Listing<'_> {
             options.exclude_columns.iter().map(|name| format!("-- without {:?}\n", name.as_str()));
         String::from_iter(left_out) + &sql.unwrap_or_default()
     }
+}
+
+/// Without its connector, a pattern with no schema is taken to mean the table's own.
+fn usual_for<'a>(table: &'a TableName, usual: &'a Identifier) -> &'a Identifier {
+    table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual)
 }

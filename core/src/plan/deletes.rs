@@ -27,6 +27,10 @@ pub(crate) fn is_live(removal: Option<Removal>, stored: &[Column]) -> Condition 
     }
 }
 
+fn compare_alike(own: &ColumnType, other: &ColumnType) -> bool {
+    own == other || (own.sql.is_exact_number() && other.sql.is_exact_number())
+}
+
 /// The keys of some rows.
 #[derive(Clone)]
 pub(crate) struct Keys {
@@ -90,10 +94,12 @@ impl Keys {
         all((0..self.values.len()).map(|at| {
             let (own, other) = (&self.types[at], &others.types[at]);
             let sides = [self.values[at].clone(), others.values[at].clone()];
-            let are_alike =
-                own == other || (own.sql.is_exact_number() && other.sql.is_exact_number());
-            let [own, other] =
-                if are_alike { sides } else { sides.map(|value| cast(value, SqlType::Text)) };
+
+            let [own, other] = if compare_alike(own, other) {
+                sides
+            } else {
+                sides.map(|value| cast(value, SqlType::Text))
+            };
             matching(own, other, self.nullable[at] && others.nullable[at])
         }))
     }
@@ -102,7 +108,7 @@ impl Keys {
     pub(crate) fn typed_like(mut self, others: &Self) -> Self {
         for ((value, own), other) in self.values.iter_mut().zip(&mut self.types).zip(&others.types)
         {
-            if own != other && !(own.sql.is_exact_number() && other.sql.is_exact_number()) {
+            if !compare_alike(own, other) {
                 (*value, *own) = (cast(value.clone(), other.clone()), other.clone());
             }
         }

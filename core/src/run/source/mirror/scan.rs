@@ -151,7 +151,7 @@ impl MirrorSource<'_> {
             }
             target.task.warn(message);
         }
-        match options.columns(source).is_empty() {
+        match copied.is_empty() {
             true => Err(Error::project(format!("{name} has no column to copy"))
                 .with_hint("list it under `exclude`")),
             false => Ok(()),
