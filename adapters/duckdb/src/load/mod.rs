@@ -33,6 +33,24 @@ pub(crate) fn load(
     let scan = Scan::new(rows);
     let (table, list) = (dialect.exact().table(table), names(dialect, &list));
     let sql = format!("INSERT INTO {table} ({list}) SELECT * FROM {}", scan.call());
+    // Setting up for rounds takes as long as loading a thousand rows.
+    let loaded = if scan.is_short()? {
+        scan.set_budget(i64::MAX);
+        client.run(dialect, |connection| Ok(connection.execute(&sql)?.unwrap_or(0)))
+    } else {
+        in_rounds(client, &scan, &sql, between_rounds)
+    };
+    scan.finish()?;
+    loaded.map_err(|error| name_column(error, &columns).with_statement(sql))
+}
+
+/// Repeats the statement `sql`, which reads `scan`, until that has ended.
+fn in_rounds(
+    client: &mut Client,
+    scan: &Scan,
+    sql: &str,
+    between_rounds: impl Fn(&Connection) -> Result<()>,
+) -> Result<u64> {
     // A library that lacks one of these settings still loads the same rows.
     for (name, value) in SETTINGS {
         let _ = client.connection.run(&format!("SET SESSION {name} = {value}"));
@@ -41,7 +59,7 @@ pub(crate) fn load(
         let (mut loaded, mut budget, mut before) = (0, CACHED_PER_ROUND, 0);
         loop {
             scan.set_budget(budget);
-            loaded += connection.execute(&sql)?.unwrap_or(0);
+            loaded += connection.execute(sql)?.unwrap_or(0);
             if scan.has_ended() {
                 return Ok(loaded);
             }
@@ -56,8 +74,7 @@ pub(crate) fn load(
     for (name, _) in SETTINGS {
         let _ = client.connection.run_uninterrupted(&format!("RESET SESSION {name}"));
     }
-    scan.finish()?;
-    loaded.map_err(|error| name_column(error, &columns).with_statement(sql))
+    loaded
 }
 
 fn cached_bytes(connection: &Connection) -> Result<i64> {

@@ -1,6 +1,6 @@
 //! The table function through which DuckDB's threads pull the rows of a load.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -22,9 +22,9 @@ const NAME: &str = "_alluvia_load";
 const MAX_THREADS: u64 = 4;
 /// With fewer chunks than this in the queue, one thread pulls a batch while the others work on.
 const LOW_WATER: usize = 16;
-/// The most that one row counts against a statement's budget. A statement that ended before each
-/// of its threads had filled a row group would copy their rows twice.
-const MAX_BYTES_PER_ROW: usize = 400;
+/// The rows of a full row group. Each of a statement's tasks fills groups of its own, and stops early only at the end
+/// of one. Otherwise some later checkpoint would merge the short group with its neighbours, and write them all again.
+const ROW_GROUP: usize = 122_880;
 
 /// The loads that are under way, by the number that is passed to the function.
 static SOURCES: Mutex<BTreeMap<i64, Arc<Source>>> = Mutex::new(BTreeMap::new());
@@ -35,8 +35,10 @@ pub(crate) struct Source {
     stream: Mutex<Option<Incoming>>,
     /// The rows that have been pulled but not written, cut to the size of DuckDB's chunks.
     chunks: Mutex<VecDeque<RecordBatch>>,
-    /// The bytes that the running statement may still pull.
+    /// The bytes that may still be pulled before the running statement's tasks begin to stop.
     budget: AtomicI64,
+    /// How many rows each of those tasks has taken. A task is known by the address of the chunk that it has filled.
+    taken: Mutex<HashMap<usize, usize>>,
     /// DuckDB keeps only the text of an error, so the error itself is kept here for the host.
     failure: OnceLock<Error>,
 }
@@ -57,6 +59,7 @@ impl Scan {
             stream: Mutex::new(Some(rows)),
             chunks: Mutex::default(),
             budget: AtomicI64::new(0),
+            taken: Mutex::default(),
             failure: OnceLock::new(),
         };
         let scan = Self(NEXT.fetch_add(1, Ordering::Relaxed), Arc::new(source));
@@ -72,10 +75,17 @@ impl Scan {
     /// Makes the next statement stop after about this many bytes of Arrow.
     pub(super) fn set_budget(&self, bytes: i64) {
         self.1.budget.store(bytes, Ordering::Relaxed);
+        locked(&self.1.taken).clear();
+    }
+
+    /// Reads ahead, and says whether the stream has no more than one batch.
+    pub(super) fn is_short(&self) -> Result<bool> {
+        let mut stream = locked(&self.1.stream);
+        Ok(!(self.1.pull(&mut stream)? && self.1.pull(&mut stream)?))
     }
 
     pub(super) fn has_ended(&self) -> bool {
-        locked(&self.1.stream).is_none()
+        locked(&self.1.stream).is_none() && locked(&self.1.chunks).is_empty()
     }
 
     /// Releases the stream, and returns the error that stopped it if there was one.
@@ -117,7 +127,7 @@ impl VTab for Scan {
     fn func(call: &TableFunctionInfo<Self>, output: &mut DataChunkHandle) -> CallbackResult<()> {
         let source = call.get_bind_data();
         source.keeping_failure(|| {
-            let Some(rows) = source.next_chunk()? else { return Ok(()) };
+            let Some(rows) = source.rows_for(output.get_ptr().addr())? else { return Ok(()) };
             for (at, (array, column)) in rows.columns().iter().zip(&source.columns).enumerate() {
                 write_column(array, &column.ty.sql, output, at)
                     .map_err(|why| Error::data(&column.name, why))?;
@@ -137,7 +147,23 @@ impl Source {
         })
     }
 
-    /// Returns `None` only when the queue is empty and this statement may pull nothing more.
+    /// The next rows for a task, unless it is to stop.
+    fn rows_for(&self, task: usize) -> Result<Option<RecordBatch>> {
+        let taken = locked(&self.taken).get(&task).copied().unwrap_or(0);
+        let room = ROW_GROUP - taken % ROW_GROUP;
+        if room == ROW_GROUP && self.budget.load(Ordering::Relaxed) <= 0 {
+            return Ok(None);
+        }
+        let Some(mut rows) = self.next_chunk()? else { return Ok(None) };
+        if rows.num_rows() > room {
+            locked(&self.chunks).push_front(rows.slice(room, rows.num_rows() - room));
+            rows = rows.slice(0, room);
+        }
+        locked(&self.taken).insert(task, taken + rows.num_rows());
+        Ok(Some(rows))
+    }
+
+    /// Returns `None` only when the queue is empty and the stream has ended.
     fn next_chunk(&self) -> Result<Option<RecordBatch>> {
         loop {
             let queued = locked(&self.chunks).len();
@@ -157,16 +183,12 @@ impl Source {
 
     /// Moves a batch from the stream to the queue, and says whether there was one.
     fn pull(&self, stream: &mut Option<Incoming>) -> Result<bool> {
-        if self.budget.load(Ordering::Relaxed) <= 0 {
-            return Ok(false);
-        }
         let Some(batch) = stream.as_mut().map_or(Ok(None), Incoming::next_batch)? else {
             *stream = None;
             return Ok(false);
         };
         let (rows, size) = (batch.num_rows(), raw::chunk_rows());
-        let bytes = batch.get_array_memory_size().min(rows * MAX_BYTES_PER_ROW);
-        self.budget.fetch_sub(bytes as i64, Ordering::Relaxed);
+        self.budget.fetch_sub(batch.get_array_memory_size() as i64, Ordering::Relaxed);
         let chunks =
             (0..rows).step_by(size).map(|start| batch.slice(start, size.min(rows - start)));
         locked(&self.chunks).extend(chunks);

@@ -148,6 +148,23 @@ fn a_load_of_several_rounds_takes_every_row_and_restores_the_memory_limit() {
 }
 
 #[test]
+fn a_load_of_several_rounds_leaves_only_one_short_row_group_for_each_thread() {
+    let project = Project::new();
+    let mut db = project.connect(json!({"cpu": 2}));
+    let rows = "SELECT i, repeat('x', 400) AS body FROM range(9999) AS r(i)";
+    let (columns, batches) = testing::collect(&mut db.session, rows).unwrap();
+    let batches = std::iter::repeat_n(batches, 200).flatten().collect();
+    db.run("SET checkpoint_threshold = '10GB'");
+    let loaded =
+        testing::load(&mut db.session, db.adapter.dialect(), &main("t"), &columns, batches);
+    assert_eq!(loaded, Ok(1_999_800));
+    assert_eq!(db.show("SELECT count(*), sum(i) FROM t"), "1999800,9997000200");
+    let groups = "SELECT sum(count) AS size FROM pragma_storage_info('t') WHERE column_path = '[0]' GROUP BY row_group_id";
+    let short = db.show(&format!("SELECT count(*) FROM ({groups}) WHERE size < 122880"));
+    assert!(["1", "2"].contains(&short.as_str()), "{short}");
+}
+
+#[test]
 fn a_column_named_like_a_statements_outcome_is_still_read() {
     let project = Project::new();
     let mut db = project.memory();
