@@ -1,17 +1,13 @@
-//! Matches a mirror's patterns with its source's tables and its ledger's, and gives each table its name.
+//! Matches a mirror's patterns with its source's tables and its ledger's.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use alluvia_abi::{
-    Catalog, Description, Identifier, LogRequest, LogStatus, Render, Request, SourceTable,
-    TableName,
-};
+use alluvia_abi::{Catalog, Description, Identifier, LogRequest, LogStatus, Request, TableName};
 
 use super::{ListFrom, subscription};
-use crate::connect::{Connections, Connector};
-use crate::ledger::{BuiltAs, TableState, digest};
-use crate::plan::sql::{STAGE_PREFIX, column, select, table, unnamed};
-use crate::project::{Mirror, MirroredTable, Model, Part, READER, TablePattern};
+use crate::connect::Connections;
+use crate::ledger::{TableState, digest};
+use crate::project::{Mirror, Model, Part, TablePattern};
 use crate::{Error, Project, Result, Warning};
 
 pub(super) struct Listing<'a> {
@@ -24,7 +20,7 @@ pub(super) struct Listing<'a> {
 }
 
 /// The tables that the ledger has of the mirror, by their keys as targets.
-type Known = BTreeMap<String, TableState>;
+pub(super) type Known = BTreeMap<String, TableState>;
 
 impl Listing<'_> {
     /// The models that take the mirror's place. There is at least one.
@@ -86,7 +82,7 @@ impl Listing<'_> {
     }
 
     /// The schema of a pattern that names none. An adapter that does not load is reported when it is needed.
-    fn usual_schema(&self) -> Identifier {
+    pub(super) fn usual_schema(&self) -> Identifier {
         self.project
             .connector(&self.mirror.input)
             .map_or("".into(), |input| input.profile.schema.clone())
@@ -100,7 +96,12 @@ impl Listing<'_> {
         any(&mirror.tables) && !any(&mirror.exclude)
     }
 
-    fn name_of(&self, mirror: &Mirror, table: &TableName, usual: &Identifier) -> Identifier {
+    pub(super) fn name_of(
+        &self,
+        mirror: &Mirror,
+        table: &TableName,
+        usual: &Identifier,
+    ) -> Identifier {
         mirror
             .options_of(table, usual_for(table, usual))
             .table
@@ -200,152 +201,9 @@ impl Listing<'_> {
             &Vec::from_iter(origin.into_iter().filter(|_| mirror.is_copy)),
         )
     }
-
-    /// The source's tables in the schemas that the mirror names, without any that Alluvia keeps for itself.
-    fn catalog(
-        &self,
-        mirror: &Mirror,
-        input: &Connector,
-        conns: &mut Connections<'_>,
-    ) -> Result<Catalog> {
-        let schemas = mirror.tables.iter().map(|pattern| pattern.schema(&input.profile.schema));
-        let (schemas, conn) = (schemas.collect::<Option<Vec<_>>>(), conns.get(&input.name)?);
-        let mut catalog = Catalog::default();
-        if input.has_feature(Description::CATALOG) {
-            catalog = conn.request(&Request::Catalog { schemas })?;
-        } else {
-            let message = || format!("the adapter of \"{}\" cannot list its schemas", input.name);
-            let schemas = schemas.ok_or_else(|| {
-                Error::project(message()).with_hint("name each schema, as in sales.*")
-            })?;
-            for schema in std::collections::BTreeSet::from_iter(schemas) {
-                let table = |name| {
-                    SourceTable::new(TableName::new(&schema, name), Vec::new(), String::new())
-                };
-                catalog.tables.extend(conn.tables(&schema, "")?.into_iter().map(table));
-            }
-        }
-        // A model's table does not exist before its first run, which comes before the mirror's.
-        let made = self.taken.iter().filter(|it| {
-            it.output == input.name && it.mirror.is_none() && BuiltAs::of(it) != BuiltAs::View
-        });
-        for name in made.filter_map(|model| Some(input.address(model).ok()?.table)) {
-            let is_it = |table: &SourceTable| {
-                table.name.to_string().to_lowercase() == name.to_string().to_lowercase()
-            };
-            if !catalog.tables.iter().any(is_it) {
-                catalog.tables.push(SourceTable::new(name, Vec::new(), String::new()));
-            }
-        }
-        let is_in = |table: &SourceTable, schema: &Identifier| {
-            table.name.schema.as_ref().is_some_and(|it| it.matches(schema))
-        };
-        let output = self.project.connector(&self.mirror.output)?;
-        catalog.tables.retain(|table| {
-            let ledgers = [&input.ledger.schema, &output.ledger.schema, &"_alluvia".into()];
-            let name = table.name.name.as_str().to_lowercase();
-            !ledgers.iter().any(|ledger| is_in(table, ledger))
-                && !name.starts_with(STAGE_PREFIX)
-                && !name.starts_with("_alluvia_")
-        });
-
-        let own = self.mirror.schema.as_ref().unwrap_or(&output.profile.schema);
-        let is_same_database = match &catalog.database {
-            Some(_) if input.name != output.name => {
-                subscription::database(&output, conns)? == catalog.database
-            }
-            _ => {
-                input.name == output.name
-                    || (!input.place().is_empty() && input.place() == output.place())
-            }
-        };
-        if is_same_database {
-            if mirror.tables.iter().any(|pattern| {
-                pattern.schema(&input.profile.schema).is_some_and(|it| it.matches(own))
-            }) {
-                let message =
-                    format!("the tables of the schema {own} would be copied onto themselves");
-                return Err(Error::project(message).with_hint("give the copies another schema"));
-            }
-            catalog.tables.retain(|table| !is_in(table, own));
-        }
-        Ok(catalog)
-    }
-
-    /// Makes a model of each table, which comes with whether it is gone. Earlier ones get their names first.
-    fn models(
-        &self,
-        mirror: &Mirror,
-        tables: Vec<(SourceTable, bool)>,
-        known: &Known,
-        origin: &[String],
-    ) -> Result<Vec<Model>> {
-        let writes: HashMap<_, _> =
-            known.values().map(|state| (&state.source, state.writes)).collect();
-        let (whole, usual) = (self.mirror, self.usual_schema());
-        let output = self.project.connector(&whole.output)?;
-        let schema =
-            |model: &Model| model.schema.clone().unwrap_or_else(|| output.profile.schema.clone());
-        let mut holders = HashMap::new();
-        for model in &self.taken {
-            let is_beside = model.output == whole.output && schema(model).matches(&schema(whole));
-            for name in is_beside
-                .then_some(model.table.as_str())
-                .into_iter()
-                .chain(whole.table_named(&model.name))
-            {
-                holders.insert(name.to_lowercase(), format!("the model {}", model.name));
-            }
-        }
-        let mut models = Vec::new();
-        for (source, is_gone) in tables {
-            let (name, full) =
-                (self.name_of(mirror, &source.name, &usual), source.name.to_string());
-            if let Some(holder) = holders.get(&name.as_str().to_lowercase()) {
-                let hint = match mirror.is_copy {
-                    true => "copy it into another `--schema`".to_owned(),
-                    false => {
-                        format!("give it another under `options`, as in `{full}: {{table: NAME}}`")
-                    }
-                };
-                let problem =
-                    Error::project(format!("{full} would get the name {name}, which {holder} has"));
-                let mut free =
-                    (1..).map(|n| if n == 1 { full.clone() } else { format!("{full}.{n}") });
-                let free = free
-                    .find(|name| !holders.contains_key(&name.to_lowercase()))
-                    .unwrap_or_default();
-                models.push(
-                    whole.of_part(&free.as_str().into(), Part::Refused(problem.with_hint(hint))),
-                );
-                holders.insert(free.to_lowercase(), full);
-                continue;
-            }
-            holders.insert(name.as_str().to_lowercase(), full);
-            let options = mirror.options_of(&source.name, usual_for(&source.name, &usual));
-            let writes = writes.get(&source.name).copied().unwrap_or(0);
-            let table = MirroredTable { source, options, is_gone, origin: origin.to_vec(), writes };
-            let sql = self.sql_of(&table);
-            let mut model = whole.of_table(&name, table, &sql);
-            if whole.input == whole.output && output.has_feature(Description::SNAPSHOTS) {
-                model.input += READER;
-            }
-            models.push(model);
-        }
-        Ok(models)
-    }
-
-    fn sql_of(&self, MirroredTable { source, options, .. }: &MirroredTable) -> String {
-        let columns = options.include_columns.iter().flatten().map(|name| unnamed(column(name)));
-        let query = Render::Query(select(table(&source.name, "t"), columns).into());
-        let sql = self.project.connector(&self.mirror.input).and_then(|input| input.render(query));
-        let left_out =
-            options.exclude_columns.iter().map(|name| format!("-- without {:?}\n", name.as_str()));
-        String::from_iter(left_out) + &sql.unwrap_or_default()
-    }
 }
 
 /// Without its connector, a pattern with no schema is taken to mean the table's own.
-fn usual_for<'a>(table: &'a TableName, usual: &'a Identifier) -> &'a Identifier {
+pub(super) fn usual_for<'a>(table: &'a TableName, usual: &'a Identifier) -> &'a Identifier {
     table.schema.as_ref().filter(|_| usual.as_str().is_empty()).unwrap_or(usual)
 }

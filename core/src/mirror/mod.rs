@@ -3,8 +3,10 @@
 //! A project's files name only patterns. So each command begins by making a project of its own, in which the tables
 //! stand in their mirror's place. A mirror whose tables cannot be listed stays one model, which fails with one error.
 
+mod catalog;
 mod copy;
 mod listing;
+mod naming;
 mod subscription;
 
 use std::collections::BTreeSet;

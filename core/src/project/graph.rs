@@ -249,9 +249,7 @@ impl<'a> Index<'a> {
             let usual = (self.default_schema)(input)?;
             let table = TableName::new(other.schema.as_ref().unwrap_or(&usual), &other.table);
             let is_copied = match model.mirrored_table() {
-                Some(own) => {
-                    own.source.name.to_string().to_lowercase() == table.to_string().to_lowercase()
-                }
+                Some(own) => super::is_same_table(&own.source.name, &table),
                 None => mirror?.tables.iter().any(|pattern| pattern.matches(&table, &usual)),
             };
             is_copied.then_some(at)

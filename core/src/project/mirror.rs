@@ -220,3 +220,9 @@ fn size(node: &Node) -> Result<u64> {
         .and_then(|(number, power)| number.checked_mul(1 << (10 * power)));
     bytes.ok_or_else(|| node.must_be("a size, such as 500MB or 20GB"))
 }
+
+/// Whether two names differ at most in letter case.
+pub(crate) fn is_same_table(a: &TableName, b: &TableName) -> bool {
+    a.name.matches(&b.name)
+        && a.schema.as_ref().zip(b.schema.as_ref()).is_some_and(|(a, b)| a.matches(b))
+}

@@ -43,7 +43,7 @@ pub(crate) use self::drivers::file_database;
 pub(crate) use self::files::{Files, LoadOptions};
 pub(crate) use self::graph::Graph;
 pub(crate) use self::manifest::find_root;
-pub(crate) use self::mirror::{Mirror, TableOptions};
+pub(crate) use self::mirror::{Mirror, TableOptions, is_same_table};
 pub(crate) use self::mirrored::{MirroredTable, Part};
 pub(crate) use self::model::*;
 pub(crate) use self::reader::{FileFormat, FileReader, Spelling};
