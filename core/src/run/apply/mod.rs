@@ -44,7 +44,10 @@ impl Invocation<'_> {
         if (!progress.is_recorded || report.error.is_some()) && is_last && !is_idle {
             self.defer_history(model, task.started, &report);
         }
-        task.turn.iter().for_each(|turn| report.rows += turn.earlier);
+        if let Some(turn) = &task.turn {
+            report.rows += turn.earlier.rows;
+            report.seconds += turn.earlier.seconds;
+        }
         report
     }
 }

@@ -3,16 +3,15 @@
 use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
-use alluvia_abi::{
-    Changes, Identifier, LogRead, LogRequest, LoggedTable, OpenedLog, Request, Standing, Subscriber,
-};
+use alluvia_abi::{Changes, LogRead, LogRequest, OpenedLog, Request, Subscriber};
 
 use super::backlog::Store;
-use super::{Backlog, Done, Turn, Way};
+use super::table::{Table, key_of};
+use super::{Backlog, Done};
 use crate::connect::PooledConnection;
 use crate::ledger::{Head, LogState};
 use crate::mirror::{drop_command, log_size, owner, subscription};
-use crate::project::{Mirror, MirroredTable, Model};
+use crate::project::Mirror;
 use crate::run::{Target, failpoint};
 use crate::sync::locked;
 use crate::{Error, Event, ModelReport, Outcome, Result, RowCounts, RunKind};
@@ -31,24 +30,6 @@ pub(super) struct Follower<'f, 'a> {
     /// What the mirror's next head says of the mirror itself.
     described: LogState,
     tables: Vec<Table<'a>>,
-}
-
-struct Table<'a> {
-    index: usize,
-    model: &'a Model,
-    mirrored: &'a MirroredTable,
-    target: String,
-    is_selected: bool,
-    /// The position as of which the ledger can say that it is exact.
-    stored: Option<String>,
-    /// The round of its own last commit.
-    own_round: Option<i64>,
-    logged: Option<LoggedTable>,
-    /// How far the log has been read for it, if it follows the log in this run.
-    read: Option<String>,
-    /// Why it must be compared in the last round.
-    compare: Option<String>,
-    earlier: RowCounts,
 }
 
 impl<'f, 'a> Follower<'f, 'a> {
@@ -127,24 +108,8 @@ impl<'f, 'a> Follower<'f, 'a> {
             (std::mem::take(&mut self.opened.tables).into_iter(), false);
         for table in &mut self.tables {
             let is_subscribed = table.mirrored.options.text_columns.is_empty();
-            table.logged = is_subscribed.then(|| logged.next()).flatten().flatten();
-            match table.logged.as_ref().map(|logged| &logged.standing) {
-                Some(Standing::Follows) => {
-                    table.read = table.stored.clone().filter(|_| table.is_selected)
-                }
-                standing => {
-                    let is_gap = matches!(standing, Some(Standing::Joins { has_gap: true, .. }));
-                    has_gap |= is_gap;
-                    table.compare = Some(
-                        match table.stored.take() {
-                            _ if is_gap => "the log since its last run is gone",
-                            Some(_) => "its definition or its publication changed",
-                            None => "it has no position in the log",
-                        }
-                        .to_owned(),
-                    );
-                }
-            }
+            has_gap |=
+                table.take_standing(is_subscribed.then(|| logged.next()).flatten().flatten());
         }
         let drop = drop_command(task.project, self.mirror);
         if !self.state.slot.is_empty() && self.state.slot != *slot {
@@ -256,7 +221,8 @@ impl<'f, 'a> Follower<'f, 'a> {
                 table.stored = None;
             } else if is_idle
                 && (!is_last
-                    || (invocation.options.is_watching && table.earlier == RowCounts::default()))
+                    || (invocation.options.is_watching
+                        && table.earlier.rows == RowCounts::default()))
             {
                 table.stored.clone_from(&table.read);
                 let idle = ModelReport {
@@ -280,21 +246,7 @@ impl<'f, 'a> Follower<'f, 'a> {
             false => without_reports(events, |events| invocation.schedule(&order, done, events)),
         };
         for ((table, turn), report) in due.into_iter().zip(reports) {
-            if let Some(committed) = locked(&turn.committed).take() {
-                (table.own_round, table.stored) =
-                    committed.map(|own| (own.round, own.position)).unzip();
-            } else if report.outcome == Outcome::Succeeded {
-                // It had no changes. If it committed and the reply was lost, its entry is of no commit, and never counts.
-                table.stored.clone_from(&table.read);
-            }
-            if report.outcome == Outcome::Succeeded {
-                table.earlier = report.rows;
-            } else if !is_last && report.outcome == Outcome::Failed {
-                (table.stored, table.compare) =
-                    (None, Some("an earlier round could not be applied".to_owned()));
-            } else if !is_last {
-                table.compare = Some("an earlier round was not applied".to_owned());
-            }
+            table.end_turn(&turn, &report);
             done.extend(is_last.then_some((table.index, report)));
         }
         locked(&invocation.turns).clear();
@@ -354,44 +306,6 @@ impl<'f, 'a> Follower<'f, 'a> {
         self.state = state;
         self.source.request(&Request::ChangeLog(LogRequest::Release(needed)))
     }
-}
-
-impl Table<'_> {
-    fn turn(&self, round: i64, is_last: bool, backlog: Backlog, snapshot: Option<String>) -> Turn {
-        let (way, position) =
-            match (self.logged.as_ref().map(|logged| &logged.standing), self.compare.clone()) {
-                (None, _) => (Way::Scan(Turn::AS_TEXT.to_owned()), None),
-                (Some(Standing::Apart(why)), _) => (Way::Scan(why.clone()), None),
-                (Some(Standing::Joins { position, .. }), why) => {
-                    (Way::Compare(why.unwrap_or_default()), position.clone())
-                }
-                (Some(Standing::Follows), Some(why)) => (Way::Compare(why), self.read.clone()),
-                (Some(Standing::Follows), None) => (Way::Log(backlog), self.read.clone()),
-            };
-        let fingerprint =
-            self.logged.as_ref().map(|logged| logged.fingerprint.clone()).unwrap_or_default();
-        Turn {
-            round,
-            is_last,
-            way,
-            table: self
-                .logged
-                .as_ref()
-                .map_or(&self.mirrored.source, |logged| &logged.table)
-                .clone(),
-            since_round: self.own_round,
-            earlier: self.earlier,
-            position,
-            fingerprint,
-            snapshot,
-            committed: None.into(),
-            spoilt: false.into(),
-        }
-    }
-}
-
-fn key_of(model: &Model) -> Vec<Identifier> {
-    model.strategy().key().map_or(Vec::new(), |key| key.columns().to_vec())
 }
 
 fn round_bytes() -> u64 {

@@ -9,6 +9,7 @@
 mod backlog;
 mod drop;
 mod follower;
+mod table;
 mod turn;
 
 use std::collections::HashMap;

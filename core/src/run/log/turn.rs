@@ -19,14 +19,20 @@ pub(crate) struct Turn {
     pub table: SourceTable,
     /// The round of the table's own last commit, as it was when the log was asked for its changes.
     pub since_round: Option<i64>,
-    /// What the earlier rounds of this run wrote.
-    pub earlier: RowCounts,
+    pub earlier: Earlier,
     pub(super) position: Option<String>,
     pub(super) fingerprint: String,
     pub(super) snapshot: Option<String>,
     /// What the table has committed in this round. It is `None` if it has committed nothing.
     pub(super) committed: Mutex<Option<Option<LogPosition>>>,
     pub(super) spoilt: AtomicBool,
+}
+
+/// What the earlier rounds of this run wrote to a table, and how long that took.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Earlier {
+    pub rows: RowCounts,
+    pub seconds: f64,
 }
 
 /// How a table reaches the round's end.
