@@ -106,6 +106,7 @@ impl Connection for Session {
         capabilities.locks = Locks::Native;
         capabilities.merge = MergeStyle::DeleteInsert;
         capabilities.temporary_tables = true;
+        capabilities.key_ranges = true;
         capabilities
     }
 

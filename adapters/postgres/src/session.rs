@@ -16,6 +16,8 @@ use crate::syntax::tokens;
 use crate::{alter, catalog, change_log, load, pooler, read, snapshot, source_tables, steps};
 
 const OLDEST_VERSION: u32 = 12;
+/// Earlier versions go through an `IN` list from its start for each row.
+const HASHES_LISTS_FROM: u32 = 14;
 
 /// The names and values of a session's settings. The keepalives free the locks of a client whose
 /// machine has vanished. Text of no known encoding is checked as it is decoded, because the server
@@ -44,6 +46,8 @@ pub(crate) struct Session {
     pub(crate) database: Option<String>,
     /// What identifies this start of the server, once that has been asked.
     pub(crate) started: Option<String>,
+    /// Whether the query of a table's definition has been prepared.
+    pub(crate) has_prepared: bool,
     pub(crate) snapshot: Option<snapshot::Open>,
     pub(crate) log: Option<change_log::Open>,
 }
@@ -64,13 +68,14 @@ impl Session {
             // A further stream could wait for the very connection that the first one holds.
             (config.pooled, config.read_streams, config.load_streams) = (Some(true), 1, 1);
         }
-        let (locks, database, started, snapshot, log) = Default::default();
+        let (locks, database, started, has_prepared, snapshot, log) = Default::default();
         Ok(Self {
             client: set_up(client, &config)?,
             config,
             locks,
             database,
             started,
+            has_prepared,
             snapshot,
             log,
         })
@@ -164,6 +169,7 @@ impl Connection for Session {
         let mut capabilities = Capabilities::new(server, Transactions::Full);
         capabilities.locks = Locks::Native;
         capabilities.temporary_tables = !self.config.read_only && !self.client.is_pooled();
+        capabilities.key_ranges = major_version(&self.client) >= HASHES_LISTS_FROM;
         capabilities
     }
 
@@ -182,6 +188,7 @@ impl Connection for Session {
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
         let (connect, snapshot) = (self.siblings(), self.snapshot.as_ref());
+        snapshot.iter().try_for_each(|open| open.prepare_for(&mut self.client, sql))?;
         let watched = snapshot.and_then(|snapshot| Some(snapshot.watch.as_ref()?.processes()));
         let connect = Box::new(move || {
             let mut client = connect()?;

@@ -9,6 +9,7 @@ use crate::dialect::{PostgresSql, quote};
 use crate::give_way::Watch;
 use crate::session::{Session, major_version};
 use crate::source_tables::{self, Definition};
+use crate::syntax::tokens;
 
 const MOMENT: &str = "SELECT txid_snapshot_xmin(s), txid_snapshot_xmax(s), pg_backend_pid() FROM txid_current_snapshot() s";
 
@@ -28,6 +29,17 @@ const COMPARABLE: u64 = (1 << 31) - (1 << 27);
 pub(crate) struct Open {
     table: Option<Definition>,
     pub(crate) watch: Option<Watch>,
+}
+
+impl Open {
+    /// Readies the session for a query. Only a count of a mirrored table's ranges of keys has groups, and the planner
+    /// expects as many of them as there are keys. It must count them in memory, and not sort the table on the server's disk.
+    pub(crate) fn prepare_for(&self, client: &mut Client, sql: &str) -> Result<()> {
+        if self.table.is_some() && tokens(sql).iter().any(|token| token.is("GROUP")) {
+            client.execute("SET LOCAL enable_sort = off; SET LOCAL work_mem = '16MB'")?;
+        }
+        Ok(())
+    }
 }
 
 /// Starts a snapshot's transaction. The server's limits on its time must not end it while it waits for the destination.
@@ -63,9 +75,9 @@ fn try_begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> {
         session.snapshot = Some(Open::default());
         return Ok(snapshot);
     };
-    let moment = rows::<3>(client, &format!("SET LOCAL row_security = off; {MOMENT}"))?;
+    let moment = rows::<3>(client, &format!("SET LOCAL row_security = off;  {MOMENT}"))?;
     let [oldest, next, process] = moment.into_iter().next().unwrap_or_default();
-    let table = source_tables::named(client, &database, [name].into_iter())?.pop().flatten();
+    let table = source_tables::one(session, &database, name)?;
     if let Some(table) = table.as_ref().filter(|table| table.has_row_versions()) {
         let version = format!("{} {oldest} {next}", session.started.as_deref().unwrap_or_default());
         let is_logged = table.leaves().all(|leaf| leaf.is_permanent);
@@ -73,8 +85,10 @@ fn try_begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> {
         (snapshot.written, snapshot.version) = (since.unwrap_or_default(), Some(version));
     }
     snapshot.table = table.as_ref().map(Definition::to_source);
-    session.snapshot =
-        Some(Open { table, watch: Some(Watch::start(process, connect, client.host().clone())) });
+    session.snapshot = Some(Open {
+        table,
+        watch: Some(Watch::start(process, connect, session.client.host().clone())),
+    });
     Ok(snapshot)
 }
 

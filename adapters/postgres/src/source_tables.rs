@@ -186,7 +186,8 @@ pub(crate) fn catalog(session: &mut Session, schemas: Option<&[Identifier]>) -> 
             let names = schemas.iter().map(|name| format!("lower({})", quote(name.as_str())));
             format!("lower(n.nspname::text) IN ({})", Vec::from_iter(names).join(", "))
         });
-        let tables = session.client.atomically(|client| read(client, &database, &filter))?;
+        let tables =
+            session.client.atomically(|client| read(client, &database, &query(&filter)))?;
         catalog.tables = tables.iter().map(Definition::to_source).collect();
     }
     catalog.database = Some(database).filter(|database| !database.is_empty());
@@ -204,17 +205,47 @@ pub(crate) fn named<'a>(
     };
     let schemas = list(tables.clone().filter_map(|table| table.schema.as_ref()).collect());
     let names = list(tables.clone().map(|table| &table.name).collect());
-    let found =
-        read(client, database, &format!("n.nspname IN ({schemas}) AND c.relname IN ({names})"))?;
+    let found = read(
+        client,
+        database,
+        &query(&format!("n.nspname IN ({schemas}) AND c.relname IN ({names})")),
+    )?;
     let mut found: HashMap<_, _> = found.into_iter().map(|table| (table.name(), table)).collect();
     Ok(tables.map(|name| found.remove(name)).collect())
 }
 
-fn read(client: &mut Client, database: &str, filter: &str) -> Result<Vec<Definition>> {
+/// As [`named`], for one table. Planning the query takes far longer than running it, so a session keeps its plan.
+pub(crate) fn one(
+    session: &mut Session,
+    database: &str,
+    table: &TableName,
+) -> Result<Option<Definition>> {
+    let client = &mut session.client;
+    let Some(schema) = table.schema.as_ref().filter(|_| !client.is_pooled()) else {
+        return Ok(named(client, database, [table].into_iter())?.pop().flatten());
+    };
+    if !session.has_prepared {
+        let query = query("n.nspname = $1 AND c.relname = $2");
+        client.execute(&format!("PREPARE alluvia_definition (name, name) AS {query}"))?;
+        session.has_prepared = true;
+    }
+    let sql = format!(
+        "SET LOCAL plan_cache_mode = force_generic_plan; EXECUTE alluvia_definition ({}, {})",
+        quote(schema.as_str()),
+        quote(table.name.as_str())
+    );
+    Ok(read(client, database, &sql)?.pop().filter(|found| found.name() == *table))
+}
+
+fn query(filter: &str) -> String {
+    include_str!("source_tables.sql").replace(":filter\n", &format!("{filter}\n"))
+}
+
+fn read(client: &mut Client, database: &str, query: &str) -> Result<Vec<Definition>> {
     // The planner's guess at this query's cost would have it compiled, which takes far longer than running it.
-    let tables = include_str!("source_tables.sql").replace(":filter\n", &format!("{filter}\n"));
+
     let mut found =
-        rows::<1>(client, &format!("SET LOCAL jit = off; {TIMELINE}; {tables}"))?.into_iter();
+        rows::<1>(client, &format!("SET LOCAL jit = off; {TIMELINE}; {query}"))?.into_iter();
     let server = format!("{database} {}", found.next().unwrap_or_default()[0]);
     let unreadable = |error: serde_json::Error| {
         Error::new(ErrorKind::Internal, format!("a catalog query gave other fields: {error}"))

@@ -359,6 +359,10 @@ pub struct Capabilities {
     /// Whether a batch may be staged in a temporary table.
     #[serde(default)]
     pub temporary_tables: bool,
+    /// Whether it can group a large table by [`Expr::ToMultiple`](crate::Expr::ToMultiple), and test each row against an
+    /// `IN` list of several thousand integers, in about the time of a scan.
+    #[serde(default)]
+    pub key_ranges: bool,
 }
 
 impl Capabilities {
@@ -370,6 +374,7 @@ impl Capabilities {
             locks: Locks::Lease,
             merge: MergeStyle::UpdateInsert,
             temporary_tables: false,
+            key_ranges: false,
         }
     }
 }

@@ -151,6 +151,9 @@ pub enum Expr {
     /// name, at any depth and ignoring case: a field that only the second type has is NULL, and one that only the first
     /// has is left out. Sent only to a plugin with the feature [`CONVERT`](crate::Description::CONVERT).
     Convert(Box<Expr>, ColumnType, ColumnType),
+    /// An integer, rounded toward zero to a multiple of this positive number. Sent only where
+    /// [`Capabilities::key_ranges`](crate::Capabilities::key_ranges) is set.
+    ToMultiple(Box<Expr>, i64),
 }
 
 /// The comparisons of SQL, which are unknown when either side is NULL.

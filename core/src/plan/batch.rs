@@ -46,10 +46,20 @@ pub(crate) struct Batch {
 pub(crate) struct Known {
     /// No key occurs twice, and none has a NULL.
     pub has_unique_keys: bool,
-    /// Every row was written at the source since the table was.
-    pub is_all_changed: bool,
+    pub changed: Changed,
     /// The columns whose types the source has changed. The batch then has every row.
     pub retyped: Vec<Identifier>,
+}
+
+/// Which of a batch's rows differ from the table's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Changed {
+    #[default]
+    Unknown,
+    /// Each was written at the source, though perhaps with the values that it had, or before the last run read it.
+    Most,
+    /// Each is new, or is in the source's log. None is compared.
+    All,
 }
 
 #[derive(Clone, Debug)]

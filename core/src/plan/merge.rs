@@ -2,10 +2,11 @@
 
 use alluvia_abi::{
     Assignment, Comparison, Condition, Expr, Identifier, JoinKind, Merge, MergeInsert, MergeStyle,
-    MergeUpdate, Select, Source, Step,
+    MergeUpdate, Select, Source, SqlType, Step,
 };
 
 use super::batch::{BATCH, Batch, MatchedColumn};
+use super::cursor::is_time;
 use super::keys::BoundKey;
 use super::sql::{
     aggregate, all, choose, column_of, comparable, delete, equal, exact, exists, filtered, joined,
@@ -75,27 +76,40 @@ impl<'a> MergePlan<'a> {
 
     /// Counts the batch's rows that the merge would not change, because the table already has the same values.
     pub(crate) fn count_unchanged(&self) -> Select {
-        aggregate(self.unchanged_keys(), [Expr::CountRows])
+        aggregate(self.unchanged_keys(|_| true), [Expr::CountRows])
+    }
+
+    /// Counts at least those rows, by their numbers and times alone, which a column store reads far sooner than texts.
+    /// It gives nothing if the table has only such columns.
+    pub(crate) fn count_seemingly_unchanged(&self) -> Option<Select> {
+        let is_narrow = |ty: &SqlType| ty.is_exact_number() || is_time(ty);
+        let has_others = self.batch.filled().any(|(column, _)| !is_narrow(&column.ty.sql));
+        has_others.then(|| aggregate(self.unchanged_keys(is_narrow), [Expr::CountRows]))
     }
 
     /// Selects the batch's rows that [`count_unchanged`](Self::count_unchanged) does not count.
     pub(crate) fn changed_rows(&self) -> Select {
         let is_changed = Condition::IsNull(column_of(UNCHANGED, FOUND));
         let rows = filtered(self.batch.source(), self.batch.projections(), is_changed);
-        joined(rows, JoinKind::Left, self.unchanged_keys(), self.key.matches(UNCHANGED))
+        joined(rows, JoinKind::Left, self.unchanged_keys(|_| true), self.key.matches(UNCHANGED))
     }
 
-    /// Selects the unchanged keys. It needs `DISTINCT`, since a table that someone else filled may hold a key twice.
-    fn unchanged_keys(&self) -> Source {
+    /// Selects the keys that are unchanged in the columns of the `compared` types. It needs `DISTINCT`, since a table
+    /// that someone else filled may hold a key twice.
+    fn unchanged_keys(&self, compared: fn(&SqlType) -> bool) -> Source {
         let keys = self.key.columns().iter().map(|key| named(key.in_batch(), &key.stored.name));
         let keys = select(self.source.clone(), keys.chain([named(literal(1), FOUND)]));
-        let keys = joined(keys, JoinKind::Inner, self.batch.stored_rows(), self.is_unchanged());
+        let keys =
+            joined(keys, JoinKind::Inner, self.batch.stored_rows(), self.is_unchanged(compared));
         subquery(Select { distinct: true, ..keys }, UNCHANGED)
     }
 
-    fn is_unchanged(&self) -> Condition {
+    fn is_unchanged(&self, compared: fn(&SqlType) -> bool) -> Condition {
         let is_set = |name: &Identifier| self.set.iter().any(|set| set.column == *name);
-        let updated = self.batch.filled().filter(|(column, _)| is_set(&column.name));
+        let updated = self
+            .batch
+            .filled()
+            .filter(|(column, _)| is_set(&column.name) && compared(&column.ty.sql));
         let same = updated.map(|(column, value)| {
             let (stored, ty) = (column_of(Step::TARGET, &column.name), &column.ty.sql);
             // A plain `=` on a time column lets a column store skip the older parts of the table.

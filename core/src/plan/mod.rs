@@ -16,6 +16,7 @@ pub(crate) mod mirror_state;
 pub(crate) mod overwrite;
 pub(crate) mod padding;
 pub(crate) mod partitions;
+pub(crate) mod ranges;
 pub(crate) mod single_statement;
 pub(crate) mod snapshot;
 pub(crate) mod sql;

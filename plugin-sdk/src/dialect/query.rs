@@ -108,6 +108,7 @@ pub fn expr<D: Dialect + ?Sized>(dialect: &D, value: &Expr) -> Result<String> {
         Expr::Concat(texts) => format!("({})", all(texts, " || ")?),
         Expr::Md5(text) => call("MD5", text)?,
         Expr::Bytewise(text) => dialect.expr(text)?,
+        Expr::ToMultiple(value, of) => format!("({0} - {0} % {of})", dialect.expr(value)?),
         Expr::CountRows => "COUNT(*)".to_owned(),
         Expr::Count(value) => call("COUNT", value)?,
         Expr::Min(value) => call("MIN", value)?,

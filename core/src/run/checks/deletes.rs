@@ -1,13 +1,13 @@
 //! Finding the rows whose keys are gone from the source, and refusing to remove too many.
 
-use alluvia_abi::{Column, Step};
+use alluvia_abi::{Column, Condition};
 
 use super::Checks;
 use crate::plan::Change;
 use crate::plan::batch::Batch;
 use crate::plan::deletes::{Keys, is_live};
 use crate::plan::sql::{not, table};
-use crate::project::{Deletes, MaxDeletes, Removal};
+use crate::project::{Deletes, Key, MaxDeletes, Removal};
 use crate::{Error, Result};
 
 /// Which keys the source still has, beside those of the batch.
@@ -16,7 +16,9 @@ pub(crate) enum Survivors {
     None,
     /// There are so many of these.
     Keys(Keys, u64),
-    /// All but these.
+    /// Of the table's rows that pass this test, these. They were read in one snapshot with the batch, and include its own.
+    Among(Box<Condition>, Keys),
+    /// All but these, of which the table need not have every one.
     AllBut(Keys),
 }
 
@@ -35,29 +37,21 @@ impl Checks<'_, '_> {
         let live = is_live(Some(deletes.removal), &columns);
         let stored = Keys::new(batch.stored_rows(), &columns, key.columns())?.only(live);
 
-        let incoming: Vec<_> = batch.columns.iter().map(|column| column.incoming.clone()).collect();
-        let mut read = Keys::new(table(&batch.stage, "arrived"), &incoming, key.columns())?;
-        read = if batch.known.has_unique_keys {
-            read.without_nulls()
-        } else {
-            self.staging.with_counts(read)?
-        };
-        let unread = not(read.typed_like(&stored).include(&stored));
+        let lack = |keys: &Keys| not(keys.clone().typed_like(&stored).include(&stored));
         let gone = match survivors {
             Survivors::Keys(_, 0) if deletes.removal == Removal::Close => {
                 self.task.warn("the query gave no rows, so `hard_deletes: invalidate` closed none");
                 return Ok(None);
             }
-            Survivors::None => stored.clone().only(unread),
-            Survivors::Keys(keys, _) => stored
-                .clone()
-                .only(not(keys.clone().typed_like(&stored).include(&stored)))
-                .only(unread),
-            Survivors::AllBut(keys) => {
-                stored.clone().only(keys.clone().typed_like(&stored).include(&stored))
+            Survivors::None => stored.clone().only(lack(&self.keys_read(batch, key)?)),
+            Survivors::Keys(keys, _) => {
+                stored.clone().only(lack(keys)).only(lack(&self.keys_read(batch, key)?))
             }
+            Survivors::Among(rows, keys) => {
+                stored.clone().only(Condition::clone(rows)).only(lack(keys))
+            }
+            Survivors::AllBut(keys) => keys.clone().typed_like(&stored),
         };
-        self.staging.execute_all([Step::Analyze(batch.stage.clone())])?;
         let listed = self.staging.derive(gone.distinct(), false)?;
         if listed.rows == 0 && !batch.is_placeholder {
             return Ok(None);
@@ -67,6 +61,17 @@ impl Checks<'_, '_> {
             self.check_bound(deletes, &stored, &gone)?;
         }
         Ok(Some(stored.remove(&batch.target, &gone, deletes.removal, self.task.invocation.started)))
+    }
+
+    fn keys_read(&mut self, batch: &Batch, key: &Key) -> Result<Keys> {
+        let incoming: Vec<_> = batch.columns.iter().map(|column| column.incoming.clone()).collect();
+        let read = Keys::new(table(&batch.stage, "arrived"), &incoming, key.columns())?;
+        self.staging.analyse(&batch.stage, batch.rows)?;
+        if batch.known.has_unique_keys {
+            Ok(read.without_nulls())
+        } else {
+            self.staging.with_counts(read)
+        }
     }
 
     fn check_bound(&mut self, deletes: Deletes, stored: &Keys, gone: &Keys) -> Result<()> {

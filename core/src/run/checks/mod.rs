@@ -127,8 +127,9 @@ impl<'c, 'a> Checks<'c, 'a> {
 
     fn bind(&mut self, key: &Key, batch: &Batch) -> Result<BoundKey> {
         if batch.known.has_unique_keys {
-            let is_joined = batch.rows > 0 && batch.stage != batch.target;
-            self.staging.execute_all(is_joined.then(|| Step::Analyze(batch.stage.clone())))?;
+            if batch.rows > 0 && batch.stage != batch.target {
+                self.staging.analyse(&batch.stage, batch.rows)?;
+            }
             return Ok(BoundKey::new(key, batch)?.without_nulls());
         }
         self.with_counts(BoundKey::new(key, batch)?, batch)
@@ -138,9 +139,8 @@ impl<'c, 'a> Checks<'c, 'a> {
     pub(super) fn with_counts(&mut self, mut key: BoundKey, batch: &Batch) -> Result<BoundKey> {
         // A table that is being built is joined with nothing, so its NULLs do not matter.
         if batch.rows > 0 && batch.stage != batch.target {
-            let output = self.staging.output()?;
-            output.execute(Step::Analyze(batch.stage.clone()))?;
-            key.note_counts(batch, &output.fetch_row(key.count_values(batch))?);
+            self.staging.analyse(&batch.stage, batch.rows)?;
+            key.note_counts(batch, &self.staging.output()?.fetch_row(key.count_values(batch))?);
         }
         Ok(key)
     }

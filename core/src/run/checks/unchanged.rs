@@ -4,7 +4,7 @@ use alluvia_abi::Step;
 
 use super::Checks;
 use crate::plan::Change;
-use crate::plan::batch::Batch;
+use crate::plan::batch::{Batch, Changed};
 use crate::plan::keys::BoundKey;
 use crate::plan::merge::MergePlan;
 use crate::plan::overwrite::Replacement;
@@ -21,10 +21,16 @@ impl Checks<'_, '_> {
         key: &BoundKey,
         options: &MergeOptions,
     ) -> Result<()> {
-        if batch.rows == 0 || batch.makes_table || batch.known.is_all_changed {
+        if batch.rows == 0 || batch.makes_table || batch.known.changed == Changed::All {
             return Ok(());
         }
         let plan = MergePlan::new(batch, key, options)?;
+        if let Some(query) =
+            plan.count_seemingly_unchanged().filter(|_| batch.known.changed == Changed::Most)
+            && if_comparable(self.staging.output()?.fetch_count(query))? == Some(0)
+        {
+            return Ok(());
+        }
         match if_comparable(self.staging.output()?.fetch_count(plan.count_unchanged()))? {
             None | Some(0) => {}
             Some(unchanged) if unchanged >= batch.rows => batch.rows = 0,

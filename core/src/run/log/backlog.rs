@@ -21,7 +21,7 @@ use crate::{Error, Result};
 pub(crate) const OPERATION: &str = "_alluvia_operation";
 pub(crate) const SEQUENCE: &str = "_alluvia_sequence";
 
-const IN_MEMORY: usize = 64 << 20;
+const IN_MEMORY: usize = 16 << 20;
 
 /// The room that all tables of a round share, so that they need only one file.
 #[derive(Default)]

@@ -99,7 +99,7 @@ impl QuerySource {
 }
 
 /// Gives a stage the column that marks deleted rows, if its model does that. Writing its NULLs clears the mark.
-pub(super) fn with_mark(target: &mut Target<'_>, staged: Staged) -> Result<Staged> {
+pub(super) fn with_mark(target: &mut Target<'_>, mut staged: Staged) -> Result<Staged> {
     if !target.task.model.marks_deletes() {
         return Ok(staged);
     }
@@ -111,7 +111,9 @@ pub(super) fn with_mark(target: &mut Target<'_>, staged: Staged) -> Result<Stage
     }
     let (table, output) = (staged.table.clone(), target.output()?);
     output.execute(Step::AddColumns { table: table.clone(), columns: vec![deleted_at()] })?;
-    Ok(Staged { columns: describe(output, table, staged.rows)?.columns, ..staged })
+    let columns = describe(output, table, staged.rows)?.columns;
+    staged.columns.push(required(&columns, &DELETED_AT.into(), "hard_deletes")?.clone());
+    Ok(staged)
 }
 
 impl Source for QuerySource {

@@ -23,6 +23,8 @@ pub(crate) struct Staging<'a> {
     prefix: String,
     /// The stages to drop, oldest first.
     stages: Vec<TableName>,
+    /// The stage that was last analysed, with its rows at that time.
+    analysed: Option<(TableName, u64)>,
 }
 
 impl<'a> Staging<'a> {
@@ -33,6 +35,7 @@ impl<'a> Staging<'a> {
             beside: address.table.clone(),
             prefix: format!("{STAGE_PREFIX}{}_", &digest([&address.key])[..12]),
             stages: Vec::new(),
+            analysed: None,
         }
     }
 
@@ -85,6 +88,16 @@ impl<'a> Staging<'a> {
         let stage = self.new_stage(!becomes_table)?;
         let layout = if becomes_table { self.model.layout.clone() } else { Layout::new() };
         create_as(self.output()?, stage, query.into(), layout)
+    }
+
+    /// Readies a stage of so many `rows` for joins, unless that was just done.
+    pub(super) fn analyse(&mut self, stage: &TableName, rows: u64) -> Result<()> {
+        let now = Some((stage.clone(), rows));
+        if self.analysed != now {
+            self.execute_all([Step::Analyze(stage.clone())])?;
+            self.analysed = now;
+        }
+        Ok(())
     }
 
     /// The same keys, knowing which of their columns hold a NULL.

@@ -9,6 +9,7 @@ use super::{LARGE, SHOP, TRADE};
 use crate::harness::Engine;
 
 on_each_destination!(
+    only_the_last_change_of_each_key_is_applied,
     a_large_value_that_an_update_leaves_untouched_is_kept,
     a_key_that_moves_twice_frees_its_first_value,
     one_of_two_equal_rows_stays_when_the_other_is_deleted,
@@ -24,6 +25,36 @@ fn a_run_reads_only_what_changed() {
     assert_eq!(run.model("app.orders")["rows"]["read"], 2);
     assert_eq!(run.model("app.users")["rows"]["read"], 0);
     assert_eq!(rig.settle().model("app.orders")["rows"]["read"], 0);
+}
+
+/// A table whose changes cannot be applied is compared whole, which gives the same rows but reads more.
+fn only_the_last_change_of_each_key_is_applied(destination: Engine) {
+    let table = |name: &str| {
+        format!(
+            "CREATE TABLE {name} (id int PRIMARY KEY, v int, body text);
+         INSERT INTO {name} SELECT id, 0, id || {LARGE} FROM generate_series(1, 20) id;"
+        )
+    };
+    let rig = Rig::to(destination, Log, &["kept", "marked"].map(table).concat());
+    rig.mirror(&["options: {public.marked: {hard_deletes: mark}}"]);
+    rig.settle();
+    let changes = |name: &str| {
+        format!(
+            "INSERT INTO {name} VALUES (21, 0, 'a'), (22, 0, 'b');
+         UPDATE {name} SET v = 1 WHERE id IN (1, 2, 21);
+         DELETE FROM {name} WHERE id IN (2, 3, 22);
+         INSERT INTO {name} VALUES (3, 3, 'c');"
+        )
+    };
+    rig.sql(&["kept", "marked"].map(changes).concat());
+    let run = rig.project.run();
+    rig.assert_equal(&["kept"]);
+    for model in ["app.kept", "app.marked"] {
+        assert_eq!(written(&run, model), [1, 2, 1]);
+        assert_eq!(run.model(model)["rows"]["read"], 3);
+    }
+    assert_eq!(rig.columns("marked"), ["_deleted_at", "body", "id", "v"]);
+    assert_eq!(rig.rows("SELECT id FROM app.marked WHERE _deleted_at IS NOT NULL"), ["2"]);
 }
 
 fn a_large_value_that_an_update_leaves_untouched_is_kept(destination: Engine) {

@@ -3,9 +3,11 @@
 use alluvia_abi::{Column, Condition, Expr, Layout, Operation, Select, SnapshotOf, Step};
 
 use super::MirrorSource;
+use crate::plan::batch::{BATCH, Changed};
 use crate::plan::deletes::Keys;
 use crate::plan::sql::{
-    column, column_of, create_table, equal, exists, filtered, literal, named, select, table,
+    all, column, column_of, create_table, delete, equal, exists, filtered, literal, named, not,
+    select, subquery, table,
 };
 use crate::run::checks::Survivors;
 use crate::run::log::{OPERATION, SEQUENCE, Turn, Way};
@@ -44,21 +46,20 @@ impl MirrorSource<'_> {
         let is_enforced = self.table.options.keeps_key(&turn.table);
         if !backlog.has_only_inserts() {
             let changes = LastChanges::find(target, staged, &key)?;
-            staged = target.staging.derive(changes.rows(), false)?;
-            if backlog.has(Operation::Delete) {
-                let keys = changes.keys(Operation::Delete)?;
-                let keys = if is_enforced {
-                    keys.without_nulls()
-                } else {
-                    target.staging.with_counts(keys)?
-                };
-                self.batch.survivors = Some(Survivors::AllBut(keys));
+            let mut list = |operation| {
+                backlog.has(operation).then(|| changes.list(target, operation)).transpose()
+            };
+            let (deleted, touched) = (list(Operation::Delete)?, list(Operation::Touch)?);
+            staged = changes.into_rows(target)?;
+            if let Some(listed) = deleted {
+                self.batch.survivors =
+                    Some(Survivors::AllBut(Keys::listed(&listed.table, &listed.columns)?));
             }
-            if backlog.has(Operation::Touch) {
-                self.add_touched(target, turn, &mut staged, &changes.keys(Operation::Touch)?)?;
+            if let Some(listed) = touched.filter(|listed| listed.rows > 0) {
+                self.add_touched(target, turn, &mut staged, &listed)?;
             }
         }
-        (staged.known.has_unique_keys, staged.known.is_all_changed) = (is_enforced, true);
+        (staged.known.has_unique_keys, staged.known.changed) = (is_enforced, Changed::All);
         self.set_checkpoint(&turn.table, None, None);
         Ok(staged)
     }
@@ -70,12 +71,8 @@ impl MirrorSource<'_> {
         target: &mut Target<'_>,
         turn: &Turn,
         staged: &mut Staged,
-        touched: &Keys,
+        listed: &Staged,
     ) -> Result<()> {
-        let listed = target.staging.derive(touched.distinct(), false)?;
-        if listed.rows == 0 {
-            return Ok(());
-        }
         let of = SnapshotOf {
             table: Some(turn.table.name.clone()),
             since: None,
@@ -85,7 +82,7 @@ impl MirrorSource<'_> {
         let (whole, key) =
             (self.rows_of(&turn.table).into(), self.key_as_spelt(target, &turn.table));
         let scan = KeyScan { whole, key, stored: self.batch.stored_columns(), in_snapshot };
-        let fetched = scan.fetch(target, &listed);
+        let fetched = scan.fetch(target, listed);
         let (fetched, wanted) = self.end_reading(target, in_snapshot, fetched)?;
         scan.add(target, staged, &fetched, &wanted)
     }
@@ -95,7 +92,8 @@ impl MirrorSource<'_> {
 struct LastChanges<'k> {
     all: Staged,
     key: &'k [alluvia_abi::Identifier],
-    is_last: Vec<Condition>,
+    /// Tests that a change is its key's last, unless every one is.
+    is_last: Option<Condition>,
 }
 
 impl<'k> LastChanges<'k> {
@@ -117,31 +115,40 @@ impl<'k> LastChanges<'k> {
             .execute_all([&all.table, &last.table].map(|stage| Step::Analyze(stage.clone())))?;
         let same = equal(column_of("latest", SEQUENCE), column_of(CHANGES, SEQUENCE));
         let is_last = (last.rows < all.rows).then(|| exists(table(&last.table, "latest"), same));
-        Ok(Self { all, key, is_last: Vec::from_iter(is_last) })
+        Ok(Self { all, key, is_last })
     }
 
-    fn are(&self, operations: &[Operation]) -> Condition {
-        let codes = operations.iter().map(|operation| literal(*operation as i64)).collect();
-        let is_one = Condition::In(column_of(CHANGES, OPERATION), codes);
-        Condition::All([is_one].into_iter().chain(self.is_last.clone()).collect())
-    }
-
-    /// Selects the rows that the log gives whole.
-    fn rows(&self) -> Select {
-        let is_own = |column: &&Column| {
-            [OPERATION, SEQUENCE].iter().any(|own| column.name.matches(&(*own).into()))
-        };
-        let columns = self.all.columns.iter().filter(|column| !is_own(column));
-        let columns = columns.map(|column| named(column_of(CHANGES, &column.name), &column.name));
-        filtered(
-            table(&self.all.table, CHANGES),
-            columns,
-            self.are(&[Operation::Insert, Operation::Update]),
+    /// Stages the keys whose last change is this operation.
+    fn list(&self, target: &mut Target<'_>, operation: Operation) -> Result<Staged> {
+        let keys = Keys::new(table(&self.all.table, CHANGES), &self.all.columns, self.key)?;
+        let is_one = equal(column_of(CHANGES, OPERATION), literal(operation as i64));
+        target.staging.derive(
+            keys.only(all(self.is_last.clone().into_iter().chain([is_one]))).distinct(),
+            false,
         )
     }
 
-    fn keys(&self, operation: Operation) -> Result<Keys> {
-        let keys = Keys::new(table(&self.all.table, CHANGES), &self.all.columns, self.key)?;
-        Ok(keys.only(self.are(&[operation])))
+    /// Leaves the stage with the rows that the log gives whole. Deleting the others takes less room than copying these.
+    /// The stage keeps its two columns that describe a change, but they are no longer listed.
+    fn into_rows(self, target: &mut Target<'_>) -> Result<Staged> {
+        let Self { all: mut staged, is_last, .. } = self;
+        let superseded = is_last.map(|is_last| {
+            let numbers = [named(column_of(CHANGES, SEQUENCE), SEQUENCE)];
+            let earlier =
+                subquery(filtered(table(&staged.table, CHANGES), numbers, not(is_last)), BATCH);
+            let filter = equal(column_of(Step::TARGET, SEQUENCE), column_of(BATCH, SEQUENCE));
+            Step::Delete { table: staged.table.clone(), source: Some(earlier), filter }
+        });
+        let codes =
+            [Operation::Delete, Operation::Touch].map(|operation| literal(operation as i64));
+        let partial = delete(&staged.table, Condition::In(column(OPERATION), codes.into()));
+        for step in superseded.into_iter().chain([partial]) {
+            staged.rows =
+                staged.rows.saturating_sub(target.output()?.execute(step)?.rows.unwrap_or(0));
+        }
+        staged.columns.retain(|column| {
+            ![OPERATION, SEQUENCE].iter().any(|own| column.name.matches(&(*own).into()))
+        });
+        Ok(staged)
     }
 }

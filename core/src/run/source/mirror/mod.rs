@@ -3,6 +3,7 @@
 
 mod from_log;
 mod scan;
+mod versions;
 
 use std::sync::Arc;
 

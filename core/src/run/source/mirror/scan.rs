@@ -1,14 +1,13 @@
 //! Finding a mirrored table's changes by reading it: by row versions, by a cursor, or whole.
 
-use alluvia_abi::{
-    Column, Condition, Expr, Identifier, Query, Select, SnapshotOf, SourceTable, SqlType, Written,
-};
+use alluvia_abi::{Column, Expr, Identifier, Query, SnapshotOf, SourceTable, SqlType, Written};
 
+use super::versions::WrittenRows;
 use super::{MirrorSource, vanished};
 use crate::ledger::digest;
 use crate::plan::cursor;
-use crate::plan::deletes::is_live;
-use crate::plan::sql::{aggregate, all, count_rows, count_where, not, subquery, table};
+
+use crate::plan::sql::{aggregate, count_rows, subquery};
 use crate::run::checks::{KEY_HINT, Survivors};
 use crate::run::source::key_scan::KeyScan;
 use crate::run::{Staged, Target};
@@ -29,12 +28,7 @@ pub(super) struct Survey {
 #[derive(PartialEq)]
 pub(super) enum Extent {
     Nothing,
-    /// Those that pass `filter`, which are `written` of the source's `rows`.
-    Written {
-        filter: String,
-        written: u64,
-        rows: u64,
-    },
+    Written(WrittenRows),
     /// Those from the cursor's watermark on.
     Window,
     All,
@@ -103,15 +97,7 @@ impl MirrorSource<'_> {
             Written::Nothing => return Ok(Extent::Nothing),
             Written::Where(sql) => sql,
         };
-        let written = count_where(Condition::Sql(filter.clone()));
-        let counts = aggregate(table(&source.name, "t"), [Expr::CountRows, written]);
-        let counts = Select { filter: source.filter.clone().map(Condition::Sql), ..counts };
-        let counts = target.staging.conns.get(&model.input)?.fetch_row(counts)?;
-        let [rows, written] = [0, 1]
-            .map(|at| counts.get(at).and_then(|it| it.as_integer()).unwrap_or(0).unsigned_abs());
-        let is_same =
-            written == 0 && (model.deletes().is_none() || self.live_rows(target)? == rows);
-        Ok(if is_same { Extent::Nothing } else { Extent::Written { filter, written, rows } })
+        self.count_written(target, source, filter)
     }
 
     /// A column that the options name wrongly might be one that must not be copied, and that has a new
@@ -158,14 +144,6 @@ impl MirrorSource<'_> {
         }
     }
 
-    fn live_rows(&self, target: &mut Target<'_>) -> Result<u64> {
-        let live =
-            is_live(target.task.model.deletes().map(|it| it.removal), self.batch.stored_columns());
-        let rows =
-            aggregate(table(&target.address.table, alluvia_abi::Step::TARGET), [Expr::CountRows]);
-        target.output()?.fetch_count(Select { filter: Some(live), ..rows })
-    }
-
     /// Stages the rows that the survey calls for, and finds the keys that are gone.
     pub(super) fn scan(
         &mut self,
@@ -186,13 +164,7 @@ impl MirrorSource<'_> {
         let changed = match &survey.extent {
             _ if !reads_rows => None,
             Extent::Nothing => Some(target.read_aside(cursor::shape(scan.whole.clone()).into())?),
-            Extent::Written { filter, written, rows } => {
-                let filter =
-                    all(whole.filter.clone().into_iter().chain([Condition::Sql(filter.clone())]));
-                let window =
-                    Select { filter: Some(filter), limit: (*written == 0).then_some(0), ..whole };
-                self.by_versions(target, &scan, window.into(), (*written, *rows))?
-            }
+            Extent::Written(written) => self.by_versions(target, &scan, whole, written)?,
             Extent::Window => {
                 let window = self.narrow(target, &scan.whole, &stored)?;
                 Some(match model.deletes() {
@@ -291,42 +263,6 @@ impl MirrorSource<'_> {
         self.batch.built.cursor = None;
         let whole = self.narrow(target, &whole, &[])?;
         self.batch.extract(target, if reads_rows { whole } else { cursor::shape(whole).into() })
-    }
-
-    /// Reads the rows that were written. The keys are read only if the counts of rows show that some are gone, which
-    /// they do because the `window` has every new row. Gives nothing if all rows must be compared.
-    fn by_versions(
-        &mut self,
-        target: &mut Target<'_>,
-        scan: &KeyScan<'_>,
-        window: Query,
-        (written, rows): (u64, u64),
-    ) -> Result<Option<Staged>> {
-        let live = self.live_rows(target)?;
-        if scan.key.is_empty() {
-            // The sum is right only if no row was deleted, updated or read twice.
-            return (live + written == rows).then(|| target.read_aside(window)).transpose();
-        }
-        let mut staged = target.read_aside(window)?;
-        if target.task.model.deletes().is_none() {
-            return Ok(Some(staged));
-        }
-        target.output()?.execute(alluvia_abi::Step::Analyze(staged.table.clone()))?;
-        let read = target.staging.with_counts(scan.keys_of(&staged, "arrived")?)?;
-        let new = read.clone().only(not(scan.live(target)?.include(&read)));
-        let expected = live + target.output()?.fetch_count(new.count())?;
-        // The counts prove nothing by a key that the source does not enforce.
-        if expected != rows || !self.table.options.keeps_key(&self.table.source) {
-            let (keys, count) = scan.keys(target)?;
-            // Only someone else's delete can leave the table short of rows.
-            if expected <= rows
-                && let Some((missed, wanted)) = scan.fetch_missed(target, &keys, &staged)?
-            {
-                scan.add(target, &mut staged, &missed, &wanted)?;
-            }
-            self.batch.survivors = Some(Survivors::Keys(keys, count));
-        }
-        Ok(Some(staged))
     }
 }
 
