@@ -29,6 +29,8 @@ pub(crate) struct Driver {
     client: Option<tokio_postgres::Client>,
     /// It is `None` once the connection is lost.
     connection: Option<Connection>,
+    /// Why it was lost, if that happened just after a call had its reply. The next call reports it.
+    unreported: Option<Error>,
     runtime: Runtime,
     pub(crate) version: String,
     pub(crate) control: Control,
@@ -50,7 +52,17 @@ impl Driver {
         let (client, connection) = runtime.block_on(endpoint.log_in(&control))?;
         let version = connection.parameter("server_version").unwrap_or_default().to_owned();
         let (client, connection) = (Some(client), Some(connection));
-        Ok(Self { client, connection, runtime, version, control, endpoint, host, interrupts })
+        Ok(Self {
+            client,
+            connection,
+            unreported: None,
+            runtime,
+            version,
+            control,
+            endpoint,
+            host,
+            interrupts,
+        })
     }
 
     pub(crate) fn is_broken(&self) -> bool {
@@ -72,7 +84,7 @@ impl Driver {
         call: impl AsyncFnOnce(&tokio_postgres::Client) -> Reply<T>,
     ) -> Result<T> {
         let Self { client: Some(client), connection: connection @ Some(_), host, .. } = self else {
-            return Err(error::lost("it failed earlier"));
+            return Err(self.unreported.take().unwrap_or_else(|| error::lost("it failed earlier")));
         };
         let (mut cause, mut first_cancel) = (None, None);
         let reply = self.runtime.block_on(async {
@@ -102,6 +114,9 @@ impl Driver {
                 }
             }
         });
+        if reply.is_ok() && self.is_broken() {
+            self.unreported = Some(error::lost_by(cause.as_ref()));
+        }
         reply.map_err(|failure| {
             // A call knows only that the connection has closed, and the connection knows why.
             let failure = cause.filter(|_| failure.is_closed()).unwrap_or(failure);

@@ -25,6 +25,12 @@ pub(crate) fn lost(cause: &str) -> Error {
     Error::new(Retryable, format!("the connection to the server was lost: {cause}"))
 }
 
+/// A connection that ended between two calls, so that no statement is to blame.
+pub(crate) fn lost_by(failure: Option<&Failure>) -> Error {
+    let cause = failure.filter(|failure| !failure.is_closed()).map(cause);
+    lost(cause.as_deref().filter(|cause| !is_early_end(cause)).unwrap_or("it was closed"))
+}
+
 pub(crate) fn of_login(failure: &Failure, password_hint: Option<&str>) -> Error {
     let (text, cause) = (failure.to_string(), cause(failure));
     let io = failure.source().and_then(|cause| cause.downcast_ref::<std::io::Error>());
