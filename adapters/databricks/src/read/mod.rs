@@ -11,6 +11,7 @@ use arrow_ipc::reader::StreamReader;
 use crate::api::Api;
 use crate::api::statements::{self, Delivery, Finished, Names};
 use crate::api::wire::Link;
+use crate::syntax;
 
 /// A chunk is some 20 MB, so this bounds the memory too.
 const DOWNLOADS: usize = 4;
@@ -19,7 +20,9 @@ pub(crate) fn query(api: &Api, sql: &str, out: &RowSink) -> Result<Option<u64>> 
     let Finished { id, manifest, first } = statements::run(api, sql, Delivery::Links, Names::Bare)?;
     statements::check_complete(&manifest)?;
     if manifest.schema.columns.is_empty() {
-        return Ok(None);
+        // Otherwise a result that was lost would pass for a source with nothing new.
+        let lost = Error::new(ErrorKind::Retryable, "Databricks gave a query's result no columns");
+        return if syntax::only_reads(sql) { Err(lost) } else { Ok(None) };
     }
     let fields = manifest.schema.columns.iter();
     let columns: Vec<_> = fields.map(arrow::column).collect();

@@ -96,6 +96,13 @@ fn a_truncated_result_is_an_error() {
 }
 
 #[test]
+fn a_query_whose_result_has_no_columns_is_tried_again() {
+    let (_server, mut session) = scripted([state("SUCCEEDED")]);
+    let error = testing::values(&mut session, "SELECT 1").unwrap_err();
+    assert_eq!((error.kind, error.message.contains("no columns")), (ErrorKind::Retryable, true));
+}
+
+#[test]
 fn sparks_own_forms_become_the_canonical_ones() {
     let instant = TimestampMicrosecondArray::from(vec![5]).with_timezone("Etc/UTC");
     let span = DurationMicrosecondArray::from(vec![-86_400_000_001]);

@@ -44,6 +44,13 @@ class Session:
         self.stub.Config(request)
 
     def sql(self, text: str) -> pa.Table:
+        tables = self.batches(text)
+        # A result has at least one batch, but now and then Sail ends a reply before it.
+        if not tables and re.match(r"SELECT\b", text):
+            tables = self.batches(text)
+        return pa.concat_tables(tables) if tables else pa.table({})
+
+    def batches(self, text: str) -> list[pa.Table]:
         request = proto.ExecutePlanRequest(**self.identity)
         request.plan.root.sql.query = text
         try:
@@ -53,5 +60,4 @@ class Session:
             found = re.search(r"\[([A-Z]+_[A-Z_.]+)\]", message)
             raise Refused(found[1] if found else "SAIL_ERROR", message) from None
         streams = (reply.arrow_batch.data for reply in replies)
-        tables = [pa.ipc.open_stream(data).read_all() for data in streams if data]
-        return pa.concat_tables(tables) if tables else pa.table({})
+        return [pa.ipc.open_stream(data).read_all() for data in streams if data]
