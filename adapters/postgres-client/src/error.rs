@@ -25,7 +25,7 @@ pub(crate) fn lost(cause: &str) -> Error {
     Error::new(Retryable, format!("the connection to the server was lost: {cause}"))
 }
 
-/// A connection that ended between two calls, so that no statement is to blame.
+/// A connection that ended, with the failure that ended it if there was one.
 pub(crate) fn lost_by(failure: Option<&Failure>) -> Error {
     let cause = failure.filter(|failure| !failure.is_closed()).map(cause);
     lost(cause.as_deref().filter(|cause| !is_early_end(cause)).unwrap_or("it was closed"))
@@ -71,8 +71,7 @@ pub(crate) fn of_statement(failure: &Failure, sql: &str) -> Error {
             format!("the catalog has a text that is not UTF-8: {cause}"),
         )
         .with_hint("look at the table's comments and defaults, and at the views that read it"),
-        _ if failure.is_closed() || is_early_end(&cause) => lost("it was closed"),
-        _ => lost(&cause),
+        _ => lost_by(Some(failure)),
     }
 }
 

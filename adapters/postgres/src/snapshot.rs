@@ -75,7 +75,7 @@ fn try_begin(session: &mut Session, of: &SnapshotOf) -> Result<Snapshot> {
         session.snapshot = Some(Open::default());
         return Ok(snapshot);
     };
-    let moment = rows::<3>(client, &format!("SET LOCAL row_security = off;  {MOMENT}"))?;
+    let moment = rows::<3>(client, &format!("SET LOCAL row_security = off; {MOMENT}"))?;
     let [oldest, next, process] = moment.into_iter().next().unwrap_or_default();
     let table = source_tables::one(session, &database, name)?;
     if let Some(table) = table.as_ref().filter(|table| table.has_row_versions()) {

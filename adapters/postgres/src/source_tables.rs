@@ -243,7 +243,6 @@ fn query(filter: &str) -> String {
 
 fn read(client: &mut Client, database: &str, query: &str) -> Result<Vec<Definition>> {
     // The planner's guess at this query's cost would have it compiled, which takes far longer than running it.
-
     let mut found =
         rows::<1>(client, &format!("SET LOCAL jit = off; {TIMELINE}; {query}"))?.into_iter();
     let server = format!("{database} {}", found.next().unwrap_or_default()[0]);

@@ -94,7 +94,6 @@ impl Keys {
         all((0..self.values.len()).map(|at| {
             let (own, other) = (&self.types[at], &others.types[at]);
             let sides = [self.values[at].clone(), others.values[at].clone()];
-
             let [own, other] = if compare_alike(own, other) {
                 sides
             } else {

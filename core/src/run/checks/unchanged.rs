@@ -25,8 +25,8 @@ impl Checks<'_, '_> {
             return Ok(());
         }
         let plan = MergePlan::new(batch, key, options)?;
-        if let Some(query) =
-            plan.count_seemingly_unchanged().filter(|_| batch.known.changed == Changed::Most)
+        if batch.known.changed == Changed::Most
+            && let Some(query) = plan.count_seemingly_unchanged()
             && if_comparable(self.staging.output()?.fetch_count(query))? == Some(0)
         {
             return Ok(());

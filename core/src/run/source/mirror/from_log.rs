@@ -50,7 +50,7 @@ impl MirrorSource<'_> {
                 backlog.has(operation).then(|| changes.list(target, operation)).transpose()
             };
             let (deleted, touched) = (list(Operation::Delete)?, list(Operation::Touch)?);
-            staged = changes.into_rows(target)?;
+            staged = changes.into_rows(target, deleted.is_some() || touched.is_some())?;
             if let Some(listed) = deleted {
                 self.batch.survivors =
                     Some(Survivors::AllBut(Keys::listed(&listed.table, &listed.columns)?));
@@ -130,7 +130,7 @@ impl<'k> LastChanges<'k> {
 
     /// Leaves the stage with the rows that the log gives whole. Deleting the others takes less room than copying these.
     /// The stage keeps its two columns that describe a change, but they are no longer listed.
-    fn into_rows(self, target: &mut Target<'_>) -> Result<Staged> {
+    fn into_rows(self, target: &mut Target<'_>, has_keys_alone: bool) -> Result<Staged> {
         let Self { all: mut staged, is_last, .. } = self;
         let superseded = is_last.map(|is_last| {
             let numbers = [named(column_of(CHANGES, SEQUENCE), SEQUENCE)];
@@ -142,7 +142,7 @@ impl<'k> LastChanges<'k> {
         let codes =
             [Operation::Delete, Operation::Touch].map(|operation| literal(operation as i64));
         let partial = delete(&staged.table, Condition::In(column(OPERATION), codes.into()));
-        for step in superseded.into_iter().chain([partial]) {
+        for step in superseded.into_iter().chain(has_keys_alone.then_some(partial)) {
             staged.rows =
                 staged.rows.saturating_sub(target.output()?.execute(step)?.rows.unwrap_or(0));
         }

@@ -6,7 +6,6 @@ use super::versions::WrittenRows;
 use super::{MirrorSource, vanished};
 use crate::ledger::digest;
 use crate::plan::cursor;
-
 use crate::plan::sql::{aggregate, count_rows, subquery};
 use crate::run::checks::{KEY_HINT, Survivors};
 use crate::run::source::key_scan::KeyScan;
