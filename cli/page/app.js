@@ -37,7 +37,8 @@ function standingOf(name) {
   if (status.error) return "unknown";
   if (status.last_run && status.last_run.outcome !== "succeeded") return status.last_run.outcome;
   if (!status.exists) return "not built";
-  return status.changed.length ? "changed" : "ok";
+  if (status.changed.length) return "changed";
+  return status.may_be_stale ? "may be stale" : "ok";
 }
 
 function mark() {

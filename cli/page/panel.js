@@ -1,7 +1,8 @@
 // The side panel of one model.
 
+import { calendar } from "./calendar.js";
 import { chart } from "./chart.js";
-import { byId, changes, empty, html, kindName, moment, number, problem, seconds, show, table, value } from "./dom.js";
+import { byId, changes, counted, empty, html, kindName, moment, number, problem, seconds, show, table, value } from "./dom.js";
 
 function confirmed(question) {
   const dialog = byId("confirm");
@@ -16,6 +17,13 @@ function confirmed(question) {
 const facts = (pairs, attributes = {}) =>
   html("dl", attributes, pairs.filter(Boolean).map(([name, fact]) => [html("dt", {}, name), html("dd", {}, fact)]));
 
+// What a follower's next run will do, by what its inputs hold now.
+function nextRun({ error, kind, keys, outcome, reason }) {
+  if (error) return problem(error);
+  const doing = keys === undefined ? kindName(kind) || outcome : `${counted(keys, "key")} to recompute`;
+  return facts([["Next run", `${doing} (${reason})`]]);
+}
+
 export class Panel {
   #tab = "Preview";
   #filter = { state: "", search: "" };
@@ -25,7 +33,7 @@ export class Panel {
   constructor(element, info, app) {
     Object.assign(this, { info, app });
     const incremental = ["incremental", "snapshot"].includes(info.materialized);
-    const tabs = [info.partitioned && "Partitions", "Preview", "Schema", "SQL", "History"].filter(Boolean);
+    const tabs = [info.partitioned && "Partitions", info.strategy === "batches" && "Batches", "Preview", "Schema", "SQL", "History"].filter(Boolean);
     this.#tab = tabs[0];
     const tab = (name) => html("button", { role: "tab", onclick: () => this.#open(name) }, name);
     const refresh = incremental ? "Incremental refresh" : "Refresh";
@@ -40,6 +48,7 @@ export class Panel {
       (this.outcome = html("div", { id: "outcome", role: "status" })),
       html("h3", {}, incremental ? "Incremental processing" : "Status"),
       (this.status = html("div")),
+      (this.next = html("div", { id: "next-run" })),
       (this.chart = html("div", { id: "chart" })),
       (this.tabs = html("nav", { role: "tablist" }, tabs.map(tab))),
       (this.content = html("div", { id: "content", role: "tabpanel" })));
@@ -48,6 +57,7 @@ export class Panel {
 
   reload() {
     this.#load(this.status, "status", ([status]) => this.#describe(status));
+    if (this.info.strategy === "follow") this.#load(this.next, "plan", nextRun);
     this.#load(this.chart, "history", chart);
     this.#open(this.#tab);
   }
@@ -64,7 +74,7 @@ export class Panel {
       return show(this.outcome, doing && html("p", { class: "busy" }, doing.filter(Boolean).join(" · ")));
     }
     const said = report.outcome === "succeeded"
-      ? `Done: ${kindName(report.kind)}, ${changes(report.rows)}, in ${seconds(report.seconds)}`
+      ? `Done: ${kindName(report.kind)}, ${report.keys ? `${counted(report.keys, "key")} recomputed, ` : ""}${changes(report.rows)}, in ${seconds(report.seconds)}`
       : [report.outcome, report.reason].filter(Boolean).join(": ");
     show(this.outcome, report.error ? problem(report.error) : html("p", { class: report.outcome }, said),
       report.warnings.map((warning) => html("p", { class: "paused" }, warning.message)));
@@ -91,7 +101,7 @@ export class Panel {
     if (this.#latest.get(element) === request) show(element, content);
   }
 
-  #describe({ error, mirror, warnings, state, watermark, partitions, changed, table: name, exists, last_run: run }) {
+  #describe({ error, mirror, warnings, state, watermark, partitions, changed, table: name, exists, last_run: run, may_be_stale: stale }) {
     if (error) return problem(error);
     const values = Object.entries(state ?? {}).concat(watermark === null ? [] : [["watermark", watermark]]);
     return [
@@ -106,6 +116,7 @@ export class Panel {
         changed.length && ["Changed", changed.join(", ")],
         run && ["Last run", `${moment(run.started_at)} · ${kindName(run.kind) || run.outcome}`],
       ]),
+      stale && html("p", { class: "paused" }, `It may be stale, since ${stale}. A full refresh or alluvia verify settles that.`),
       (warnings ?? []).map((warning) => html("p", { class: "paused" }, warning.message)),
       run?.error && !this.outcome.querySelector(".problem") && problem({ message: run.error }),
     ];
@@ -117,6 +128,7 @@ export class Panel {
     for (const button of this.tabs.children) button.setAttribute("aria-selected", button.textContent === tab);
     const ofTable = (render) => (rows) => (rows ? render(rows) : empty("There is no table yet."));
     const views = {
+      Batches: ["status", ([{ batches }]) => calendar(batches)],
       Preview: ["preview", ofTable(({ columns, rows }) => table(columns.map(({ name }) => name), rows.map((row) => row.map(value))))],
       Schema: ["preview", ofTable(({ columns }) => table(["Column", "Type"], columns.map(({ name, type }) => [name, type])))],
       SQL: ["sql", ({ sql, error }) => (error ? problem(error) : [empty("As its next run would send it."), html("pre", {}, sql)])],

@@ -17,6 +17,16 @@ pub(crate) fn instant(time: SystemTime) -> i128 {
     micros.cast_signed() * 1000
 }
 
+/// The second of an instant, by which batches are due. With the `failpoints` feature, a test may put another in its place.
+pub(crate) fn second(instant: i128) -> i64 {
+    let second = i64::try_from(instant / SECOND).unwrap_or(0);
+    fail::fail_point!("now", |time: Option<String>| {
+        time.and_then(|time| time.parse::<jiff::Timestamp>().ok())
+            .map_or(second, |time| time.as_second())
+    });
+    second
+}
+
 /// Twelve random hexadecimal digits.
 pub(crate) fn token() -> String {
     format!("{:012x}", RandomState::new().hash_one((now(), std::process::id())) >> 16)

@@ -51,18 +51,19 @@ pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
 pub use host::{Connection, installation};
 pub use inspect::{
-    ConnectorCheck, LogUse, MirrorStatus, ModelInfo, ModelStatus, PartitionList, PartitionState,
-    PartitionStatus, TestOutcome, TestResult,
+    BatchRange, BatchStanding, BatchStatus, ConnectorCheck, LogUse, MirrorStatus, ModelInfo,
+    ModelStatus, PartitionList, PartitionState, PartitionStatus, TestOutcome, TestResult,
 };
 pub use mirror::CopyOptions;
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};
 pub use report::{
-    Event, HistoryEntry, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind, RunReport,
+    BatchCounts, Event, HistoryEntry, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind,
+    RunReport,
 };
 pub use row::{Row, Rows};
 pub use run::{
-    Compiled, DifferentRow, Drift, DuePartitions, ModelPlan, SchemaChange, Snapshot,
+    Compiled, DifferentRow, Drift, DueBatches, DuePartitions, ModelPlan, SchemaChange, Snapshot,
     SnapshotStrategy, Statement, Verdict, Verification,
 };
 pub use schedule::{ScheduleEvent, run_on_schedule};

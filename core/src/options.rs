@@ -113,6 +113,11 @@ pub struct RunOptions {
     pub partitions: Vec<String>,
     /// Run only the partitions that failed last time, and those of `partitions`.
     pub errored_partitions: bool,
+    /// Do a range again: the batches that it overlaps, or that range of a keyed model's cursor. It begins at this date,
+    /// time or other value.
+    pub start: Option<String>,
+    /// The range ends just before this.
+    pub end: Option<String>,
     /// Models that are rebuilt though the others are not.
     pub(crate) rebuilt: Vec<String>,
     /// Whether a model may start beyond `threads` when no running one has the same connectors, so
@@ -123,6 +128,10 @@ pub struct RunOptions {
 }
 
 impl RunOptions {
+    pub(crate) fn has_range(&self) -> bool {
+        self.start.is_some() || self.end.is_some()
+    }
+
     /// Whether only certain partitions are to run.
     pub(crate) fn picks_partitions(&self) -> bool {
         self.errored_partitions || !self.partitions.is_empty()

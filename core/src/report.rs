@@ -39,6 +39,10 @@ pub enum Event {
         total: usize,
         error: Option<Error>,
     },
+    /// Neighbouring time batches within these `bounds` have landed, or one has failed with `error`. That makes `done` of
+    /// `total` due.
+    #[non_exhaustive]
+    BatchesFinished { model: String, bounds: Row, done: usize, total: usize, error: Option<Error> },
     /// A try has failed, and try number `attempt` follows after a delay.
     #[non_exhaustive]
     Retrying { model: String, attempt: u32, delay_seconds: f64, error: Error },
@@ -118,6 +122,16 @@ pub struct PartitionCounts {
     pub failed: usize,
 }
 
+/// Numbers of time batches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct BatchCounts {
+    /// Those that landed in this run.
+    pub succeeded: usize,
+    /// Those that failed in this run.
+    pub failed: usize,
+}
+
 /// What a run did to one model.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -134,6 +148,15 @@ pub struct ModelReport {
     pub rows: RowCounts,
     /// Its partitions, if it has any.
     pub partitions: Option<PartitionCounts>,
+    /// Its time batches, if it has any.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batches: Option<BatchCounts>,
+    /// How many keys it recomputed, if it is a follower and was not rebuilt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<u64>,
+    /// Why it may no longer equal a rebuild, if it reads only new rows and an input has changed its old ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub may_be_stale: Option<String>,
     /// Its state after the run.
     pub state: Option<Row>,
     /// Costs that its adapters reported, such as `bytes_billed`.
@@ -155,6 +178,9 @@ impl ModelReport {
             reason: None,
             rows: RowCounts::default(),
             partitions: None,
+            batches: None,
+            keys: None,
+            may_be_stale: None,
             state: None,
             usage: BTreeMap::new(),
             seconds: 0.0,

@@ -10,7 +10,7 @@ use crate::console::Console;
 use crate::context::Context;
 use crate::failure::{Ended, Exit};
 use crate::view::progress::aside;
-use crate::view::report::{kind_name, row_counts};
+use crate::view::report::{batches, kind_name, row_counts};
 use crate::view::text::{BAD, FAINT, GOOD, PLAIN, STRONG, WARY, counted, paint, tally};
 
 #[derive(Args)]
@@ -77,7 +77,7 @@ fn print(console: &Console, plan: &ModelPlan, width: usize) {
     }
 }
 
-/// Explains a plan: its reason, the state or watermark that it starts from, and the partitions that are due.
+/// Explains a plan: its reason, the state or watermark that it starts from, and the partitions, batches or keys that are due.
 fn why(plan: &ModelPlan) -> String {
     let state = plan.state.iter().filter(|state| !state.is_empty()).map(ToString::to_string);
     let watermark = plan.watermark.iter().map(|watermark| format!("watermark {watermark}"));
@@ -89,7 +89,19 @@ fn why(plan: &ModelPlan) -> String {
         let counts = if counts.is_empty() { "none" } else { &counts };
         format!("{counts} of {}", counted(due.listed as u64, "partition"))
     });
-    let parts: Vec<_> = [plan.reason.clone(), plan.method.clone(), from, partitions]
+    let batches = plan.batches.map(|due| {
+        let counts = [
+            (due.missing, "missing"),
+            (due.failed, "failed"),
+            (due.open, "open"),
+            (due.again, "done before"),
+        ];
+        let all = batches(counts.iter().map(|(count, _)| count).sum());
+        format!("{all} ({})", tally(counts.map(|(count, word)| (count as u64, word))))
+            .replace(" ()", "")
+    });
+    let keys = plan.keys.map(|keys| format!("{} to recompute", counted(keys, "key")));
+    let parts: Vec<_> = [plan.reason.clone(), plan.method.clone(), from, partitions, batches, keys]
         .into_iter()
         .flatten()
         .collect();

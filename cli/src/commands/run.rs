@@ -20,6 +20,12 @@ pub(crate) struct Run {
     /// Build the tables anew and swap them in; snapshots keep their history
     #[arg(short, long)]
     full_refresh: bool,
+    /// Do a range again, from this date or time on: its batches, or that range of a keyed model's cursor
+    #[arg(long, value_name = "TIME", conflicts_with = "full_refresh")]
+    start: Option<String>,
+    /// End the range just before this date or time
+    #[arg(long, value_name = "TIME", conflicts_with = "full_refresh")]
+    end: Option<String>,
     #[command(flatten)]
     watching: Watching,
     #[command(flatten)]
@@ -65,6 +71,7 @@ impl Run {
         let mut options = RunOptions::default();
         options.selection = self.selecting.selection();
         options.full_refresh = self.full_refresh;
+        (options.start, options.end) = (self.start, self.end);
         self.running.execute(options, &self.watching, context)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvia_core::{ModelStatus, Outcome};
+use alluvia_core::{BatchStanding, BatchStatus, ModelStatus, Outcome};
 use clap::Args;
 use serde_json::json;
 
@@ -12,7 +12,7 @@ use crate::failure::{Ended, Exit};
 use crate::view::report::{kind_name, row_counts, style_of};
 use crate::view::table::{Cell, Layout};
 use crate::view::text::{
-    BAD, FAINT, PLAIN, STRONG, WARY, counted, elapsed, first_line, moment, paint, word,
+    BAD, FAINT, PLAIN, STRONG, WARY, counted, elapsed, first_line, moment, paint, tally, word,
 };
 
 #[derive(Args)]
@@ -65,7 +65,12 @@ fn row(model: &ModelStatus) -> Vec<Cell> {
     let watermark = model.watermark.iter().map(|watermark| format!("watermark {watermark}"));
     let method =
         model.mirror.iter().filter_map(|mirror| Some(mirror.method.split(',').next()?.to_owned()));
-    let state: Vec<_> = method.chain(state).chain(watermark).chain(partitions(model)).collect();
+    let state: Vec<_> = method
+        .chain(state)
+        .chain(watermark)
+        .chain(partitions(model))
+        .chain(batches(model))
+        .collect();
     let kind = if model.mirror.is_some() { Some("mirror") } else { model.info.strategy };
     vec![
         Cell::new(&model.info.model),
@@ -82,6 +87,7 @@ fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
         Some(outcome) if outcome != Outcome::Succeeded => (style_of(outcome), word(outcome)),
         _ if !model.exists => (WARY, "not built".to_owned()),
         _ if !model.changed.is_empty() => (WARY, "changed".to_owned()),
+        _ if model.may_be_stale.is_some() => (WARY, "may be stale".to_owned()),
         Some(outcome) => (style_of(outcome), "ok".to_owned()),
         None => (WARY, "never run".to_owned()),
     }
@@ -100,6 +106,31 @@ fn partitions(model: &ModelStatus) -> Option<String> {
     let counts = model.partitions?;
     let failed = (counts.failed > 0).then(|| format!(", {} errored", counts.failed));
     Some(counted(counts.listed as u64, "partition") + &failed.unwrap_or_default())
+}
+
+fn batches(model: &ModelStatus) -> Option<String> {
+    use BatchStanding::{Done, Failed, Missing, Open};
+    let BatchStatus { size, ranges, .. } = model.batches.as_ref()?;
+    let count = |standing| {
+        ranges
+            .iter()
+            .filter(|range| range.standing == standing)
+            .map(|range| range.batches as u64)
+            .sum()
+    };
+    let counts = [Done, Open, Failed, Missing].map(|standing| (count(standing), word(standing)));
+    Some(format!("{size}s: {}", tally(counts.iter().map(|(count, word)| (*count, word.as_str())))))
+}
+
+/// Says whether a table equals its rebuild after each run, or is only as right as a column.
+fn exactness(model: &ModelStatus) -> Option<String> {
+    let is_exact = model.mirror.is_some()
+        || model.info.strategy == Some("follow")
+        || model.info.materialized == "table";
+    match &model.rests_on {
+        Some(column) => Some(format!("only as far as the column {column} shows each change")),
+        None => is_exact.then(|| "after each run".to_owned()),
+    }
 }
 
 fn in_full(model: &ModelStatus) -> String {
@@ -129,6 +160,15 @@ fn in_full(model: &ModelStatus) -> String {
         ("state", model.state.as_ref().map(ToString::to_string)),
         ("watermark", model.watermark.as_ref().map(ToString::to_string)),
         ("partitions", partitions(model)),
+        ("batches", batches(model)),
+        ("exact", exactness(model)),
+        (
+            "stale",
+            model
+                .may_be_stale
+                .as_ref()
+                .map(|why| format!("perhaps, since {why}; `alluvia verify` tells")),
+        ),
         ("last run", last_run),
         ("rows", rows.and_then(|run| Some(row_counts(run.kind?, run.rows)))),
         ("error", run.and_then(|run| Some(first_line(run.error.as_ref()?).to_owned()))),

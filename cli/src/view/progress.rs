@@ -7,7 +7,7 @@ use alluvia_core::{Error, Event, ModelReport, Outcome};
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use unicode_width::UnicodeWidthStr;
 
-use super::report::{kind_name, model_line};
+use super::report::{batches, kind_name, model_line};
 use super::text::{WARY, counted, elapsed, first_line, number, paint, visible};
 use crate::console::Console;
 
@@ -27,7 +27,8 @@ struct Running {
     bar: ProgressBar,
     doing: String,
     rows: u64,
-    partitions: Option<(usize, usize)>,
+    /// How many of its partitions or batches are done, in words.
+    units: Option<String>,
     /// When the model was planned. Rates are measured from then, so that waiting for a lock does not count.
     planned: Instant,
     logged: Instant,
@@ -36,8 +37,8 @@ struct Running {
 impl Running {
     fn describe(&self) -> String {
         let mut text = self.doing.clone();
-        if let Some((done, total)) = self.partitions {
-            text += &format!(", {done} of {}", counted(total as u64, "partition"));
+        if let Some(units) = &self.units {
+            text += &format!(", {units}");
         }
         if self.rows > 0 {
             let rate = self.rows as f64 / self.planned.elapsed().as_secs_f64().max(0.001);
@@ -81,7 +82,10 @@ impl<'a> Progress<'a> {
             }
             Event::Progress { model, rows, .. } => self.update(model, |model| model.rows = *rows),
             Event::PartitionFinished { model, values, done, total, error, .. } => {
-                self.update(model, |running| running.partitions = Some((*done, *total)));
+                self.update(model, |running| {
+                    running.units =
+                        Some(format!("{done} of {}", counted(*total as u64, "partition")))
+                });
                 let partition = format!("partition {done} of {total} ({values})");
                 match error {
                     None => self.log(model, &partition),
@@ -91,6 +95,20 @@ impl<'a> Progress<'a> {
                         &format!("{partition} failed: {}", first_line(error.message())),
                     ),
                 }
+            }
+            Event::BatchesFinished { model, bounds, done, total, error, .. } => {
+                let units = format!("{done} of {}", batches(*total));
+                match error {
+                    None => self.log(model, &format!("{units} ({bounds})")),
+                    Some(error) => self.say(
+                        Some(model),
+                        &format!(
+                            "batch {done} of {total} ({bounds}) failed: {}",
+                            first_line(error.message())
+                        ),
+                    ),
+                }
+                self.update(model, |running| running.units = Some(units));
             }
             Event::Retrying { model, attempt, delay_seconds, error, .. } => {
                 let (cause, delay) = (first_line(error.message()), elapsed(*delay_seconds));
@@ -114,7 +132,7 @@ impl<'a> Progress<'a> {
             bar.enable_steady_tick(TICK);
         }
         let (doing, now) = ("starting".to_owned(), Instant::now());
-        let running = Running { bar, doing, rows: 0, partitions: None, planned: now, logged: now };
+        let running = Running { bar, doing, rows: 0, units: None, planned: now, logged: now };
         self.running.insert(model.to_owned(), running);
     }
 

@@ -39,6 +39,10 @@ pub(crate) fn row_counts(kind: RunKind, rows: RowCounts) -> String {
     }
 }
 
+pub(crate) fn batches(count: usize) -> String {
+    format!("{} {}", number(count as u64), if count == 1 { "batch" } else { "batches" })
+}
+
 pub(crate) fn model_line(report: &ModelReport, width: usize) -> String {
     let label = match report.outcome {
         Outcome::Succeeded => "ok".to_owned(),
@@ -69,7 +73,23 @@ fn details(report: &ModelReport) -> Vec<String> {
     let costs = report.usage.iter();
     let costs =
         costs.map(|(unit, amount)| format!("{} {}", number(*amount), unit.replace('_', " ")));
-    let all = rows.into_iter().chain(rejected).chain(partitions).chain(costs);
+    let keys = report
+        .keys
+        .filter(|keys| *keys > 0 && committed)
+        .map(|keys| format!("{} recomputed", counted(keys, "key")));
+    let batches = report.batches.map(|counts| {
+        let failed = (counts.failed > 0).then(|| format!(", {} failed", counts.failed));
+        batches(counts.succeeded) + &failed.unwrap_or_default()
+    });
+    let stale = report.may_be_stale.as_ref().map(|why| format!("may be stale, since {why}"));
+    let all = keys
+        .into_iter()
+        .chain(rows)
+        .chain(rejected)
+        .chain(partitions)
+        .chain(batches)
+        .chain(costs)
+        .chain(stale);
     all.filter(|detail| !detail.is_empty()).map(|detail| visible(&detail)).collect()
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use alluvia_core::{Error, OpenOptions, Project, Rows, RunOptions, Selection};
+use alluvia_core::{Error, OpenOptions, PlanOptions, Project, Rows, RunOptions, Selection};
 use serde_json::{Value as Json, json};
 use tiny_http::Method;
 
@@ -67,6 +67,11 @@ impl Api {
                 json!(open()?.status(if given("model").is_empty() { &all } else { &model })?)
             }
             (Method::Get, "sql") => json!(open()?.compile(&model, false)?.pop()),
+            (Method::Get, "plan") => {
+                let mut options = PlanOptions::default();
+                options.selection = model;
+                json!(open()?.plan(&options, |_| {})?.pop())
+            }
             (Method::Get, "history") => json!(open()?.history(&model, RUNS)?),
             (Method::Get, "preview") => {
                 json!(open()?.preview(given("model"), PREVIEW_ROWS)?.map(as_text))

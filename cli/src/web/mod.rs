@@ -16,10 +16,11 @@ use crate::failure::Failure;
 
 const USUAL_PORT: u16 = 7878;
 
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 8] = [
     ("/", "text/html", include_str!("../../page/index.html")),
     ("/style.css", "text/css", include_str!("../../page/style.css")),
     ("/app.js", "text/javascript", include_str!("../../page/app.js")),
+    ("/calendar.js", "text/javascript", include_str!("../../page/calendar.js")),
     ("/chart.js", "text/javascript", include_str!("../../page/chart.js")),
     ("/dom.js", "text/javascript", include_str!("../../page/dom.js")),
     ("/graph.js", "text/javascript", include_str!("../../page/graph.js")),

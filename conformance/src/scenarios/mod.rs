@@ -1,12 +1,16 @@
 //! Lists the scenarios. Each group of rules has a module.
 
 mod append;
+mod batches;
 mod change_log;
 mod change_modes;
 mod cursors;
 mod deletes;
 mod drift;
 mod evolve;
+mod follow;
+mod follow_doubts;
+mod follow_inputs;
 mod hooks;
 mod locks;
 mod merge;
@@ -52,6 +56,10 @@ pub fn scenarios() -> impl Iterator<Item = Scenario> {
         partitions::SCENARIOS,
         partition_refresh::SCENARIOS,
         partition_identity::SCENARIOS,
+        batches::SCENARIOS,
+        follow::SCENARIOS,
+        follow_inputs::SCENARIOS,
+        follow_doubts::SCENARIOS,
         restores::SCENARIOS,
         snapshots::SCENARIOS,
         model_tests::SCENARIOS,

@@ -1,5 +1,6 @@
 //! The commands that only look: they take no lock and change no table.
 
+mod batches;
 mod history;
 mod mirrors;
 mod partitions;
@@ -12,8 +13,8 @@ use std::collections::BTreeSet;
 
 use alluvia_abi::{FilePage, Listing, Query, Request, Select};
 pub use views::{
-    ConnectorCheck, LogUse, MirrorStatus, ModelInfo, ModelStatus, PartitionList, PartitionState,
-    PartitionStatus, TestOutcome, TestResult,
+    BatchRange, BatchStanding, BatchStatus, ConnectorCheck, LogUse, MirrorStatus, ModelInfo,
+    ModelStatus, PartitionList, PartitionState, PartitionStatus, TestOutcome, TestResult,
 };
 
 use crate::connect::{Connections, Monitor, Pool};

@@ -1,10 +1,11 @@
 //! Models as the project defines them, and as the ledger knows them.
 
 use super::history::Runs;
-use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus};
-use crate::host::Connection;
+use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus, batches};
+use crate::connect::Connections;
 use crate::ledger::BuiltAs;
 use crate::mirror::{ListFrom, forgotten_logs};
+use crate::plan::version::staleness;
 use crate::project::{Model, Strategy, declared_name};
 use crate::run::orphans::Orphans;
 use crate::{PartitionCounts, Project, Result, Selection, Warning};
@@ -35,12 +36,18 @@ impl Project {
                 state: None,
                 watermark: None,
                 partitions: None,
+                batches: None,
+                rests_on: None,
+                may_be_stale: None,
                 mirror: None,
                 last_run: None,
                 error: None,
                 warnings: Vec::new(),
             };
             let model = &self.files.models[index];
+            let column =
+                model.cursor().map(|it| &it.column).or(model.batches.as_ref().map(|it| &it.column));
+            status.rests_on = column.map(ToString::to_string);
             let mut past = runs.unsent(model);
             let read = inspection.with(|conns| {
                 let table = self.address(model)?.table;
@@ -55,7 +62,7 @@ impl Project {
                 if !runs.has_heads(model) {
                     return Ok(());
                 }
-                self.fill(&mut status, model, conns.get(&model.output)?)
+                self.fill(&mut status, index, conns)
             });
             (status.error, status.last_run) = (read.err(), runs.latest(past, 1).pop());
             status.state.iter_mut().for_each(|state| self.secrets.hide_in_row(state));
@@ -73,9 +80,38 @@ impl Project {
         Ok(models)
     }
 
-    fn fill(&self, status: &mut ModelStatus, model: &Model, conn: &mut Connection) -> Result<()> {
+    fn fill(
+        &self,
+        status: &mut ModelStatus,
+        index: usize,
+        conns: &mut Connections<'_>,
+    ) -> Result<()> {
+        let model = &self.files.models[index];
         let address = self.address(model)?;
-        let Some(built) = address.read_head(conn)?.head.built else { return Ok(()) };
+        let head = address.read_head(conns.get(&model.output)?)?.head;
+        let Some(built) = head.built else { return Ok(()) };
+        if model.may_go_stale(&self.files.renderer) {
+            // An input whose ledger is out of reach shows that in its own status.
+            let mut version = |input: &Model| {
+                let record =
+                    self.address(input).ok()?.find_head(conns.get(&input.output).ok()?).ok()?;
+                Some((input.name.clone(), record.version()))
+            };
+            let inputs = self.graph.tables_read(&self.files.models, index).into_iter();
+            status.may_be_stale = staleness(
+                model,
+                &built,
+                &inputs.filter_map(|at| version(&self.files.models[at])).collect(),
+            );
+        }
+        // During an unfinished full refresh, the batches that count are those of the refresh.
+        let state = head.rebuild.and_then(|rebuild| rebuild.batches).or(built.batches.clone());
+        status.batches = model
+            .batches
+            .as_ref()
+            .zip(state)
+            .map(|(own, state)| batches::status(own, &state))
+            .transpose()?;
         (status.changed, status.state) = (built.changes(model), built.state());
         status.watermark = built.watermark().cloned();
         status.mirror = built.mirror.map(|state| MirrorStatus {
@@ -85,7 +121,7 @@ impl Project {
             log: None,
         });
         if let Some(generation) = built.generation {
-            let entries = address.partitions(conn, &generation)?.latest;
+            let entries = address.partitions(conns.get(&model.output)?, &generation)?.latest;
             let failed = entries.values().filter(|entry| entry.error.is_some()).count();
             let (listed, succeeded) = (entries.len(), entries.len() - failed);
             status.partitions = Some(PartitionCounts { listed, succeeded, failed });
@@ -107,6 +143,8 @@ impl Project {
                 BuiltAs::Snapshot => "snapshot",
             },
             strategy: model.incremental().and_then(|incremental| match incremental.strategy {
+                _ if model.follow.is_some() => Some("follow"),
+                _ if model.batches.is_some() => Some("batches"),
                 Strategy::Append => Some("append"),
                 Strategy::Merge(_) => Some("merge"),
                 Strategy::DeleteInsert { .. } => Some("delete+insert"),

@@ -16,7 +16,7 @@ pub struct ModelInfo {
     pub location: Location,
     /// `view`, `table`, `incremental` or `snapshot`; or `mirror`, for a mirror whose tables are not known yet.
     pub materialized: &'static str,
-    /// For an incremental model: `append`, `merge`, `delete+insert` or `partition_overwrite`.
+    /// For an incremental model: `append`, `merge`, `delete+insert`, `partition_overwrite`, `follow` or `batches`.
     pub strategy: Option<&'static str>,
     /// The connector that its query runs on.
     pub connector: String,
@@ -50,6 +50,15 @@ pub struct ModelStatus {
     pub watermark: Option<Value>,
     /// The partitions in its ledger: `listed` counts all that have ever run.
     pub partitions: Option<PartitionCounts>,
+    /// Its time batches, once it has run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batches: Option<BatchStatus>,
+    /// The column of its cursor or its batches. The table misses a change that this column does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rests_on: Option<String>,
+    /// Why it may no longer equal a rebuild, if it reads only new rows and an input has changed its old ones.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub may_be_stale: Option<String>,
     /// For a mirrored table, where it comes from and how.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mirror: Option<MirrorStatus>,
@@ -60,6 +69,45 @@ pub struct ModelStatus {
     /// What the user should know of it.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Warning>,
+}
+
+/// A model's time batches, from its `begin` until now.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BatchStatus {
+    /// `hour`, `day`, `week`, `month` or `year`.
+    pub size: &'static str,
+    /// The runs of neighbouring batches that stand alike, oldest first.
+    pub ranges: Vec<BatchRange>,
+}
+
+/// Neighbouring batches that stand alike.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct BatchRange {
+    /// The local time at which the first begins, as `2024-01-31T00:00:00`.
+    pub start: String,
+    /// The local time at which the last ends.
+    pub end: String,
+    /// How many they are.
+    pub batches: usize,
+    /// Where they stand.
+    pub standing: BatchStanding,
+}
+
+/// Where a time batch stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum BatchStanding {
+    /// It ran after its time was over.
+    Done,
+    /// It has run, and must run again.
+    Open,
+    /// It failed last time.
+    Failed,
+    /// It has never run.
+    Missing,
 }
 
 /// How a mirrored table is kept up to date.

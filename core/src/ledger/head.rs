@@ -11,11 +11,13 @@ use super::tables::{MODELS, encode, update_one};
 use super::{Address, Entry, Ledger};
 use crate::Result;
 use crate::host::Connection;
-use crate::plan::built::{Built, Generation};
+use crate::plan::built::{Built, Generation, digest};
+use crate::plan::calendar::BatchState;
 use crate::plan::mirror_state::LogState;
 use crate::plan::sql::{
     all, begins_with, column, delete, filtered, is, literal, select, table, unnamed,
 };
+use crate::plan::version::Version;
 
 /// A head with its sequence number, which each commit increases. The number is zero if the target has no head.
 #[derive(Clone, Debug, Default)]
@@ -29,7 +31,7 @@ pub(crate) struct Record {
 pub(crate) struct Head {
     /// Describes the table as it is now, if it has been built.
     pub built: Option<Built>,
-    /// A full refresh of a partitioned model that has begun and not finished.
+    /// A full refresh of partitions or batches that has begun and not finished.
     pub rebuild: Option<Rebuild>,
     /// A replacement of the table whose outcome is unknown. It is recorded where DDL cannot be part of a transaction.
     pub pending: Option<Pending>,
@@ -41,6 +43,9 @@ pub(crate) struct Head {
     /// The head of a whole mirror has only this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogState>,
+    /// A commit that leaves it out keeps that of the head before it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub version: Option<Version>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -53,6 +58,9 @@ pub(crate) struct Rebuild {
     /// Whether a change to the model started the refresh, rather than a user's request.
     #[serde(default)]
     pub unasked: bool,
+    /// For a model with batches, those that the new table has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batches: Option<Box<BatchState>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -78,7 +86,7 @@ pub(crate) struct Intent {
     pub mark: String,
     /// The head to commit if the write turns out to have happened.
     pub head: Head,
-    pub entry: Entry,
+    pub entry: Option<Entry>,
 }
 
 impl From<Built> for Head {
@@ -87,7 +95,18 @@ impl From<Built> for Head {
     }
 }
 
+impl Record {
+    pub(crate) fn version(&self) -> Version {
+        self.head.version.clone().unwrap_or_else(|| Version::unknown(self.sequence))
+    }
+}
+
 impl Head {
+    /// Whether a write was begun whose outcome the head does not tell yet.
+    pub(crate) fn is_unsettled(&self) -> bool {
+        self.pending.is_some() || self.intent.is_some() || self.copy.is_some()
+    }
+
     /// Lists the stages that the head still refers to, which cleanup must not drop.
     pub(crate) fn stages(&self) -> impl Iterator<Item = &TableName> {
         let pending = self.pending.iter().filter_map(|pending| pending.stage.as_ref());
@@ -182,6 +201,11 @@ impl Address {
         }
         let filter = all([is("target", target), is("seq", sequence)]);
         Ok(update_one(self.ledger.table(&MODELS), vec![("seq", next), ("entry", entry)], filter))
+    }
+
+    /// The table that holds the target's change record.
+    pub(crate) fn change_record(&self) -> TableName {
+        TableName::new(&self.ledger.schema, format!("changes_{}", digest([&self.key])))
     }
 
     /// Deletes the heads that are older than `sequence`. Old heads exist only under leases.

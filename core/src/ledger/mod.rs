@@ -7,6 +7,7 @@
 //! | `partitions` | each partition's latest outcome, by generation |
 //! | `history` | a row for each run of each model |
 //! | `running` | the models of each run that has begun and not ended |
+//! | `changes_…` | one target's change record, while another model follows it |
 //! | `lease_…` | one target's lock, where the warehouse has no locks, and its last commit, where it has no transactions |
 
 mod head;

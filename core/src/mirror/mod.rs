@@ -56,10 +56,13 @@ impl Project {
         selected: &[usize],
         from: ListFrom,
     ) -> Result<Option<Self>> {
-        let parents = selected.iter().flat_map(|at| self.graph.parents(*at));
-        let mut mirrors: BTreeSet<_> = selected.iter().chain(parents).copied().collect();
+        if self.is_listed || self.files.mirrors.is_empty() {
+            return Ok(None);
+        }
+        let read = selected.iter().flat_map(|at| self.graph.tables_read(&self.files.models, *at));
+        let mut mirrors: BTreeSet<_> = selected.iter().copied().chain(read).collect();
         mirrors.retain(|at| self.files.models[*at].is_whole_mirror());
-        if self.is_listed || mirrors.is_empty() {
+        if mirrors.is_empty() {
             return Ok(None);
         }
         let (pool, monitor) = (Pool::new(&self.connectors), self.monitor());

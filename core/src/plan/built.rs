@@ -7,7 +7,9 @@ use alluvia_abi::{Identifier, Value};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::calendar::BatchState;
 use super::mirror_state::TableState;
+use super::version::{FollowState, Positions};
 use super::witness::Witness;
 use crate::Row;
 use crate::project::{Materialization, Model, Strategy};
@@ -53,6 +55,16 @@ pub(crate) struct Built {
     pub unpadded: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mirror: Option<Box<TableState>>,
+    /// A digest of a view's or a follower's SQL as it was rendered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rendered: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub follow: Option<FollowState>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub batches: Option<Box<BatchState>>,
+    /// The last delete, repair or rebuild of each input that this table is known to have come after.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub verified: Positions,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,7 +131,9 @@ impl Built {
     /// Whether `model` now has a different key or partitioning than the one that the table was built with.
     pub(crate) fn is_rekeyed(&self, model: &Model) -> bool {
         self.generation.is_some() != model.partitions.is_some()
-            || self.changes(model).iter().any(|part| part == "unique_key" || part == "partition_by")
+            || self.changes(model).iter().any(|part| {
+                ["unique_key", "partition_by", "batches", "follow"].contains(&part.as_str())
+            })
     }
 
     pub(crate) fn state(&self) -> Option<Row> {

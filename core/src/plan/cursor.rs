@@ -104,6 +104,14 @@ pub(crate) fn window(all: Query, cursor: &Cursor, found: &Column, watermark: &Va
     filtered(rows, [], Condition::Any(vec![since, Condition::IsNull(value)]))
 }
 
+/// Tests that a cursor is at least the first of two bounds and less than the second, where those are given.
+pub(crate) fn range(found: &Column, bounds: &[Option<Value>; 2]) -> Condition {
+    let tests = bounds.iter().zip([Comparison::GreaterOrEqual, Comparison::Less]);
+    all(tests.filter_map(|(bound, comparison)| {
+        Some(Condition::Compare(column(&found.name), comparison, literal(bound.clone()?)))
+    }))
+}
+
 /// A query of the greatest value in a [`window`], by the source's own order.
 pub(crate) fn greatest(window: Select, found: &Column) -> Select {
     let value = column(&found.name);

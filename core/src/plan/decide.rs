@@ -103,7 +103,9 @@ fn unknown_table(
 ) -> Result<Decision> {
     let keeps = match BuiltAs::of(model) {
         BuiltAs::Snapshot => !facts.reset_history,
-        BuiltAs::Incremental => !facts.full_refresh && model.partitions.is_none(),
+        BuiltAs::Incremental => {
+            !facts.full_refresh && model.partitions.is_none() && model.follow.is_none()
+        }
         BuiltAs::View | BuiltAs::Table => false,
     };
     // A state query on another connector does not tell us what this table already holds.
@@ -206,7 +208,10 @@ fn known_table(
         _ if facts.empty => return because(Action::First, "the table is empty"),
         _ => {}
     }
-    if model.change_mode == ChangeMode::Reset && now != BuiltAs::Snapshot {
+    // A follower that may go on at all must equal its query.
+    if (model.change_mode == ChangeMode::Reset || model.follow.is_some())
+        && now != BuiltAs::Snapshot
+    {
         let keeps_rows = model.mirror.is_some()
             && model.deletes().is_none_or(|it| it.removal != Removal::Delete);
         if !changes.is_empty() && keeps_rows && !facts.adopt {

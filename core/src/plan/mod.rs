@@ -3,6 +3,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod built;
+pub(crate) mod calendar;
 pub(crate) mod cast;
 pub(crate) mod commands;
 pub(crate) mod cursor;
@@ -17,10 +18,12 @@ pub(crate) mod overwrite;
 pub(crate) mod padding;
 pub(crate) mod partitions;
 pub(crate) mod ranges;
+pub(crate) mod record;
 pub(crate) mod single_statement;
 pub(crate) mod snapshot;
 pub(crate) mod sql;
 pub(crate) mod unchanged;
+pub(crate) mod version;
 pub(crate) mod widen;
 pub(crate) mod witness;
 mod write;

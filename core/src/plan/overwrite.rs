@@ -1,11 +1,13 @@
 //! Plans the strategies that insert the whole batch, after deleting any rows that it replaces.
 
-use alluvia_abi::{Assignment, Column, Condition, Expr, Select, SqlType, Step};
+use alluvia_abi::{Assignment, Column, Condition, Expr, JoinKind, Select, SqlType, Step};
 
 use super::Change;
 use super::batch::{BATCH, Batch, MatchedColumn, find};
 use super::keys::BoundKey;
-use super::sql::{column, column_of, equal, literal, matching, named, select, subquery};
+use super::sql::{
+    column, column_of, equal, joined, limited, literal, matching, named, select, subquery,
+};
 
 /// The column that says which partition a row came from.
 pub(crate) const PARTITION_COLUMN: &str = "_alluvia_partition";
@@ -52,6 +54,19 @@ impl Replacement {
     pub(crate) fn of_partition(key: &str) -> Self {
         let filter = equal(column_of(Step::TARGET, PARTITION_COLUMN), literal(key));
         Self { mark: Some(mark(key)), ..Self::of_rows(filter) }
+    }
+
+    /// Narrows a query of the table, under [`Step::TARGET`], to the rows that are replaced.
+    pub(crate) fn narrow(&self, stored: Select) -> Select {
+        match (self.values.clone(), self.filter.clone()) {
+            (Some(values), on) => joined(stored, JoinKind::Inner, subquery(values, BATCH), on),
+            (None, filter) => Select { filter: Some(filter), ..stored },
+        }
+    }
+
+    /// A query that gives a row if the table has one to replace.
+    pub(crate) fn any_row(&self, batch: &Batch) -> Select {
+        limited(self.narrow(select(batch.stored_rows(), [named(literal(1), "one")])), 1)
     }
 
     pub(crate) fn delete(&self, batch: &Batch) -> Change {

@@ -56,10 +56,7 @@ impl<'a> RowComparison<'a> {
                 .chain([named(literal(is_batch), IN_BATCH)])
         };
         let stored = select(self.batch.stored_rows(), side(|part| &part.in_table, 0));
-        let stored = match (self.replacement.values.clone(), self.replacement.filter.clone()) {
-            (Some(values), on) => joined(stored, JoinKind::Inner, subquery(values, BATCH), on),
-            (None, filter) => Select { filter: Some(filter), ..stored },
-        };
+        let stored = self.replacement.narrow(stored);
         let incoming = Select {
             filter: self.replacement.may_be_old.clone(),
             ..select(self.batch.source(), side(|part| &part.in_batch, 1))

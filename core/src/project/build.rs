@@ -4,7 +4,8 @@ use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::{
-    blocks, columns, deletes, drivers, fingerprint, invalid, mirror, reader, refresh, strategy,
+    batches, blocks, columns, deletes, drivers, fingerprint, follow, invalid, mirror, reader,
+    refresh, strategy,
 };
 use crate::Result;
 use crate::template::{Language, Template};
@@ -67,8 +68,26 @@ pub(super) fn model(
     model.partitions = blocks::partitions(&mut settings, &input)?;
     model.on_bad_rows = columns::on_bad_rows(&mut settings, &model)?;
 
-    let kind = kind(&mut settings, &model, context)?;
+    let asks_for_view = settings.peek("materialized").filter(|node| settings.is_own(node)).cloned();
+    let mut kind = kind(&mut settings, &model, context)?;
+    model.event_time = settings.read("event_time", Node::identifier)?;
+    model.follow = follow::read(&mut settings, &model, kind)?;
+    model.batches = batches::read(&mut settings, &model, kind)?;
+    let own_way = match (&model.follow, &model.batches) {
+        (Some(follow), _) => Some(follow.incremental()),
+        (None, Some(batches)) => Some(batches.incremental(&mut settings)?),
+        (None, None) => None,
+    };
+    if let Some(node) = asks_for_view.filter(|_| kind == Kind::View && own_way.is_some()) {
+        return Err(node
+            .invalid("a view has no rows of its own to keep up to date")
+            .with_hint("make it a table"));
+    }
     model.materialization = match kind {
+        _ if let Some(incremental) = own_way => {
+            kind = Kind::Incremental;
+            Materialization::Incremental(incremental.into())
+        }
         Kind::View => Materialization::View,
         Kind::Table => Materialization::Table,
         Kind::Incremental | Kind::Snapshot => Materialization::Incremental(
@@ -95,6 +114,8 @@ pub(super) fn model(
     model.fingerprint = fingerprint::of(&model, &settings.renderer.macros, written_glob);
 
     settings.finish(match kind {
+        _ if model.follow.is_some() => "a model that follows its inputs",
+        _ if model.batches.is_some() => "a model with `batches`",
         Kind::View | Kind::Table => "a model that is not incremental",
         Kind::Incremental => "a model with this incremental strategy",
         Kind::Snapshot => "this snapshot",
@@ -172,6 +193,33 @@ fn kind(settings: &mut Settings<'_>, model: &Model, context: &Context<'_>) -> Re
     }
 }
 
+/// Refuses the other ways to find a model's new rows, beside the `block` that gives it one.
+pub(super) fn check_alone(
+    settings: &Settings<'_>,
+    model: &Model,
+    kind: Kind,
+    block: &Node,
+) -> Result<()> {
+    let is_set = |key: &&str| settings.peek(key).is_some_and(|node| settings.is_own(node));
+    let other = match kind {
+        Kind::Snapshot => Some("snapshot"),
+        _ if model.files.is_some() => Some("files"),
+        _ if model.partitions.is_some() => Some("partitions"),
+        _ => ["cursor", "state", "batches"].into_iter().find(is_set),
+    };
+    other.map_or(Ok(()), |other| {
+        let hint = format!(
+            "remove one of them, or read the `{other}` in a model of its own, which this one reads"
+        );
+        Err(block
+            .invalid(format!(
+                "`{}` cannot go with `{other}`, since each decides which rows are read",
+                block.key
+            ))
+            .with_hint(hint))
+    })
+}
+
 fn materialized(settings: &mut Settings<'_>, named: &Node) -> Result<Kind> {
     if named.name()?.eq_ignore_ascii_case("ephemeral") {
         settings.warn(&named.location, "an `ephemeral` model is built as a view");
@@ -187,11 +235,15 @@ fn materialized(settings: &mut Settings<'_>, named: &Node) -> Result<Kind> {
 
 fn change_mode(settings: &mut Settings<'_>, model: &Model) -> Result<ChangeMode> {
     use ChangeMode::{Manual, Patch, Reset};
-    let incremental = model.incremental().is_some();
+    // A follower always equals its query, so it cannot go on from the rows of another.
+    let incremental = model.incremental().is_some() && model.follow.is_none();
     let Some(node) = settings.take("change_mode")? else {
         return Ok(if incremental && settings.format == Format::Header { Patch } else { Reset });
     };
     match node.choice(&[("reset", Reset), ("manual", Manual), ("patch", Patch)])? {
+        Patch if model.follow.is_some() && settings.is_own(&node) => Err(node
+            .invalid("`change_mode: patch` would keep rows that the query no longer gives, which `follow` rules out")
+            .with_hint("choose `reset` or `manual`")),
         Patch if !incremental && settings.is_own(&node) => Err(node
             .invalid("`change_mode: patch` only works for incremental models")
             .with_hint("make the model incremental, or choose `reset` or `manual`")),

@@ -38,7 +38,11 @@ pub(super) fn of(model: &Model, macros: &Macros, written_glob: Option<&Node>) ->
         ("table", table.collect::<Vec<_>>().join(".")),
         ("materialized", materialized.to_owned()),
     ];
-    parts.extend(model.incremental().map(incremental).unwrap_or_default());
+    match &model.follow {
+        Some(follow) => parts.push(("follow", follow.normal_form())),
+        None => parts.extend(model.incremental().map(incremental).unwrap_or_default()),
+    }
+    parts.extend(model.batches.iter().map(|batches| ("batches", batches.normal_form())));
     if let Some(partitions) = &model.partitions {
         parts.push(match &partitions.source {
             PartitionSource::Sql { sql, connector } => ("partitions", query(connector, sql)),

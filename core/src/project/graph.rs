@@ -84,6 +84,16 @@ impl Graph {
         &self.parents[model]
     }
 
+    /// The models with tables that a model reads, itself or through views.
+    pub(crate) fn tables_read(&self, models: &[Model], model: usize) -> BTreeSet<usize> {
+        past_views(&self.parents, models, model)
+    }
+
+    /// The models with tables that read a model, themselves or through views.
+    pub(crate) fn readers(&self, models: &[Model], model: usize) -> BTreeSet<usize> {
+        past_views(&self.children, models, model)
+    }
+
     /// These models, and all that they read.
     pub(crate) fn upstream(&self, models: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
         reachable(&self.parents, models)
@@ -119,6 +129,18 @@ pub(super) fn reachable(
             unread.extend(&edges[next]);
         }
     }
+    found
+}
+
+/// The nearest models along `edges` that are not views.
+fn past_views(edges: &[Vec<usize>], models: &[Model], start: usize) -> BTreeSet<usize> {
+    let (mut found, mut unread) = (BTreeSet::new(), edges[start].clone());
+    while let Some(next) = unread.pop() {
+        if found.insert(next) && models[next].is_view() {
+            unread.extend(&edges[next]);
+        }
+    }
+    found.retain(|at| !models[*at].is_view());
     found
 }
 

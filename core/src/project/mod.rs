@@ -3,6 +3,7 @@
 //! Every model format fills the same map of [`settings`], and [`build`] turns that map into a model. Each rule is
 //! therefore written once and holds for all formats.
 
+mod batches;
 mod blocks;
 mod build;
 mod columns;
@@ -14,6 +15,7 @@ mod drivers;
 mod files;
 mod fingerprint;
 mod folder;
+mod follow;
 mod graph;
 mod keys;
 mod manifest;
@@ -36,11 +38,13 @@ mod table_pattern;
 mod tests;
 mod yaml;
 
+pub(crate) use self::batches::{BatchSize, Batches, Moment};
 pub(crate) use self::columns::{DeclaredColumn, OnBadRows};
 pub(crate) use self::connectors::{ConnectorConfig, READER, declared_name};
 pub(crate) use self::deletes::{DELETED_AT, Deletes, MaxDeletes, Removal};
 pub(crate) use self::drivers::file_database;
 pub(crate) use self::files::{Files, LoadOptions};
+pub(crate) use self::follow::Follow;
 pub(crate) use self::graph::Graph;
 pub(crate) use self::manifest::find_root;
 pub(crate) use self::mirror::{Mirror, TableOptions, is_same_table};

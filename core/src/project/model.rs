@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use alluvia_abi::{Identifier, Layout};
 
+use super::batches::Batches;
 use super::columns::{DeclaredColumn, OnBadRows};
 use super::deletes::Deletes;
+use super::follow::Follow;
 use super::mirrored::Mirrored;
 use super::reader::FileReader;
 use super::refresh::Refresh;
@@ -46,6 +48,11 @@ pub(crate) struct Model {
     pub refs: Vec<String>,
     pub fingerprint: Fingerprint,
     pub mirror: Option<Mirrored>,
+    /// With either of these the model is incremental, and has no state, cursor or partitions.
+    pub follow: Option<Follow>,
+    pub batches: Option<Batches>,
+    /// The column by which a `microbatch` model that reads this one filters it.
+    pub event_time: Option<Identifier>,
 }
 
 impl<'a> From<&'a Model> for ModelScope<'a> {
@@ -56,7 +63,7 @@ impl<'a> From<&'a Model> for ModelScope<'a> {
             _ => Paths::Unknown,
         };
         let (name, schema, table) = (&model.name, model.schema.as_ref(), &model.table);
-        Self { name, schema, table, partition_paths }
+        Self { name, schema, table, partition_paths, has_batches: model.batches.is_some() }
     }
 }
 
@@ -101,6 +108,9 @@ impl Model {
             refs: Vec::new(),
             fingerprint: Fingerprint::new(),
             mirror: None,
+            follow: None,
+            batches: None,
+            event_time: None,
         }
     }
 
@@ -114,6 +124,7 @@ impl Model {
         [Some((&self.sql, &self.input)), state.map(|state| (&state.sql, &state.connector)), listing]
             .into_iter()
             .flatten()
+            .chain(self.follow.iter().flat_map(Follow::expressions).map(|sql| (sql, &self.input)))
             .map(|(sql, connector)| (sql, connector.as_str()))
     }
 

@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::{Model, Removal, Strategy, UpdateColumns};
+use super::{Materialization, Model, Removal, Strategy, UpdateColumns};
+use crate::template::Renderer;
 
 static WRITES: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(r"(?i)\b(delete|insert|update|merge|truncate|call|copy)\b").ok());
@@ -13,6 +14,31 @@ impl Model {
     /// How a batch is written. The partitions of a model that is not incremental are appended.
     pub(crate) fn strategy(&self) -> &Strategy {
         self.incremental().map_or(&Strategy::Append, |incremental| &incremental.strategy)
+    }
+
+    pub(crate) fn is_view(&self) -> bool {
+        matches!(self.materialization, Materialization::View)
+    }
+
+    /// Whether `--start` and `--end` make it read a range again.
+    pub(crate) fn takes_range(&self) -> bool {
+        let is_keyed =
+            self.strategy().key().is_some() && !self.is_snapshot() && self.mirror.is_none();
+        self.batches.is_some() || (self.cursor().is_some() && is_keyed)
+    }
+
+    /// Whether it picks its new rows by its own state or cursor, and so cannot see what became of old ones.
+    pub(crate) fn may_go_stale(&self, renderer: &Renderer) -> bool {
+        let has_own_way = self.follow.is_some()
+            || self.batches.is_some()
+            || self.mirror.is_some()
+            || self.is_snapshot();
+        let filters = || {
+            self.cursor().is_some()
+                || self.state_query().is_some()
+                || renderer.has_incremental_condition(&self.sql)
+        };
+        self.incremental().is_some() && !has_own_way && filters()
     }
 
     pub(crate) fn is_snapshot(&self) -> bool {

@@ -67,7 +67,7 @@ pub(super) fn read(settings: &mut Settings<'_>) -> Result<Refresh> {
     })
 }
 
-fn zone(node: &Node) -> Result<TimeZone> {
+pub(super) fn zone(node: &Node) -> Result<TimeZone> {
     TimeZone::get(&node.name()?).map_err(|_| {
         node.must_be("a time zone that this machine knows, such as Europe/Paris")
             .with_hint("if the name is right, install the package tzdata")

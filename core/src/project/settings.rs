@@ -10,7 +10,8 @@ use crate::{Location, Result, Warning};
 pub(super) const TOP: &str = "type name sql connector materialize materialized incremental change_mode state \
     timeout tests pre_exec post_exec refs partitions splits partitions_watermark \
     partitions_concurrency output retry refresh cursor snapshot tags enabled description \
-    display_name version defined_as_source verify_ignore files columns on_bad_rows max_bad_rows mirror";
+    display_name version defined_as_source verify_ignore files columns on_bad_rows max_bad_rows mirror \
+    follow batches";
 
 pub(super) const OUTPUT: &str = "connector table schema materialize incremental_strategy unique_key \
     partition_by on_schema_change layout pre_exec post_exec latest_by delete_when \
@@ -24,7 +25,8 @@ pub(super) const HEADER: &str = "materialized incremental_strategy unique_key on
     pre_hook post_hook latest_by delete_when merge_update_columns merge_exclude_columns \
     incremental_predicates cursor lookback strategy snapshot_strategy updated_at updated_at_col \
     snapshot_updated_at check_cols hard_deletes max_deletes invalidate_hard_deletes layout state timeout retry \
-    refresh tests description meta docs verify_ignore columns on_bad_rows max_bad_rows";
+    refresh tests description meta docs verify_ignore columns on_bad_rows max_bad_rows follow batches event_time \
+    batch_size begin";
 
 /// Keys that are accepted and have no meaning for a run.
 const IGNORED: &str = "type description display_name version defined_as_source meta docs";

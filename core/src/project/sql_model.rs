@@ -43,7 +43,8 @@ impl SqlFile {
             if let Some(key) = key.strip_prefix('@') {
                 annotations.push(annotation(key, value, &location)?);
             } else if is_among(key, "on_bad_rows max_bad_rows")
-                || (key == "columns" && value.starts_with('{'))
+                || (is_among(key, "columns follow batches") && value.starts_with('{'))
+                || (key, value) == ("follow", "true")
             {
                 header.push(line_value(key, value, &location)?);
             } else if let Some(key) = header_key(key) {

@@ -120,7 +120,9 @@ fn named(node: &Node) -> Result<Named> {
         "insert_overwrite" => chosen.map_err(|error| {
             error.with_hint("use `partition_overwrite`, with a SQL expression as `partition_by`")
         }),
-        "microbatch" => chosen.map_err(|error| error.with_hint("use `partitions`, or a `cursor`")),
+        "microbatch" => {
+            chosen.map_err(|error| error.with_hint("use `batches`, `partitions`, or a `cursor`"))
+        }
         _ => chosen,
     }
 }
@@ -207,7 +209,10 @@ fn check_columns(node: &Node) -> Result<Option<Vec<alluvia_abi::Identifier>>> {
     }
 }
 
-fn on_schema_change(settings: &mut Settings<'_>, strategy: &Strategy) -> Result<OnSchemaChange> {
+pub(super) fn on_schema_change(
+    settings: &mut Settings<'_>,
+    strategy: &Strategy,
+) -> Result<OnSchemaChange> {
     use OnSchemaChange::{AppendNewColumns, Evolve, Fail, Ignore, Rebuild};
     let Some(node) = settings.take("on_schema_change")? else { return Ok(Fail) };
     if node.name()?.eq_ignore_ascii_case("sync_all_columns") {

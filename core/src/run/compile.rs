@@ -86,7 +86,7 @@ impl Project {
             let model = &self.files.models[*index];
             // A full refresh keeps a snapshot's history, and may resume with a later partition.
             let may_go_on = !full_refresh || model.is_snapshot() || model.partitions.is_some();
-            if model.incremental().is_some() && may_go_on {
+            if model.incremental().is_some() && model.follow.is_none() && may_go_on {
                 needing.insert(*index);
             }
             if needing.contains(index) {

@@ -23,11 +23,10 @@ impl Existing {
         let (model, name) = (target.task.model, target.address.table.clone());
         let built = target.head().built.as_ref().filter(|built| !built.witness.is_empty());
         let probe = built.map(|built| witness::probe(&name, &built.witness));
-        let was_empty = target
-            .head()
-            .built
-            .as_ref()
-            .is_some_and(|it| it.mirror.is_some() && it.rows == Some(0));
+        let was_empty = target.head().built.as_ref().is_some_and(|it| {
+            (it.mirror.is_some() || it.follow.is_some() || it.batches.is_some())
+                && it.rows == Some(0)
+        });
         let output = target.output()?;
         let table = output.table(&name)?;
         let is_table = table.as_ref().is_some_and(|table| table.kind == TableKind::Table);
@@ -40,7 +39,7 @@ impl Existing {
             _ => false,
         };
         let matters = is_table && model.incremental().is_some() && model.partitions.is_none();
-        // A mirrored table that was empty at its source too goes on from where it is.
+        // A table that is empty because its source or its query has no rows goes on from where it is.
         let is_empty = matters && !was_empty && !has_witness && !output.finds(any_row(&name))?;
         Ok(Self { table, is_empty, has_witness })
     }
@@ -60,8 +59,7 @@ impl Existing {
             upstream: &task.upstream,
             target: task.project.target(),
             project: task.project.files.declared_name.as_deref(),
-            full_refresh: options.full_refresh
-                || options.rebuilt.iter().any(|name| model.answers_to(name)),
+            full_refresh: task.is_refreshed_whole(),
             reset_history: options.reset_history && super::is_named(options, model),
             // A refresh that is under way was allowed to take the table over when it began.
             adopt: options.adopt || (head.built.is_none() && head.rebuild.is_some()),

@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex};
 use alluvia_abi::{Identifier, Step, Value};
 
 use super::HookScope;
+use super::heads::Heads;
+use super::lineage::Lineages;
 use super::log::Turn;
 use super::orphans::Orphans;
 use super::queue::history::Logs;
-use crate::connect::{Connections, Monitor, Pool, PooledConnection};
+use crate::connect::{Pool, PooledConnection};
 use crate::ledger::Address;
 use crate::plan::sql::STAGE_PREFIX;
 use crate::project::Model;
@@ -29,8 +31,8 @@ pub(crate) struct Invocation<'p> {
     /// What each mirrored table is to do in its log's present round, by model name.
     pub turns: Mutex<HashMap<String, Arc<Turn>>>,
     outputs: Mutex<BTreeMap<String, Arc<Mutex<Output>>>>,
-    /// The epoch of each model whose ledger has been seen, by name.
-    epochs: Mutex<HashMap<String, Option<String>>>,
+    pub heads: Heads,
+    pub lineages: Lineages,
 }
 
 /// What is known of a connector that models write to.
@@ -62,7 +64,8 @@ impl<'p> Invocation<'p> {
             orphans: Orphans::default(),
             turns: Mutex::default(),
             outputs: Mutex::default(),
-            epochs: Mutex::default(),
+            heads: Heads::default(),
+            lineages: Lineages::default(),
         }
     }
 
@@ -115,33 +118,5 @@ impl<'p> Invocation<'p> {
             output.stages.insert(schema.clone(), conn.tables(schema, STAGE_PREFIX)?);
         }
         Ok(output.stages.get(schema).cloned().unwrap_or_default())
-    }
-
-    /// Tells the models downstream the epoch that a model has, or would have after its run.
-    pub(super) fn note_epoch(&self, model: &Model, epoch: Option<String>) {
-        locked(&self.epochs).extend(epoch.map(|epoch| (model.name.clone(), Some(epoch))));
-    }
-
-    /// The present epochs of some models. One whose ledger is out of reach is left out, and is
-    /// compared by a later run.
-    pub(super) fn epochs(&self, models: &[usize], monitor: &Monitor) -> BTreeMap<String, String> {
-        let read = |model: &Model| -> Result<Option<String>> {
-            let (address, mut conns) =
-                (self.project.address(model)?, Connections::new(&self.pool, monitor));
-            if model.is_whole_mirror() {
-                return Ok(None);
-            }
-            let record = address.find_head(conns.get(&model.output)?)?;
-            conns.give_back();
-            Ok(record.head.built.map(|built| built.epoch))
-        };
-        let epoch = |index: &usize| {
-            let model = &self.project.files.models[*index];
-            let known = locked(&self.epochs).get(&model.name).cloned();
-            let epoch = known.unwrap_or_else(|| read(model).ok().flatten());
-            locked(&self.epochs).insert(model.name.clone(), epoch.clone());
-            Some((model.name.clone(), epoch?))
-        };
-        models.iter().filter_map(epoch).collect()
     }
 }

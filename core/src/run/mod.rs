@@ -16,7 +16,9 @@ mod existing;
 mod failpoint;
 mod files;
 mod glob;
+mod heads;
 mod invocation;
+mod lineage;
 mod listing;
 mod log;
 pub(crate) mod model_tests;
@@ -36,9 +38,12 @@ mod verify;
 use std::sync::mpsc::{Sender, channel};
 use std::time::Instant;
 
+use alluvia_abi::{SqlType, TimeUnit};
+use jiff::tz::TimeZone;
+
 use self::checks::Checks;
 pub use self::compile::Compiled;
-pub use self::dry_run::{DuePartitions, ModelPlan, SchemaChange, Statement};
+pub use self::dry_run::{DueBatches, DuePartitions, ModelPlan, SchemaChange, Statement};
 use self::existing::Existing;
 use self::invocation::Invocation;
 use self::prepare::{Goal, Next, Prepared, Start, Work, prepare};
@@ -52,7 +57,8 @@ use self::task::Task;
 use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
 use crate::mirror::ListFrom;
-use crate::project::Model;
+use crate::plan::calendar::Axis;
+use crate::project::{Model, Moment};
 use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection};
 
 impl Project {
@@ -133,6 +139,21 @@ fn check_options(options: &RunOptions, models: &[&Model]) -> Result<()> {
     if options.reset_history && !models.iter().any(|model| is_named(options, model)) {
         return usage("`--reset-history` needs the snapshot named", "add `--select NAME`");
     }
+    if options.has_range() {
+        if options.full_refresh {
+            return usage(
+                "a full refresh does every range",
+                "leave out `--full-refresh`, or `--start` and `--end`",
+            );
+        }
+        if !models.iter().any(|model| model.takes_range()) {
+            return usage(
+                "no selected model has `batches`, or a `cursor` and a `unique_key`",
+                "leave out `--start` and `--end`",
+            );
+        }
+        check_range(options, models.iter().any(|model| model.batches.is_some()))?;
+    }
     if options.picks_partitions() {
         if options.full_refresh {
             return usage(
@@ -148,6 +169,25 @@ fn check_options(options: &RunOptions, models: &[&Model]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Refuses a range that is empty, or that `must_be_time` and is not.
+fn check_range(options: &RunOptions, must_be_time: bool) -> Result<()> {
+    let axis = Axis::new(&SqlType::Timestamp(TimeUnit::Micro), &TimeZone::UTC);
+    let read = |text: &String| match text.parse::<Moment>() {
+        Ok(moment) => Ok(Some((std::mem::discriminant(&moment), axis.point(moment)))),
+        Err(_) if must_be_time => Err(Error::usage(format!("\"{text}\" is not {}", Moment::FORMS))),
+        Err(_) => Ok(None),
+    };
+    let [start, end] =
+        [&options.start, &options.end].map(|text| text.as_ref().map_or(Ok(None), read));
+    match start?.zip(end?) {
+        Some(((one, start), (other, end))) if one == other && start >= end => {
+            Err(Error::usage("`--end` must be after `--start`")
+                .with_hint("the end itself is left out, so for one day give the next as `--end`"))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Whether the selection gives the model's own name, and does not merely match it.

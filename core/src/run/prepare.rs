@@ -4,11 +4,11 @@
 use alluvia_abi::{TableInfo, Value};
 
 use super::source::partitions::{self, Destination};
-use super::source::{mirror, query};
+use super::source::{batches, follow, mirror, query};
 use super::{Existing, Script, Source, Target};
 use crate::ledger::Built;
 use crate::plan::decide::{Action, Decision};
-use crate::{DuePartitions, Result, Row, RunKind};
+use crate::{DueBatches, DuePartitions, Result, Row, RunKind};
 
 /// The reason for [`Goal::Rebuild`].
 pub(super) const COLUMNS_CHANGED: &str = "its columns changed";
@@ -63,8 +63,13 @@ pub(crate) struct Work<'a> {
     pub partitions: Option<DuePartitions>,
     /// The first partition in the list, whether it is due or not.
     pub first_listed: Option<Row>,
-    /// For a mirrored table: how its changes are found, and why this run must compare all its rows instead.
+    pub batches: Option<DueBatches>,
+    /// How many keys a follower recomputes, unless it is rebuilt.
+    pub keys: Option<u64>,
+    /// For a mirrored table, how its changes are found.
     pub method: Option<String>,
+    /// The kind of run and its reason, where the source knows better than what was decided.
+    pub kind: Option<RunKind>,
     pub detour: Option<String>,
 }
 
@@ -83,7 +88,8 @@ pub(crate) struct Start {
 
 pub(super) fn prepare<'a>(target: &mut Target<'a>, goal: Goal) -> Result<Prepared<'a>> {
     let mut start = Start::decide(target, goal)?;
-    let (kind, mut reason, epoch) = (start.kind, start.reason.clone(), start.built.epoch.clone());
+    let (mut kind, mut reason, epoch) =
+        (start.kind, start.reason.clone(), start.built.epoch.clone());
     let existing = start.existing.table.clone();
     let paused = |reason, abandons_refresh, existing| {
         let work = Ok(Next::Pause { abandons_refresh });
@@ -92,17 +98,20 @@ pub(super) fn prepare<'a>(target: &mut Target<'a>, goal: Goal) -> Result<Prepare
     if start.action == Action::Pause {
         return paused(reason, false, existing);
     }
-    let opened = match target.task.model.partitions.as_ref().zip(start.destination.take()) {
+    let model = target.task.model;
+    let opened = match model.partitions.as_ref().zip(start.destination.take()) {
         Some((list, destination)) => partitions::open(target, list, &destination, start),
-        None => match target.task.model.mirrored_table() {
-            Some(table) => mirror::open(target, table, start).map(Ok),
-            None => query::open(target, start).map(Ok),
-        },
+        None if let Some(table) = model.mirrored_table() => {
+            mirror::open(target, table, start).map(Ok)
+        }
+        None if let Some(follow) = &model.follow => follow::open(target, follow, start).map(Ok),
+        None if let Some(batches) = &model.batches => batches::open(target, batches, start).map(Ok),
+        None => query::open(target, start).map(Ok),
     };
     let work = match opened {
         Ok(Err(reason)) => return paused(reason, true, existing),
         Ok(Ok(mut work)) => {
-            reason = work.detour.take().unwrap_or(reason);
+            (kind, reason) = (work.kind.unwrap_or(kind), work.detour.take().unwrap_or(reason));
             Ok(Next::Work(Box::new(work)))
         }
         Err(error) => Err(error),
@@ -171,7 +180,10 @@ impl<'a> Work<'a> {
             watermark: None,
             partitions: None,
             first_listed: None,
+            batches: None,
+            keys: None,
             method: None,
+            kind: None,
             detour: None,
         }
     }

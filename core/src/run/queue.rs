@@ -27,6 +27,7 @@ impl Invocation<'_> {
                 // A mirror whose log failed has one report for all its tables.
                 let mut seen = HashSet::new();
                 reports.retain(|report| seen.insert(report.model.clone()));
+                self.trim_records(&models, &monitor);
                 reports
             })
         })

@@ -67,11 +67,14 @@ impl<'a> Script<'a> {
         state: Option<Row>,
         table: TableName,
     ) -> Self {
-        // A full refresh of partitions runs a hook once, unless the hook needs a partition's values.
+        // Batches, and a full refresh of partitions, run a hook once, unless the hook needs a unit's values.
         let runs_once = |hook: &&Hook| {
-            task.model.partitions.is_none()
-                || (kind == RunKind::Full
-                    && task.context().script(&hook.sql, &hook.connector).is_ok())
+            let needs_no_unit = || task.context().script(&hook.sql, &hook.connector).is_ok();
+            match (&task.model.partitions, &task.model.batches) {
+                (None, None) => true,
+                (Some(_), _) => kind == RunKind::Full && needs_no_unit(),
+                (None, Some(_)) => needs_no_unit(),
+            }
         };
         let [pre, post] = [&task.model.pre_hooks, &task.model.post_hooks].map(|hooks| {
             let (once, each) = hooks.iter().partition(runs_once);

@@ -10,7 +10,9 @@ use super::Invocation;
 use super::log::Turn;
 use crate::connect::Monitor;
 use crate::context::Context;
+use crate::ledger::Built;
 use crate::plan::commands::Commands;
+use crate::plan::version::{Version, staleness};
 use crate::project::Model;
 use crate::sync::locked;
 use crate::template::reads_table;
@@ -24,6 +26,10 @@ pub(crate) struct Task<'a> {
     pub monitor: Monitor,
     /// The present epochs of the models that this one reads.
     pub upstream: BTreeMap<String, String>,
+    /// The versions of the tables that it reads, from before it read them. Only a model that needs them has them.
+    pub inputs: BTreeMap<String, Version>,
+    pub may_go_stale: bool,
+    pub relays_touches: bool,
     pub started: i128,
     pub clock: Instant,
     /// For each `partition_by` value, the partition that brought it. It outlasts a retry.
@@ -44,6 +50,12 @@ impl<'a> Task<'a> {
         let Invocation { project, options, .. } = *invocation;
         let (started, clock, claims) = (clock::now(), Instant::now(), Mutex::default());
         let upstream = invocation.epochs(parents, &monitor);
+        let index = project.index_of(&model.name).ok().filter(|_| !parents.is_empty());
+        let may_go_stale = index.is_some() && model.may_go_stale(&project.files.renderer);
+        let relays_touches = index.is_some_and(|index| invocation.relays_touches(index));
+        let index = index.filter(|_| may_go_stale || relays_touches || model.batches.is_some());
+        let inputs =
+            index.map(|index| invocation.input_versions(index, &monitor)).unwrap_or_default();
         let span = tracing::debug_span!("model", name = model.name);
         Self {
             invocation,
@@ -52,6 +64,9 @@ impl<'a> Task<'a> {
             model,
             monitor,
             upstream,
+            inputs,
+            may_go_stale,
+            relays_touches,
             started,
             clock,
             claims,
@@ -66,6 +81,17 @@ impl<'a> Task<'a> {
             Some(turn) => format!("{}-{}", self.invocation.id, turn.round),
             None => self.invocation.id.clone(),
         }
+    }
+
+    /// Whether the user, or a schedule, asked for a full refresh.
+    pub(super) fn is_refreshed_whole(&self) -> bool {
+        self.options.full_refresh
+            || self.options.rebuilt.iter().any(|name| self.model.answers_to(name))
+    }
+
+    /// Why the table may no longer equal its rebuild.
+    pub(super) fn staleness(&self, built: &Built) -> Option<String> {
+        self.may_go_stale.then(|| staleness(self.model, built, &self.inputs))?
     }
 
     /// Refuses a model whose connectors cannot work, before anything is made for it.

@@ -56,6 +56,7 @@ impl<'u> Unit<'u> {
 
     /// Names the unit in an error, unless it is the model's only one.
     pub(super) fn blame(self, error: Error) -> Error {
-        self.partition.iter().fold(error, |error, it| error.context(format_args!("partition {it}")))
+        let noun = if self.script.task.model.batches.is_some() { "batch" } else { "partition" };
+        self.partition.iter().fold(error, |error, it| error.context(format_args!("{noun} {it}")))
     }
 }

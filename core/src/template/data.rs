@@ -19,11 +19,12 @@ pub(super) fn is_mark(c: char) -> bool {
     u32::from(c) >= FIRST_MARK
 }
 
-/// The two rows that a template can read.
+/// The rows that a template can read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum RowKind {
     State,
     Partition,
+    Batch,
 }
 
 /// The outcome of looking a key up in the state or the partition.
@@ -37,7 +38,10 @@ pub(super) enum Found {
 
 impl RowKind {
     pub(super) fn row<'a>(self, scope: &Scope<'a>) -> Option<&'a Row> {
-        if self == Self::State { scope.state } else { scope.partition }
+        match self {
+            Self::State => scope.state,
+            _ => scope.partition.filter(|_| scope.has_batches() == (self == Self::Batch)),
+        }
     }
 
     pub(super) fn find(self, renderer: &Renderer, scope: &Scope<'_>, key: &str) -> Found {
@@ -50,6 +54,10 @@ impl RowKind {
             Self::Partition => (
                 format!("partition.{key}"),
                 "only the SQL and the hooks of a model with `partitions` have a partition",
+            ),
+            Self::Batch => (
+                format!("batch.{key}"),
+                "only the SQL and the hooks of a model with `batches` have a batch",
             ),
         };
         let Some(row) = self.row(scope) else {

@@ -27,7 +27,11 @@ pub(crate) use self::file_names::{Paths, check_readable, exact_pattern};
 pub(crate) use self::jinja::Macros;
 pub(crate) use self::reads::Reads;
 pub(crate) use self::sources::{Source, Sources};
-pub(crate) use self::sql::{Aliases, reads_table, with_implied_from};
+pub(crate) use self::sql::{
+    Aliases, Lookup, Mention, Wanted, limits_result, mentions, not_row_by_row, reads_clock,
+    reads_table, references, truncated_column, with_implied_from, with_tables_replaced,
+    written_tables,
+};
 pub(crate) use self::tags::Language;
 use self::text::Body;
 pub(crate) use self::text::Template;
@@ -61,6 +65,7 @@ pub(crate) struct Scope<'a> {
     pub model: Option<ModelScope<'a>>,
     pub incremental: bool,
     pub state: Option<&'a Row>,
+    /// The values of a partition, or the bounds of a time batch.
     pub partition: Option<&'a Row>,
     /// The SQL for `{{ .table }}` in a `transform_sql`.
     pub table: Option<&'a str>,
@@ -79,6 +84,7 @@ pub(crate) struct ModelScope<'a> {
     pub schema: Option<&'a Identifier>,
     pub table: &'a Identifier,
     pub partition_paths: Paths,
+    pub has_batches: bool,
 }
 
 impl<'a> Scope<'a> {
@@ -87,6 +93,10 @@ impl<'a> Scope<'a> {
         let (model, incremental, state, partition, table, file, files_root, syntax) =
             Default::default();
         Self { model, incremental, state, partition, table, file, files_root, syntax, names }
+    }
+
+    fn has_batches(&self) -> bool {
+        self.model.is_some_and(|model| model.has_batches)
     }
 }
 

@@ -1,7 +1,4 @@
-UPDATE customers SET plan = 'pro' WHERE id = 1;
+-- A customer closes their account, and one of their orders is moved to the day on which it was really placed.
+DELETE FROM customers WHERE id = 7;
 
-UPDATE orders SET status = 'returned', updated_at = TIMESTAMP '2025-02-01' WHERE id % 1000 = 0;
-
-INSERT INTO orders
-SELECT 1000000 + n, 2, 'placed', 25.00, TIMESTAMP '2025-02-01' + to_seconds(n)
-FROM generate_series(1, 500) AS numbers(n);
+UPDATE orders SET placed_at = TIMESTAMP '2025-03-01 09:00' WHERE id = 6;

@@ -45,15 +45,14 @@ fn every_example_is_tested() {
 }
 
 #[test]
-fn shop_merges_orders_and_keeps_the_history_of_customers() {
+fn shop_recomputes_the_deleted_customer_and_the_two_days() {
     let project = follow_readme("shop", Engine::DuckDb);
+    let runs = "SELECT model, rows_read, rows_inserted, rows_deleted FROM _alluvia.history \
+                WHERE kind = 'incremental' AND model NOT LIKE 'app.%'";
     assert_eq!(
-        project.rows("SELECT count(*), count(DISTINCT id) FROM orders"),
-        ["1000500|1000500"]
+        project.rows(runs),
+        ["customer_revenue|0|0|1", "daily_revenue|2|2|2", "product_sales|0|0|0"]
     );
-    assert_eq!(project.rows("SELECT count(*) FROM orders WHERE status = 'returned'"), ["1000"]);
-    let plans = project.rows("SELECT plan, _is_current FROM customers WHERE id = 1");
-    assert_eq!(plans, ["free|false", "pro|true"]);
 }
 
 #[test]
@@ -111,5 +110,8 @@ fn the_demo_shows_a_first_load_and_an_incremental_run() {
     let project = Project::empty(Engine::DuckDb, Engine::DuckDb);
     let mut demo = project.program(workspace().join("scripts/demo"));
     let demo = Output::of(demo.env("ALLUVIA", &Built::get().binary)).ok();
-    demo.prints("1,000,000 rows").prints("500 inserted").prints("returned");
+    demo.prints("100,000 rows")
+        .prints("1 key recomputed")
+        .prints("2 keys recomputed")
+        .prints("6 equal");
 }

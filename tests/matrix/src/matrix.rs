@@ -36,6 +36,7 @@ const CROSSING: &[&str] = &[
     "state::text_is_escaped",
     "deletes::a_lost_key_is_deleted_and_a_late_one",
     "mirrors::only_the_rows_that_differ",
+    "batches::the_bounds_of_a_zoned_column",
 ];
 
 /// The scenarios that also run from Postgres to a warehouse that is not its partner. Postgres alone

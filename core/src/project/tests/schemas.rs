@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::project::manifest::Kind;
-use crate::project::{mirror, refresh, settings};
+use crate::project::{batches, follow, mirror, refresh, settings};
 
 #[track_caller]
 fn has_keys(schema: &Value, keys: &str) {
@@ -21,6 +21,8 @@ fn the_schemas_describe_every_key_and_no_other() {
     has_keys(&model["properties"]["output"]["anyOf"][1], settings::OUTPUT);
     has_keys(&model["properties"]["snapshot"], settings::SNAPSHOT);
     has_keys(&model["properties"]["refresh"], refresh::KEYS);
+    has_keys(&model["properties"]["follow"], follow::KEYS);
+    has_keys(&model["properties"]["batches"], batches::KEYS);
     let block = &model["properties"]["mirror"];
     has_keys(block, mirror::KEYS);
     has_keys(&block["properties"]["options"]["additionalProperties"], mirror::TABLE_KEYS);

@@ -108,7 +108,8 @@ impl Task<'_> {
             let outcome = apply(target);
             let built = target.head().built.clone();
             target.progress.report.state = built.as_ref().and_then(Built::state);
-            outcome.map(|()| self.invocation.note_epoch(self.model, built.map(|it| it.epoch)))
+            target.progress.report.may_be_stale = built.and_then(|built| self.staleness(&built));
+            outcome
         })
     }
 }
@@ -138,10 +139,12 @@ fn apply(target: &mut Target<'_>) -> Result<()> {
         }
         work.script.start(&mut target.staging.conns)?;
         work.source.begin(target)?;
+        target.note_outside_changes()?;
         let fits = units::run(target, &mut work);
         work.source.report(&mut target.progress.report);
         if fits? {
             let is_complete = work.source.finish(target, &work.script)?;
+            target.relay_touches()?;
             return if is_complete { work.script.end(&mut target.staging.conns) } else { Ok(()) };
         }
     }

@@ -17,8 +17,9 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
         &hooked.chain([task.model.input.as_str(), &task.model.output]).collect::<BTreeSet<_>>();
 
     std::thread::scope(|scope| {
-        let (mut reading, mut mark) = (VecDeque::new(), None);
-        for unit in script.units() {
+        let (mut reading, mut mark, mut units, mut again) =
+            (VecDeque::new(), None, script.units(), None);
+        while let Some(unit) = again.take().or_else(|| units.find(|unit| !source.has_read(*unit))) {
             // The last unit's stages are left for the end, when nothing can cancel their dropping.
             if let Some(mark) = mark {
                 target.staging.drop_since(mark);
@@ -72,7 +73,10 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
                 Err(error) => Err(error),
             };
             let is_written = committed.is_ok();
-            committed.or_else(|error| source.fail(target, unit, error))?;
+            again = committed
+                .map(|()| false)
+                .or_else(|error| source.fail(target, unit, error))?
+                .then_some(unit);
             target.progress.failures = 0;
             if is_written {
                 unit.run_post_hooks(&mut target.staging.conns)?;

@@ -9,6 +9,7 @@ mod unchanged;
 use alluvia_abi::{Step, Value};
 
 pub(super) use self::deletes::Survivors;
+pub(super) use self::unchanged::if_comparable;
 use super::{Staging, Target, Task, Unit};
 use crate::plan::Change;
 use crate::plan::batch::Batch;
@@ -50,7 +51,11 @@ impl<'c, 'a> Checks<'c, 'a> {
             return Ok(());
         }
         self.fit_types(batch, self.model.on_schema_change() == OnSchemaChange::Evolve)?;
-        if !unit.script.has_asserts {
+        self.check_asserts(batch, unit)
+    }
+
+    pub(super) fn check_asserts(&mut self, batch: &Batch, unit: Unit<'_>) -> Result<()> {
+        if batch.rows == 0 || !unit.script.has_asserts {
             return Ok(());
         }
         self.task.run_asserts(self.staging.output()?, &batch.source(), unit.context())

@@ -1,10 +1,14 @@
 //! Fitting a batch's values to its table's types, or those types to the values.
 
-use alluvia_abi::{Column, ColumnType, Description, Expr, Request, SqlType, Step, TableName};
+use alluvia_abi::{
+    Column, ColumnType, Description, Expr, Layout, Request, SqlType, Step, TableName,
+};
 
 use super::Checks;
 use crate::plan::batch::{BATCH, Batch};
-use crate::plan::sql::{aggregate, any_value, column, count_of, table};
+use crate::plan::index::index;
+use crate::plan::overwrite::partition_column;
+use crate::plan::sql::{aggregate, any_value, column, count_of, create_table, table};
 use crate::plan::{cast, widen};
 use crate::project::Removal;
 use crate::{Cause, Result};
@@ -138,6 +142,27 @@ impl Checks<'_, '_> {
             }
             Err(error) => Err(error),
         }
+    }
+
+    /// The steps that make the table with a batch's columns, in place of an empty one if that `exists`.
+    pub(crate) fn first_table(
+        &mut self,
+        batch: &Batch,
+        exists: bool,
+        layout: Layout,
+    ) -> Result<Vec<Step>> {
+        let incoming = batch.columns.iter().map(|it| it.incoming.clone());
+        let columns: Vec<_> =
+            incoming.chain(self.model.marks_partitions().then(partition_column)).collect();
+        let table = batch.target.clone();
+        let stage = if exists { self.staging.new_stage(false)? } else { table.clone() };
+        let index = index(self.model, &stage, &columns);
+        let create = create_table(&stage, columns, layout.clone());
+        Ok([create]
+            .into_iter()
+            .chain(index)
+            .chain(exists.then_some(Step::Replace { table, stage, layout }))
+            .collect())
     }
 
     /// The steps that give the table its wider types and its new columns. Where the warehouse

@@ -8,7 +8,7 @@ use crate::plan::batch::{Batch, Changed};
 use crate::plan::keys::BoundKey;
 use crate::plan::merge::MergePlan;
 use crate::plan::overwrite::Replacement;
-use crate::plan::sql::{all, any_row};
+use crate::plan::sql::all;
 use crate::plan::unchanged::RowComparison;
 use crate::project::MergeOptions;
 use crate::{Cause, Result};
@@ -46,11 +46,19 @@ impl Checks<'_, '_> {
 
     /// The changes that make a table with no key hold just the batch's rows.
     pub(crate) fn replace_all_rows(&mut self, batch: &Batch) -> Result<Vec<Change>> {
-        let everything = Replacement::of_rows(all([]));
-        if batch.rows == 0 && self.staging.output()?.finds(any_row(&batch.target))? {
-            return Ok(vec![everything.delete(batch)]);
+        self.replace_or_clear(batch, &Replacement::of_rows(all([])))
+    }
+
+    /// As [`replace_rows`](Self::replace_rows), but an empty batch takes the rows away.
+    pub(crate) fn replace_or_clear(
+        &mut self,
+        batch: &Batch,
+        replacement: &Replacement,
+    ) -> Result<Vec<Change>> {
+        if batch.rows == 0 && self.staging.output()?.finds(replacement.any_row(batch))? {
+            return Ok(vec![replacement.delete(batch)]);
         }
-        self.replace_rows(batch, &everything)
+        self.replace_rows(batch, replacement)
     }
 
     /// The changes that put a batch in the place of some rows. An empty batch replaces nothing.
@@ -79,7 +87,7 @@ impl Checks<'_, '_> {
 
 /// Nothing if the warehouse cannot compare some column, as happens with types of its own. Every
 /// row then counts as changed, which writes more but gives the same table.
-fn if_comparable<T>(outcome: Result<T>) -> Result<Option<T>> {
+pub(crate) fn if_comparable<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
         Err(error) if matches!(error.cause(), Some(Cause::Sql | Cause::Unsupported)) => Ok(None),
         other => other.map(Some),

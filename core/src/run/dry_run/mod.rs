@@ -6,7 +6,7 @@ mod views;
 use std::collections::HashMap;
 use std::sync::mpsc::Sender;
 
-pub use views::{DuePartitions, ModelPlan, SchemaChange, Statement};
+pub use views::{DueBatches, DuePartitions, ModelPlan, SchemaChange, Statement};
 
 use self::model::DryRun;
 use super::{Access, Invocation, Target};
@@ -78,7 +78,10 @@ impl Invocation<'_> {
             }
             Err(error) => (plan.outcome, plan.error) = (Outcome::Failed, Some(error)),
             Ok(())
-                if effect > Effect::None && (plan.rows.is_some() || plan.partitions.is_some()) =>
+                if effect > Effect::None
+                    && (plan.rows.is_some()
+                        || plan.partitions.is_some()
+                        || plan.keys.is_some()) =>
             {
                 plan.caveats.push(format!("{parent} runs first, and was read as it stands now"));
             }
@@ -114,7 +117,9 @@ fn own_effect(plan: &ModelPlan, is_new: bool, upstream: Effect) -> Effect {
         _ if plan.outcome != Outcome::Succeeded => Effect::Blocks,
         _ if is_new || !plan.changed.is_empty() || plan.schema_change.is_some() => Effect::Columns,
         Some(RunKind::View) => upstream,
-        Some(RunKind::Incremental) if plan.rows.is_some_and(idle) => upstream,
+        Some(RunKind::Incremental) if plan.rows.is_some_and(idle) || plan.keys == Some(0) => {
+            upstream
+        }
         _ => upstream.max(Effect::Rows),
     }
 }

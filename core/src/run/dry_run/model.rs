@@ -36,7 +36,7 @@ impl DryRun<'_> {
             let mask = |sql: &str| task.project.secrets.mask(sql);
             self.plan.diff = old.map(|old| diff(&mask(old), &mask(task.model.sql.text())));
         }
-        if head.pending.is_some() || head.intent.is_some() || head.copy.is_some() {
+        if head.is_unsettled() {
             self.plan.caveats.push("an interrupted run is settled first".to_owned());
         }
         task.warn_of_orphans(&mut target.staging.conns);
@@ -51,6 +51,7 @@ impl DryRun<'_> {
             };
             self.plan.state.clone_from(&work.script.state);
             self.plan.method.clone_from(&work.method);
+            (self.plan.keys, self.plan.batches) = (work.keys, work.batches);
             (self.plan.watermark, self.plan.partitions) = (work.watermark.clone(), work.partitions);
             if !self.runs_queries() {
                 // The SQL is rendered all the same, since a run would fail if it cannot be.
@@ -90,6 +91,9 @@ impl DryRun<'_> {
             (self.plan.kind == Some(RunKind::Full)).then(|| work.script.table.clone());
         let mut rows = RowCounts::default();
         for (at, unit) in work.script.units().enumerate() {
+            if work.source.has_read(unit) {
+                continue;
+            }
             let mark = target.staging.mark();
             let write = self
                 .try_unit(target, &mut *work.source, unit, at == 0)

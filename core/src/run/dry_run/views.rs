@@ -32,6 +32,12 @@ pub struct ModelPlan {
     pub watermark: Option<Value>,
     /// The partitions that would run.
     pub partitions: Option<DuePartitions>,
+    /// The time batches that would run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub batches: Option<DueBatches>,
+    /// How many keys it would recompute, if it is a follower and would not be rebuilt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keys: Option<u64>,
     /// The counts that the run would report, if they were asked for and can be known.
     pub rows: Option<RowCounts>,
     /// How the query's columns differ from the table's, if the query was run and they do.
@@ -59,6 +65,8 @@ impl ModelPlan {
             state: None,
             watermark: None,
             partitions: None,
+            batches: None,
+            keys: None,
             rows: None,
             schema_change: None,
             caveats: Vec::new(),
@@ -81,6 +89,20 @@ pub struct DuePartitions {
     pub changed: usize,
     /// Those that failed last time.
     pub failed: usize,
+}
+
+/// Why a model's time batches would run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct DueBatches {
+    /// Those that have never run.
+    pub missing: usize,
+    /// Those that ran before their time was over, or before an input changed within it.
+    pub open: usize,
+    /// Those that failed last time.
+    pub failed: usize,
+    /// Those that are done, and within the `lookback`.
+    pub again: usize,
 }
 
 /// The columns in which the query and the table differ.

@@ -3,11 +3,13 @@
 use std::cmp::Ordering;
 
 use alluvia_abi::{Column, Query, Value};
+use jiff::tz::TimeZone;
 
 use crate::connect::Connections;
 use crate::ledger::Built;
 use crate::plan::Change;
 use crate::plan::batch::{BATCH, Batch, required};
+use crate::plan::calendar::{Axis, Span, bound};
 use crate::plan::cursor::{self, Extent, Kind};
 use crate::plan::keys::BoundKey;
 use crate::plan::overwrite::Replacement;
@@ -23,6 +25,10 @@ pub(super) struct Window {
     label: Option<Column>,
     /// When the reading began. A later time in the cursor's column is in the future.
     began: i128,
+    /// Whether it is the range that the user asked to read again, which leaves the watermark where it is.
+    is_range: bool,
+    /// The instants of that range, if it is one of time.
+    pub span: Option<Span>,
 }
 
 impl Window {
@@ -49,7 +55,17 @@ impl Window {
             None => stored_watermark(target, cursor, stored)?,
         };
         let watermark = watermark.filter(|it| kind.has(it)).unwrap_or(Value::Null);
-        let window = cursor::window(all.clone(), cursor, found, &watermark);
+        let mut window = cursor::window(all.clone(), cursor, found, &watermark);
+        if let Some(bounds) = target.task.asked_bounds(found).filter(|_| !stored.is_empty()) {
+            window.filter = Some(cursor::range(found, &bounds));
+            let second = |bound: &Option<Value>| {
+                i64::try_from(bound.as_ref()?.as_instant()? / clock::SECOND).ok()
+            };
+            let span =
+                second(&bounds[0]).unwrap_or(i64::MIN)..second(&bounds[1]).unwrap_or(i64::MAX);
+            (self.is_range, self.label, self.span) =
+                (true, None, (kind == Kind::Time).then_some(span));
+        }
         built.cursor = Some((cursor.column.clone(), watermark));
         Ok(match model.strategy() {
             _ if window.filter.is_none() => all,
@@ -104,7 +120,7 @@ impl Window {
                 self.began,
             ))?,
         });
-        if extent.future > 0 {
+        if extent.future > 0 && !self.is_range {
             target.task.warn(format!(
                 "{} of the rows have a cursor \"{}\" in the future; they are loaded, \
                  but the watermark does not move to them",
@@ -112,7 +128,7 @@ impl Window {
             ));
         }
         let kind = Kind::of(&column.ty.sql);
-        if kind != Kind::Label && kind.has(&watermark) {
+        if kind != Kind::Label && kind.has(&watermark) && !self.is_range {
             built.cursor = Some((cursor.column.clone(), extent.advance(&watermark)));
         }
         Ok(Some(extent))
@@ -150,6 +166,28 @@ impl Window {
     }
 }
 
+impl Task<'_> {
+    /// `--start` and `--end` as values of a cursor's type, if the model takes them.
+    fn asked_bounds(&self, cursor: &Column) -> Option<[Option<Value>; 2]> {
+        let options =
+            Some(self.options).filter(|options| options.has_range() && self.model.takes_range())?;
+        let ty = &cursor.ty.sql;
+        let read = |text: &String| match Kind::of(ty) {
+            Kind::Time => Some(bound(Axis::new(ty, &TimeZone::UTC).point(text.parse().ok()?), ty)),
+            _ => Value::parse(ty, text.trim()),
+        };
+        let [start, end] = [&options.start, &options.end]
+            .map(|text| text.as_ref().map_or(Some(None), |text| read(text).map(Some)));
+        if start.is_none() || end.is_none() {
+            self.warn(format!(
+                "the range is not one of its cursor \"{}\", which is {}, so it runs as usual",
+                cursor.name, cursor.ty
+            ));
+        }
+        Some([start?, end?])
+    }
+}
+
 /// The watermark by the table's own rows, if it has the column. The greatest text by bytes may not
 /// be the input's greatest, but it is never past that.
 fn stored_watermark(
@@ -174,6 +212,7 @@ pub(super) fn rewind(target: &mut Target<'_>, stored: &[Column], built: &mut Bui
         return Ok(());
     }
     if !is_label && order.is_some() && model.stores_rows_as_given() {
+        target.was_restored = true;
         target.task.warn(format!(
             "{} lacks rows that were written to it, as if it was put back from a backup, so the \
              watermark goes back from {watermark} to {held}",

@@ -5,9 +5,13 @@
 //! |---|---|---|
 //! | [`query`] | one: the whole query, or the part that its cursor or its state selects | the head |
 //! | [`mirror`] | one, unless nothing changed: a table's changes from a log or by row versions, or all its rows | the head |
+//! | [`follow`] | one, unless nothing changed: the query for the keys that changed in its inputs, or else all of it | the head |
+//! | [`batches`] | one for each time batch that is due, which may take its neighbours along | the head |
 //! | [`partitions`] | one for each partition that is due | the partition's entry in the ledger |
 
+pub(super) mod batches;
 mod cursor;
+pub(super) mod follow;
 mod key_scan;
 pub(super) mod mirror;
 pub(super) mod partitions;
@@ -31,6 +35,11 @@ use crate::{Error, ModelReport, Result};
 /// A run may be killed at any point. The next one opens the source again from the last checkpoint,
 /// so a source needs no recovery of its own.
 pub(crate) trait Source {
+    /// Whether a unit was read together with an earlier one, so that there is nothing left to do for it.
+    fn has_read(&self, _: Unit<'_>) -> bool {
+        false
+    }
+
     /// The query that reads a unit. Units that are read at once on other connections do not come
     /// through here or through `stage`, so a source that overrides either has a `concurrency` of 1.
     fn query(&mut self, _: &mut Target<'_>, unit: Unit<'_>) -> Result<Option<Query>> {
@@ -67,8 +76,9 @@ pub(crate) trait Source {
     /// a retry that finds that row takes the run for finished.
     fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()>;
 
-    /// Records that a unit failed, so that the others can go on, or gives the error back to end the attempt.
-    fn fail(&mut self, _: &mut Target<'_>, _: Unit<'_>, error: Error) -> Result<()> {
+    /// Records that a unit failed, so that the others can go on, or gives the error back to end the attempt. It says whether
+    /// the unit is to be read again at once.
+    fn fail(&mut self, _: &mut Target<'_>, _: Unit<'_>, error: Error) -> Result<bool> {
         Err(error)
     }
 

@@ -5,7 +5,7 @@ use alluvia_abi::{Column, Layout, Query, SnapshotOf, Step, TableInfo, TableKind,
 use super::cursor::Window;
 use super::key_scan::KeyScan;
 use super::restores;
-use crate::ledger::Built;
+use crate::ledger::{Built, digest};
 use crate::plan::batch::{BATCH, required};
 use crate::plan::decide::{Action, rebuilds_on_schema_change};
 use crate::plan::deletes::deleted_at;
@@ -194,7 +194,7 @@ impl Source for QuerySource {
             }
         };
         let ddl = Checks::new(target).reshape(&batch)?;
-        Ok(Some(Write { ddl, changes, ..Write::new(batch, read) }))
+        Ok(Some(Write { ddl, changes, span: self.window.span.clone(), ..Write::new(batch, read) }))
     }
 
     fn built(&self) -> &Built {
@@ -225,7 +225,7 @@ impl Source for QuerySource {
             if !(built.witness.is_empty() && built.state.is_some() && task.state_follows_table()) {
                 task.update_state(&mut target.staging.conns, &mut built, context)?;
             }
-            if *target.head() == built.clone().into() {
+            if target.holds(&built) {
                 target.progress.report.rows.read = write.read;
                 return Ok(());
             }
@@ -239,7 +239,7 @@ impl Source for QuerySource {
         }
         built.state_is_stale = !is_idle && task.has_own_state();
         let tests = if is_idle { Vec::new() } else { task.sql_tests() };
-        let entry = &mut |target: &Target<'_>, counts| Ok(target.history(counts));
+        let entry = &mut |target: &Target<'_>, counts| Ok(Some(target.history(counts)));
         let checkpoint =
             Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
         let counts = target.commit(write, checkpoint)?;
@@ -252,7 +252,10 @@ impl Source for QuerySource {
             let (sql, context) = (script.task.sql(script.context())?, script.context());
             let rows = subquery(Query::Sql(sql.clone()), BATCH);
             script.task.run_asserts(target.output()?, &rows, context)?;
-            let (built, counts) = (self.built.clone(), RowCounts::default());
+            let (built, counts) = (
+                Built { rendered: Some(digest([&sql])), ..self.built.clone() },
+                RowCounts::default(),
+            );
             target.replace(self.existing, Successor::View(sql), built, counts, context)?;
         }
         Ok(true)

@@ -4,7 +4,7 @@ use super::cursor;
 use crate::ledger::Built;
 use crate::plan::index::lookup_columns;
 use crate::plan::sql::count_rows;
-use crate::plan::{Change, witness};
+use crate::plan::witness;
 use crate::project::Strategy;
 use crate::run::{Existing, Target, Task, Write};
 use crate::{Error, Result};
@@ -27,7 +27,12 @@ impl Task<'_> {
     pub(crate) fn counts_rows(&self) -> bool {
         match &self.model.partitions {
             Some(_) => self.model.incremental().is_some() && !self.model.marks_partitions(),
-            None if self.model.mirror.is_some() => true,
+            None if self.model.mirror.is_some()
+                || self.model.follow.is_some()
+                || self.model.batches.is_some() =>
+            {
+                true
+            }
             None => self.model.state_query().is_some() && !self.state_follows_table(),
         }
     }
@@ -42,7 +47,7 @@ pub(super) fn note_witness(
     let (task, model) = (target.task, target.task.model);
     let writes = write.batch.rows > 0
         && (write.becomes_table || write.changes.iter().any(|it| !it.is_removal()));
-    if write.changes.iter().any(Change::is_removal) {
+    if write.changes.iter().any(|change| change.is_removal() || write.batch.rows == 0) {
         built.witness.clear();
     }
     if !writes || !(model.cursor().is_some() || model.state_query().is_some() || task.counts_rows())
@@ -51,8 +56,11 @@ pub(super) fn note_witness(
     }
     // An append by a state has no key, and gets no witness, so that its rows are counted instead.
     let mut key = lookup_columns(model).filter(|_| !model.marks_partitions());
-    // A mirrored table need have no column that grows, so some others tell its row from an older one.
-    if let Some(key) = key.as_mut().filter(|_| model.mirror.is_some() && !write.becomes_table) {
+    // A mirrored table or a follower need have no column that grows, so some others tell its row from an older one.
+    if let Some(key) = key
+        .as_mut()
+        .filter(|_| (model.mirror.is_some() || model.follow.is_some()) && !write.becomes_table)
+    {
         key.extend(
             write
                 .batch
@@ -68,6 +76,20 @@ pub(super) fn note_witness(
         None => Vec::new(),
     };
     Ok(())
+}
+
+/// Whether a table that only Alluvia writes lacks its witness row, or if there is none, has another number of rows.
+pub(super) fn lacks_last_write(
+    target: &mut Target<'_>,
+    built: &Built,
+    has_witness: bool,
+) -> Result<bool> {
+    let count = count_rows(&target.address.table);
+    Ok(match (built.witness.is_empty(), built.rows) {
+        (false, _) => !has_witness,
+        (true, Some(rows)) => target.output()?.fetch_count(count)? != rows,
+        (true, None) => false,
+    })
 }
 
 /// Decides from its row count whether a table that lacks the witness row is older or newer than its ledger. It also

@@ -7,6 +7,7 @@ use crate::context::Context;
 use crate::ledger::{Entry, Head, Journal};
 use crate::plan::Change;
 use crate::plan::batch::Batch;
+use crate::plan::calendar::Span;
 use crate::project::ModelTest;
 use crate::run::contract::BadRow;
 use crate::run::failpoint;
@@ -24,12 +25,14 @@ pub(crate) struct Write {
     pub becomes_table: bool,
     /// The rows that were quarantined.
     pub rejects: Vec<BadRow>,
+    /// The instants that the rows belong to, where a batch or a user's range says so.
+    pub span: Option<Span>,
 }
 
 impl Write {
     pub(crate) fn new(batch: Batch, read: u64) -> Self {
         let (ddl, changes, rejects) = Default::default();
-        Self { batch, read, ddl, changes, becomes_table: false, rejects }
+        Self { batch, read, ddl, changes, becomes_table: false, rejects, span: None }
     }
 }
 
@@ -37,8 +40,8 @@ impl Write {
 pub(crate) struct Checkpoint<'c> {
     /// The next head. If its state is stale, the state is taken from the written table.
     pub head: Head,
-    /// Makes the ledger's entry for the write from its counts, just before the commit.
-    pub entry: &'c mut dyn FnMut(&Target<'_>, RowCounts) -> Result<Entry>,
+    /// Makes the ledger's entry for the write, if it has one, from its counts, just before the commit.
+    pub entry: &'c mut dyn FnMut(&Target<'_>, RowCounts) -> Result<Option<Entry>>,
     /// Changes to other tables. With no transactions they are made first, so they must do no harm
     /// if they are made twice.
     pub beside: Vec<Step>,
@@ -54,6 +57,7 @@ impl Target<'_> {
         write: Write,
         mut checkpoint: Checkpoint<'_>,
     ) -> Result<RowCounts> {
+        let mut tracker = self.track(&write)?;
         let Write { batch, read, ddl, changes, .. } = write;
         let (ddl, beside) = (self.replace_by_copy(ddl)?, std::mem::take(&mut checkpoint.beside));
         if self.transactions()? == Transactions::None && !changes.is_empty() {
@@ -62,22 +66,27 @@ impl Target<'_> {
             let (removals, changes): (Vec<_>, _) =
                 changes.into_iter().partition(Change::is_removal);
             let removals = self.atomic(removals)?;
+            if !removals.is_empty() {
+                self.open_version(&mut tracker, &removals)?;
+            }
             let removed = self.staging.apply(0, removals)?;
             return self.commit_by_intent(
                 batch.target,
                 RowCounts { read, ..removed },
                 changes,
+                tracker,
                 checkpoint,
             );
         }
         let mut counts = RowCounts::default();
         self.transaction(ddl, |target| {
             target.staging.execute_all(beside)?;
-            counts = target.staging.apply(read, changes)?;
+            counts = tracker.apply(target.output()?, read, changes)?;
+            checkpoint.head.version = tracker.version(counts);
             target.note_rows(&batch.target, &mut checkpoint.head, counts);
             target.run_tests(&checkpoint.tests, checkpoint.context)?;
             target.refresh_state(&mut checkpoint)?;
-            Ok((checkpoint.head, vec![(checkpoint.entry)(target, counts)?]))
+            Ok((checkpoint.head, Vec::from_iter((checkpoint.entry)(target, counts)?)))
         })?;
         Ok(counts)
     }
@@ -90,7 +99,8 @@ impl Target<'_> {
     }
 
     /// Commits a new head and nothing else, unless it is the old one.
-    pub(crate) fn commit_head(&mut self, head: Head) -> Result<()> {
+    pub(crate) fn commit_head(&mut self, mut head: Head) -> Result<()> {
+        head.version = head.version.or_else(|| self.head().version.clone());
         if head == *self.head() {
             return Ok(());
         }
@@ -106,13 +116,15 @@ impl Target<'_> {
         write: impl FnOnce(&mut Self) -> Result<(Head, Vec<Entry>)>,
     ) -> Result<()> {
         failpoint::pass("before_write")?;
-        let transactions = self.transactions()?;
+        let (transactions, had_record) = (self.transactions()?, self.has_record());
         if transactions != Transactions::Full {
             self.staging.execute_all(ddl.drain(..))?;
         }
         let write = |target: &mut Self| {
             target.staging.execute_all(ddl)?;
-            let (head, entries) = write(target)?;
+            let (mut head, entries) = write(target)?;
+            head.version =
+                head.version.or_else(|| head.built.is_some().then(|| target.record.version()));
             failpoint::pass("after_write")?;
             Ok(Journal { sequence: target.sequence() + 1, head, entries })
         };
@@ -130,7 +142,12 @@ impl Target<'_> {
                 return Err(error);
             }
         }
-        failpoint::pass("after_commit")
+        failpoint::pass("after_commit")?;
+        if had_record && !self.has_record() {
+            // A record that stays is never read again, and is replaced when the next one begins.
+            let _ = self.staging.execute_all([Step::DropTable(self.address.change_record())]);
+        }
+        Ok(())
     }
 
     fn commit_by_transaction(

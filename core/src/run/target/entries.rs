@@ -3,6 +3,7 @@
 use super::Target;
 use crate::ledger::Built;
 use crate::plan::decide::DEFAULT_TARGET;
+use crate::plan::version::upsets;
 use crate::run::Task;
 
 /// A head holds its SQL up to three times, and some warehouses keep 65,535 bytes in a column.
@@ -23,6 +24,9 @@ impl Target<'_> {
         let sql = Some(model.sql.text())
             .filter(|sql| sql.len() <= LONGEST_STORED_SQL && model.mirror.is_none());
         built.sql = sql.map(|sql| project.secrets.mask(sql));
+        if self.task.may_go_stale {
+            built.verified = upsets(&self.task.inputs);
+        }
         if let Some(old) = old {
             // A parent whose ledger is new, or out of reach just now, has not changed its logic.
             built.upstream = old.upstream.clone().into_iter().chain(built.upstream).collect();

@@ -11,6 +11,7 @@ mod commit;
 mod entries;
 mod lock;
 mod progress;
+mod record;
 mod replace;
 mod without_transactions;
 
@@ -23,7 +24,7 @@ pub(super) use self::replace::Successor;
 use super::{Staging, Task, failpoint};
 use crate::Result;
 use crate::connect::PooledConnection;
-use crate::ledger::{Address, Generation, Head, PartitionEntries, Record};
+use crate::ledger::{Address, Built, Generation, Head, PartitionEntries, Record};
 
 pub(crate) struct Target<'a> {
     pub task: &'a Task<'a>,
@@ -34,6 +35,8 @@ pub(crate) struct Target<'a> {
     lock: Lock,
     /// The head as it was last read or committed.
     record: Record,
+    /// Whether the table was found to lack rows that the ledger says it has.
+    pub was_restored: bool,
 }
 
 /// What a command may do with a target.
@@ -57,8 +60,16 @@ impl<'a> Target<'a> {
     ) -> Result<T> {
         let (_span, address) = (task.span.enter(), task.project.address(task.model)?);
         let (staging, record) = (Staging::new(task, &address), Record::default());
-        let mut target =
-            Self { task, access, address, staging, progress, lock: Lock::Unheld, record };
+        let mut target = Self {
+            task,
+            access,
+            address,
+            staging,
+            progress,
+            lock: Lock::Unheld,
+            record,
+            was_restored: false,
+        };
         if access == Access::Offline {
             return work(&mut target).inspect(|_| target.staging.conns.give_back());
         }
@@ -73,6 +84,9 @@ impl<'a> Target<'a> {
         }
         let read = if has_ledger { target.read_head(waited) } else { Ok(()) };
         let outcome = read.and_then(|()| work(&mut target));
+        if access == Access::Write {
+            task.invocation.note_head(task.model, outcome.is_ok().then(|| target.record.clone()));
+        }
         target.close(outcome.is_ok());
         outcome
     }
@@ -88,6 +102,11 @@ impl<'a> Target<'a> {
 
     pub(super) fn head(&self) -> &Head {
         &self.record.head
+    }
+
+    /// Whether the head says just this of the table.
+    pub(super) fn holds(&self, built: &Built) -> bool {
+        *self.head() == Head { version: self.head().version.clone(), ..built.clone().into() }
     }
 
     /// The number of the head's commit.
@@ -138,7 +157,8 @@ impl<'a> Target<'a> {
         self.finish_pending()?;
         self.finish_copy()?;
         self.drop_leftovers(waited || self.progress.is_retry || self.head().intent.is_some())?;
-        self.finish_intent()
+        self.finish_intent()?;
+        self.close_version()
     }
 
     /// Drops the stages that earlier runs of this target left, unless the head refers to them.

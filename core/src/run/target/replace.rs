@@ -10,7 +10,7 @@ use super::commit::was_refused;
 use crate::context::Context;
 use crate::ledger::{Built, Head, Pending, TableCopy};
 use crate::run::failpoint;
-use crate::{Result, RowCounts};
+use crate::{ErrorKind, Result, RowCounts};
 
 /// What takes the target's place.
 pub(crate) enum Successor {
@@ -35,18 +35,25 @@ impl Target<'_> {
             Successor::Table(stage) => Some(stage),
             Successor::View(_) => None,
         };
+        let (mut tracker, differing) =
+            self.track_replacement(existing, stage.as_ref(), &mut built, counts)?;
         let mut checked = Ok(());
         if self.transactions()? == Transactions::Full {
             self.transaction(steps, |target| {
+                tracker.insert(target.output()?, differing)?;
                 target.run_tests(&task.sql_tests(), context)?;
                 task.update_state(&mut target.staging.conns, &mut built, context)?;
-                Ok((built.into(), vec![target.history(counts)]))
+                Ok((
+                    Head { version: tracker.version(counts), ..built.into() },
+                    vec![target.history(counts)],
+                ))
             })?;
         } else {
             let tests = match &stage {
                 Some(stage) => task.run_sql_tests_on_stage(self.output()?, stage, context)?,
                 None => task.sql_tests(),
             };
+            tracker.insert(self.output()?, differing)?;
             let pending = Pending { stage: stage.clone(), layout, built: built.clone() };
             self.replace_by_intent(pending, steps)?;
             // The rows are in place, so the ledger must say so even if the state or a test fails.
@@ -54,7 +61,10 @@ impl Target<'_> {
                 .update_state(&mut self.staging.conns, &mut built, context)
                 .and_then(|()| self.run_tests(&tests, context));
             self.transaction(Vec::new(), |target| {
-                Ok((built.into(), vec![target.history(counts)]))
+                Ok((
+                    Head { version: tracker.version(counts), ..built.into() },
+                    vec![target.history(counts)],
+                ))
             })?;
         }
         self.progress.note_recorded(counts);
@@ -62,6 +72,39 @@ impl Target<'_> {
         checked.map_err(|error| {
             error.context("the table was replaced, which this warehouse cannot undo").settled()
         })
+    }
+
+    /// Ends a full refresh that was built in several commits, by putting its table in the model's place.
+    pub(crate) fn swap_in(
+        &mut self,
+        existing: Option<TableKind>,
+        table: &TableName,
+        built: Built,
+        context: Context<'_>,
+    ) -> Result<()> {
+        let swapped = self.replace(
+            existing,
+            Successor::Table(table.clone()),
+            built,
+            self.progress.report.rows,
+            context,
+        );
+        if swapped.as_ref().is_err_and(|error| error.kind() == ErrorKind::Data)
+            && self.head().rebuild.is_some()
+        {
+            // The new table's rows fail a test, so there is nothing in it to resume.
+            self.commit_head(Head { rebuild: None, ..self.head().clone() })?;
+            self.staging.release(table.clone());
+        }
+        swapped
+    }
+
+    /// Commits a head, and drops the table of a full refresh that it no longer has.
+    pub(crate) fn commit_and_abandon(&mut self, head: Head) -> Result<()> {
+        let old = self.head().rebuild.clone().map(|rebuild| rebuild.table);
+        let abandoned = old.filter(|old| !head.stages().any(|stage| stage == old));
+        self.commit_head(head)?;
+        self.staging.execute_all(abandoned.map(Step::DropTable))
     }
 
     /// Commits the intent to replace the table, and then runs the `steps` that do so.
@@ -97,7 +140,10 @@ impl Target<'_> {
                 .execute_all(steps)
                 .map_err(|error| error.context("finishing an interrupted refresh"))?;
         }
-        self.commit_head(built.into())?;
+        let version = stage
+            .as_ref()
+            .and_then(|_| self.unrecorded_replacement().version(RowCounts::default()));
+        self.commit_head(Head { version, ..built.into() })?;
         // The stage goes now, so that a run which lost its lock cannot replace the table with it.
         self.staging.execute_all(stage.map(Step::DropTable))
     }

@@ -6,6 +6,7 @@
 use alluvia_abi::{Affected, Request, Step, TableName, Transactions};
 
 use super::commit::{fenced, was_refused};
+use super::record::Tracker;
 use super::{Checkpoint, Target};
 use crate::ledger::{Head, Intent, Journal};
 use crate::plan::Change;
@@ -60,10 +61,12 @@ impl Target<'_> {
         table: TableName,
         before_write: RowCounts,
         changes: Vec<Change>,
+        mut tracker: Tracker,
         mut checkpoint: Checkpoint<'_>,
     ) -> Result<RowCounts> {
         let (change, before) = (self.atomic(changes)?, self.head().clone());
         let read = before_write.read;
+        tracker.record(self.output()?, &change)?;
         let mark = self.output()?.request(&Request::Mark(table.clone()))?;
         // If the write's reply is lost, its counts are known only if it was an append.
         let appends = matches!(change[..], [Change { step: Step::Insert { .. }, .. }])
@@ -73,6 +76,8 @@ impl Target<'_> {
         if let Some(built) = head.built.as_mut().filter(|_| table == self.address.table) {
             built.rows = built.rows.filter(|_| appends).map(|rows| rows + read);
         }
+        head.version =
+            tracker.version(if appends { expected } else { RowCounts { deleted: 1, ..expected } });
         let entry = (checkpoint.entry)(self, expected)?;
         let intent = Intent { table: table.clone(), mark, head, entry };
         self.commit_head(Head { intent: Some(Box::new(intent)), ..before.clone() })?;
@@ -85,13 +90,14 @@ impl Target<'_> {
         self.progress.commit_in_doubt = true;
         failpoint::pass("after_apply")?;
         counts += before_write;
+        checkpoint.head.version = tracker.version(counts);
         self.note_rows(&table, &mut checkpoint.head, counts);
         // The rows are in place, so the ledger must say so even if the state or a test fails.
         let checked = self
             .refresh_state(&mut checkpoint)
             .and_then(|()| self.run_tests(&checkpoint.tests, checkpoint.context));
         self.transaction(Vec::new(), |target| {
-            Ok((checkpoint.head, vec![(checkpoint.entry)(target, counts)?]))
+            Ok((checkpoint.head, Vec::from_iter((checkpoint.entry)(target, counts)?)))
         })?;
         checked.map(|()| counts).map_err(|error| {
             error.context("the rows were written, which this warehouse cannot undo").settled()
@@ -105,7 +111,7 @@ impl Target<'_> {
         let Some(intent) = before.intent.take() else { return Ok(()) };
         let (Intent { table, mark, head, entry }, output) = (*intent, self.output()?);
         if output.table(&table)?.is_some() && output.request(&Request::Landed { table, mark })? {
-            self.transaction(Vec::new(), |_| Ok((head, vec![entry])))
+            self.transaction(Vec::new(), |_| Ok((head, Vec::from_iter(entry))))
         } else {
             self.commit_head(before)
         }

@@ -12,6 +12,7 @@ pub use views::{DifferentRow, Drift, Verdict, Verification};
 
 use super::{Access, Invocation, Target};
 use crate::mirror::ListFrom;
+use crate::plan::version::upsets;
 use crate::project::Materialization;
 use crate::{Error, Event, Project, Result, RunOptions, VerifyOptions, Warning};
 
@@ -62,13 +63,31 @@ impl Invocation<'_> {
         }
         // A model's timeout is meant for its usual run, not for a comparison with all its rows.
         let task = self.start_task(model, self.project.graph.parents(index), None, events.clone());
-        let access = if options.repair { Access::Write } else { Access::Stage };
+        // A table that is found equal is no longer in doubt, which only the ledger can remember.
+        let may_vouch =
+            task.may_go_stale && !upsets(&task.inputs).is_empty() && options.slice.is_none();
+        let access = if options.repair || may_vouch { Access::Write } else { Access::Stage };
         let ended = task.check_connectors().and_then(|()| {
-            let verify = |target: &mut Target<'_>| compare::verify(target, options, &mut found);
+            let verify = |target: &mut Target<'_>| {
+                compare::verify(target, options, &mut found)?;
+                let mut head = target.head().clone();
+                if may_vouch && matches!(found.verdict, Verdict::Equal | Verdict::Repaired) {
+                    head.built.iter_mut().for_each(|built| built.verified = upsets(&task.inputs));
+                    target.commit_head(head)?;
+                }
+                Ok(())
+            };
             Target::once(&task, access, verify)
         });
         if let Err(error) = ended {
             (found.verdict, found.error) = (Verdict::Failed, Some(task.finished(error)));
+        }
+        if model.follow.is_some() && matches!(found.verdict, Verdict::Drifted | Verdict::Repaired) {
+            task.warn(
+                "a follower equals its query after each run, so unless an input has changed since or the table was edited, \
+                 its `follow` is wrong: a key's rows may depend only on the input rows whose expression is that key, and \
+                 nothing under `static` may change",
+            );
         }
         found.samples_mut().for_each(|row| self.project.secrets.hide_in_row(row));
         found.warnings = task.monitor.take_collected().warnings;

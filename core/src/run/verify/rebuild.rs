@@ -40,6 +40,9 @@ pub(super) fn build(
     script.start(&mut target.staging.conns)?;
     let mut stage = script.table.clone();
     for unit in script.units() {
+        if source.has_read(unit) {
+            continue;
+        }
         let mark = target.staging.mark();
         let mut build = || {
             unit.run_pre_hooks(&mut target.staging.conns)?;

@@ -74,7 +74,7 @@ pub(super) fn repair(
     target.progress.report.kind = Some(RunKind::Repair);
     let changes = plan.changes(drift, options.delete_extra, &repaired);
     let counts = RowCounts { read: repaired.rows, ..counts };
-    let (entry, tests) = (&mut |it: &Target<'_>, _| Ok(it.history(counts)), task.sql_tests());
+    let (entry, tests) = (&mut |it: &Target<'_>, _| Ok(Some(it.history(counts))), task.sql_tests());
     let checkpoint = Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
     target.commit(Write { changes, ..Write::new(repaired, counts.read) }, checkpoint)?;
     found.repaired = Some(counts);
@@ -95,7 +95,7 @@ fn spare_next_batch(
 ) -> Result<()> {
     let (model, renderer) = (target.task.model, &target.task.project.files.renderer);
     let narrows = model.incremental().is_some() && renderer.has_incremental_condition(&model.sql);
-    if !narrows || model.partitions.is_some() {
+    if !narrows || model.partitions.is_some() || model.follow.is_some() || model.batches.is_some() {
         return Ok(());
     }
     let Next::Work(mut work) = prepare(target, Goal::Increment)?.work? else { return Ok(()) };

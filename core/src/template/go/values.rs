@@ -90,6 +90,7 @@ impl Evaluator<'_> {
         Ok(match (name, self.scope.table) {
             ("state", _) => Term::Section(Section::Row(RowKind::State)),
             ("partition" | "split", _) => Term::Section(Section::Row(RowKind::Partition)),
+            ("batch", _) => Term::Section(Section::Row(RowKind::Batch)),
             ("env" | "vars", _) => Term::Section(Section::Variables(String::new())),
             ("self", _) => Term::Section(Section::Model),
             ("environment", _) => Term::own(self.renderer.target.as_str()),
@@ -97,7 +98,8 @@ impl Evaluator<'_> {
             ("table", None) => return Err(invalid("only `transform_sql` has a `.table`")),
             ("file", _) => Term::own(self.scope.file.ok_or_else(|| invalid(NO_FILE))?),
             _ => {
-                let known = "a template has .state, .partition, .env, .environment and .self.name";
+                let known =
+                    "a template has .state, .partition, .batch, .env, .environment and .self.name";
                 return Err(invalid(format!("there is no `.{name}`")).with_hint(known));
             }
         })

@@ -72,6 +72,7 @@ impl Object for Globals {
             "this" => Some(Value::from_object(This)),
             "state" => Some(Value::from_object(RowKind::State)),
             "partition" => Some(Value::from_object(RowKind::Partition)),
+            "batch" if scope.has_batches() => Some(Value::from_object(RowKind::Batch)),
             "table" => scope.table.map(Value::from),
             "file" => scope.file.map(Value::from).or_else(|| {
                 effects(|it| it.missing_key = it.missing_key.take().or(Some(NO_FILE.into())));

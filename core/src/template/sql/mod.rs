@@ -4,8 +4,12 @@
 //! parser knows, and on the branches of a template laid end to end.
 
 mod aliases;
+mod effects;
 mod implied_from;
+mod lookup;
+mod mentions;
 mod paths;
+mod rows;
 mod tables;
 
 use std::ops::Range;
@@ -13,8 +17,12 @@ use std::ops::Range;
 use alluvia_abi::{SpanKind, Syntax};
 
 pub(crate) use self::aliases::Aliases;
+pub(crate) use self::effects::{reads_clock, written_tables};
 pub(crate) use self::implied_from::with_implied_from;
+pub(crate) use self::lookup::{Lookup, references, truncated_column};
+pub(crate) use self::mentions::{Mention, mentions, with_tables_replaced};
 pub(super) use self::paths::path_starts;
+pub(crate) use self::rows::{Wanted, limits_result, not_row_by_row};
 pub(crate) use self::tables::reads_table;
 pub(super) use self::tables::tables;
 
@@ -108,6 +116,24 @@ impl<'a> Tokens<'a> {
 
     fn is_name(&self, at: usize) -> bool {
         matches!(self.kind(at), Some(Kind::Word | Kind::QuotedName))
+    }
+
+    /// The name at `at`, without its quotes and in lower case.
+    fn name(&self, at: usize) -> String {
+        let text = self.0.get(at).map_or("", |token| token.text);
+        text.trim_matches(['"', '`', '[', ']']).replace("\"\"", "\"").to_lowercase()
+    }
+
+    /// How many brackets each token is within. A bracket is not within itself.
+    fn depths(&self) -> Vec<usize> {
+        let mut depth = 0_usize;
+        let of = |at| {
+            depth = depth.saturating_sub(self.is(at, ") ] }").into());
+            let own = depth;
+            depth += usize::from(self.is(at, "( [ {"));
+            own
+        };
+        (0..self.0.len()).map(of).collect()
     }
 
     /// Whether this starts a FROM clause, if it is not within a call such as `extract`.

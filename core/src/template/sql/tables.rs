@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use alluvia_abi::{Identifier, TableName};
+use alluvia_abi::TableName;
 
-use super::{Kind, Tokens};
+use super::{Kind, Tokens, mentions};
 
 const AFTER_FROM: &str =
     "select where group order having qualify window limit union except intersect set returning ;";
@@ -23,24 +23,9 @@ struct Level {
     ctes: Vec<String>,
 }
 
-/// Whether `sql` reads `table` by a bare or a schema-qualified name, or as `spelt`, which is the
-/// dialect's own spelling and may name the database too. `bare_is_own` says whether a bare name
-/// would be looked up in the table's schema.
+/// Whether `sql` reads `table`, in the sense of [`Mention::is`](super::Mention::is).
 pub(crate) fn reads_table(sql: &str, table: &TableName, spelt: &str, bare_is_own: bool) -> bool {
-    let full = name_at(&Tokens::new(spelt), 0).0;
-    let same = |part: &str, name: &Identifier| name.matches(&part.into());
-    let is_spelt = |parts: &[String]| {
-        parts.len() == full.len()
-            && parts.iter().zip(&full).all(|(part, own)| same(part, &own.as_str().into()))
-    };
-    tables(sql).iter().any(|parts| match &parts[..] {
-        parts if is_spelt(parts) => true,
-        [name] => bare_is_own && same(name, &table.name),
-        [schema, name] => {
-            same(name, &table.name) && table.schema.as_ref().is_some_and(|own| same(schema, own))
-        }
-        _ => false,
-    })
+    mentions(sql).iter().any(|mention| mention.is(table, spelt, bare_is_own))
 }
 
 /// The parts of each table's name. CTEs and table functions are left out.
@@ -52,6 +37,12 @@ pub(in crate::template) fn tables(sql: &str) -> Vec<Vec<String>> {
 
 /// The first token of each table's name, and each constant that stands in a table's place.
 pub(super) fn table_positions(tokens: &Tokens<'_>) -> Vec<usize> {
+    let is_call = |at: &usize| tokens.is_name(*at) && tokens.is(name_at(tokens, *at).1, "(");
+    source_positions(tokens).into_iter().filter(|at| !is_call(at)).collect()
+}
+
+/// As [`table_positions`], with the functions that stand in a table's place.
+pub(super) fn source_positions(tokens: &Tokens<'_>) -> Vec<usize> {
     let mut tables = Vec::new();
     let (mut outer, mut level) = (Vec::new(), Level::default());
     // For each CTE's name, how many open levels define it.
@@ -96,7 +87,7 @@ pub(super) fn table_positions(tokens: &Tokens<'_>) -> Vec<usize> {
         } else if expects_table && tokens.is_name(at) {
             let (parts, end) = name_at(tokens, at);
             let is_cte = |name: &String| visible.get(&name.to_lowercase()) > Some(&0);
-            if !tokens.is(end, "(") && !matches!(&parts[..], [name] if is_cte(name)) {
+            if tokens.is(end, "(") || !matches!(&parts[..], [name] if is_cte(name)) {
                 tables.push(at);
             }
         } else if expects_table && tokens.kind(at) == Some(Kind::Constant) {
@@ -116,7 +107,7 @@ impl Level {
 }
 
 /// The parts of the dotted name that starts at `at`, and the index of the token after it.
-fn name_at(tokens: &Tokens<'_>, mut at: usize) -> (Vec<String>, usize) {
+pub(super) fn name_at(tokens: &Tokens<'_>, mut at: usize) -> (Vec<String>, usize) {
     let mut parts = Vec::new();
     while tokens.is_name(at) {
         let token = &tokens.0[at];

@@ -11,8 +11,9 @@ use alluvia_abi::{Condition, Query, Select, SourceTable, SqlType};
 
 use self::scan::{Extent, Survey};
 use super::query::{QuerySource, with_mark};
+use super::restores;
 use crate::ledger::{Built, TableState, digest};
-use crate::plan::sql::{cast, column, count_rows, named, select, table};
+use crate::plan::sql::{cast, column, named, select, table};
 use crate::project::{MirroredTable, Model, Removal};
 use crate::run::log::{Backlog, Turn, Way};
 use crate::run::{Access, Goal, Script, Source, Staged, Start, Target, Unit, Work, Write};
@@ -126,16 +127,13 @@ impl MirrorSource<'_> {
         let Some(before) = &self.before else {
             return Ok(Some("the table was made elsewhere".to_owned()));
         };
-        let (built, listed) = (&self.batch.built, &self.table.source.fingerprint);
-        let count = count_rows(&target.address.table);
-        let was_restored = match (built.witness.is_empty(), built.rows) {
-            (false, _) => !has_witness,
-            (true, Some(rows)) => target.output()?.fetch_count(count)? != rows,
-            (true, None) => false,
-        };
+        let listed = &self.table.source.fingerprint;
+        target.was_restored = restores::lacks_last_write(target, &self.batch.built, has_witness)?;
         let is_scanned = self.turn.as_ref().is_none_or(|turn| matches!(turn.way, Way::Scan(_)));
         Ok(match self.turn.as_deref() {
-            _ if was_restored => Some("the table lacks what was last written to it".to_owned()),
+            _ if target.was_restored => {
+                Some("the table lacks what was last written to it".to_owned())
+            }
             _ if before.hard_deletes != self.hard_deletes() => {
                 Some("its `hard_deletes` changed".to_owned())
             }

@@ -1,14 +1,14 @@
 //! Checking one staged partition, and planning its write.
 
-use alluvia_abi::{Column, Layout, Step, TableInfo, TableName, Value};
+use alluvia_abi::{Column, Layout, TableInfo, TableName, Value};
 
 use super::PartitionSource;
 use crate::ledger::Clash;
 use crate::plan::batch::Batch;
 use crate::plan::decide::rebuilds_on_schema_change;
-use crate::plan::index::index;
+
 use crate::plan::overwrite::{PARTITION_COLUMN, Replacement};
-use crate::plan::sql::{any_row, create_table};
+use crate::plan::sql::any_row;
 use crate::plan::{Change, overwrite};
 use crate::project::{OnSchemaChange, Strategy};
 use crate::run::{Checks, Staged, Target, Unit, Write};
@@ -42,7 +42,7 @@ impl PartitionSource<'_> {
             // A file with no rows has no true columns or types, so they are not checked.
             batch.target = script.table.clone();
             let ddl = if batch.makes_table {
-                self.first_table(target, &batch, exists)?
+                Checks::new(target).first_table(&batch, exists, self.first_layout(0))?
             } else {
                 Vec::new()
             };
@@ -72,11 +72,10 @@ impl PartitionSource<'_> {
         checks.check_rows(&mut batch, unit)?;
 
         let ddl = if batch.makes_table {
-            self.first_table(target, &batch, exists)?
+            checks.first_table(&batch, exists, self.first_layout(batch.rows))?
         } else {
             checks.reshape(&batch)?
         };
-        let mut checks = Checks::new(target);
         let changes = match model.strategy() {
             _ if model.marks_partitions() && has_rows => checks.replace_rows(&batch, &own_rows)?,
             _ if model.marks_partitions() => {
@@ -113,28 +112,6 @@ impl PartitionSource<'_> {
     fn first_layout(&self, rows: u64) -> Layout {
         let model = self.task.model;
         if rows == 0 && model.glob().is_some() { Layout::new() } else { model.layout.clone() }
-    }
-
-    /// The steps that make the table with the batch's columns, in place of an empty one if that `exists`.
-    fn first_table(
-        &self,
-        target: &mut Target<'_>,
-        batch: &Batch,
-        exists: bool,
-    ) -> Result<Vec<Step>> {
-        let (model, incoming) =
-            (self.task.model, batch.columns.iter().map(|it| it.incoming.clone()));
-        let columns: Vec<_> =
-            incoming.chain(model.marks_partitions().then(overwrite::partition_column)).collect();
-        let (table, layout) = (batch.target.clone(), self.first_layout(batch.rows));
-        let stage = if exists { target.staging.new_stage(false)? } else { table.clone() };
-        let index = index(model, &stage, &columns);
-        let create = create_table(&stage, columns, layout.clone());
-        Ok([create]
-            .into_iter()
-            .chain(index)
-            .chain(exists.then_some(Step::Replace { table, stage, layout }))
-            .collect())
     }
 
     /// The changes that replace the rows with the batch's `partition_by` values. The partition claims

@@ -6,9 +6,9 @@ use super::{PartitionSource, rejects};
 use crate::ledger::{Built, Generation, Head, Ledger, PartitionEntry};
 use crate::plan::sql::count_rows;
 use crate::run::source::restores;
-use crate::run::{Checkpoint, Script, Successor, Target, Unit, Write, failpoint};
+use crate::run::{Checkpoint, Script, Target, Unit, Write, failpoint};
 use crate::sync::locked;
-use crate::{Error, ErrorKind, Event, Result, RowCounts, clock};
+use crate::{Error, Event, Result, RowCounts, clock};
 
 impl PartitionSource<'_> {
     pub(super) fn commit_partition(
@@ -33,7 +33,7 @@ impl PartitionSource<'_> {
             self.committed_as = Some(stored.sequence);
             stored.finished_at = Value::TimestampTz(clock::now());
             stored.counts = Some(RowCounts { rejected, ..counts });
-            stored.row(&target.address, &self.generation.id, &partition.key)
+            stored.row(&target.address, &self.generation.id, &partition.key).map(Some)
         };
         let tests = if self.is_aside { Vec::new() } else { self.task.sql_tests() };
         let context = unit.context();
@@ -130,15 +130,6 @@ impl PartitionSource<'_> {
             .then(|| target.output()?.fetch_count(count_rows(table)))
             .transpose()?;
         failpoint::pass("before_swap")?;
-        let (successor, counts) = (Successor::Table(table.clone()), target.progress.report.rows);
-        let swapped = target.replace(self.existing, successor, built, counts, context);
-        if swapped.as_ref().is_err_and(|error| error.kind() == ErrorKind::Data)
-            && target.head().rebuild.is_some()
-        {
-            // The new table's rows fail a test, so there is nothing in it to resume.
-            target.commit_head(Head { rebuild: None, ..target.head().clone() })?;
-            target.staging.release(table.clone());
-        }
-        swapped
+        target.swap_in(self.existing, table, built, context)
     }
 }

@@ -1,6 +1,6 @@
 //! The table that a run writes its partitions to, and the generation of their ledger entries.
 
-use alluvia_abi::{Step, TableName};
+use alluvia_abi::TableName;
 
 use super::review::Review;
 use super::{rejects, restores};
@@ -154,21 +154,14 @@ impl Opened {
         if table == target.address.table {
             return Built { generation: Some(generation), ..built }.into();
         }
-        let rebuild = Rebuild { generation, table, epoch: built.epoch, unasked: self.unasked };
+        let rebuild =
+            Rebuild { generation, table, epoch: built.epoch, unasked: self.unasked, batches: None };
         Head { rebuild: Some(rebuild), ..target.head().clone() }
     }
 }
 
-/// Commits a head, and drops the table of a full refresh that it no longer has.
-pub(super) fn commit_and_abandon(target: &mut Target<'_>, head: Head) -> Result<()> {
-    let old = target.head().rebuild.clone().map(|rebuild| rebuild.table);
-    let abandoned = old.filter(|old| !head.stages().any(|stage| stage == old));
-    target.commit_head(head)?;
-    target.staging.execute_all(abandoned.map(Step::DropTable))
-}
-
 /// Gives up an unfinished full refresh, if there is one.
 pub(crate) fn abandon_refresh(target: &mut Target<'_>) -> Result<()> {
-    commit_and_abandon(target, Head { rebuild: None, ..target.head().clone() })?;
+    target.commit_and_abandon(Head { rebuild: None, ..target.head().clone() })?;
     rejects::publish(target)
 }

@@ -195,15 +195,15 @@ impl Source for PartitionSource<'_> {
 
     fn begin(&mut self, target: &mut Target<'_>) -> Result<()> {
         rejects::publish(target)?;
-        destination::commit_and_abandon(target, self.first_head.clone())
+        target.commit_and_abandon(self.first_head.clone())
     }
 
     fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()> {
         self.commit_partition(target, unit, write)
     }
 
-    fn fail(&mut self, target: &mut Target<'_>, unit: Unit<'_>, error: Error) -> Result<()> {
-        self.record_failure(target, unit, error)
+    fn fail(&mut self, target: &mut Target<'_>, unit: Unit<'_>, error: Error) -> Result<bool> {
+        self.record_failure(target, unit, error).map(|()| false)
     }
 
     /// Sums up this run's entries, whichever attempt wrote them.

@@ -45,6 +45,7 @@ pub(super) fn reconcile(
         }
     };
     let earlier = generation.lost.clone();
+    target.was_restored = intact_until.is_some();
     if let Some(intact_until) = intact_until {
         let first = earlier.as_ref().map_or(i64::MAX, |lost| *lost.start()).min(intact_until + 1);
         generation.lost = Some(first..=target.sequence());

@@ -1,0 +1,203 @@
+//! Cuts time into a model's batches, and decides which of them are due.
+//!
+//! A point of time is a number of seconds since 1970 on the column's own axis: the instant for a timestamp with a zone,
+//! and otherwise the local date and time, counted as if they were UTC. Local time has no short or long days.
+
+use std::ops::Range;
+
+use alluvia_abi::{Column, Comparison, Condition, Expr, SqlType, Value};
+use jiff::tz::TimeZone;
+use jiff::{Timestamp, ToSpan, civil};
+use rangemap::RangeMap;
+use serde::{Deserialize, Serialize};
+
+use super::sql::{all, literal};
+use super::version::Positions;
+use crate::clock::{DAY, SECOND};
+use crate::project::{BatchSize, Batches, Moment};
+use crate::{Error, Result, Row};
+
+const MOST_BATCHES: usize = 200_000;
+
+pub(crate) type Span = Range<i64>;
+
+/// The checkpoint of a model with batches.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct BatchState {
+    /// The batches' column as the query gives it.
+    pub column: Column,
+    /// A time that none of these has is missing.
+    pub ranges: RangeMap<i64, Standing>,
+    /// The last touch of each input whose batches have been made due.
+    pub seen: Positions,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Standing {
+    Done,
+    /// It was written before its end, or before its input last changed.
+    Open,
+    Failed,
+}
+
+impl BatchState {
+    pub(crate) fn standing(&self, batch: &Span) -> Option<Standing> {
+        let mut parts = self.ranges.overlapping(batch);
+        let (first, standing) = parts.next()?;
+        Some(if first.start <= batch.start && first.end >= batch.end {
+            *standing
+        } else {
+            Standing::Open
+        })
+    }
+
+    /// Opens again whatever is done within a span.
+    pub(crate) fn reopen(&mut self, span: &Span) {
+        let done =
+            self.ranges.overlapping(span).filter(|(_, standing)| **standing == Standing::Done);
+        for range in Vec::from_iter(
+            done.map(|(range, _)| range.start.max(span.start)..range.end.min(span.end)),
+        ) {
+            self.ranges.insert(range, Standing::Open);
+        }
+    }
+
+    /// The batches that are not done, and the last `lookback` that are.
+    pub(crate) fn due(&self, batches: &[Span], lookback: usize) -> Vec<Span> {
+        let mut again = 0..lookback;
+        let is_due =
+            |batch: &&Span| self.standing(batch) != Some(Standing::Done) || again.next().is_some();
+        let mut due: Vec<_> = batches.iter().rev().filter(is_due).cloned().collect();
+        due.reverse();
+        due
+    }
+}
+
+/// Converts between the times that people and other models speak of, and points on a column's axis.
+pub(crate) struct Axis {
+    zone: TimeZone,
+    ty: SqlType,
+}
+
+impl Axis {
+    pub(crate) fn new(ty: &SqlType, zone: &TimeZone) -> Self {
+        Self { zone: zone.clone(), ty: ty.clone() }
+    }
+
+    /// The zone in which the axis's points read as local times, and the zone that turns such a reading into an instant.
+    fn zones(&self) -> [TimeZone; 2] {
+        match self.ty {
+            SqlType::TimestampTz(_) => [self.zone.clone(), TimeZone::UTC],
+            _ => [TimeZone::UTC, self.zone.clone()],
+        }
+    }
+
+    pub(crate) fn point(&self, moment: Moment) -> i64 {
+        let [own, outer] = self.zones();
+        match moment {
+            Moment::Local(time) => second_of(time, &own),
+            Moment::Instant(instant) => second_of(outer.to_datetime(instant), &TimeZone::UTC),
+        }
+    }
+
+    /// The point of an instant, which is in seconds since 1970.
+    pub(crate) fn at(&self, second: i64) -> i64 {
+        self.point(Moment::Instant(timestamp(second)))
+    }
+
+    /// The instants that a span covers.
+    pub(crate) fn instants(&self, span: &Span) -> Span {
+        let instant =
+            |point| second_of(TimeZone::UTC.to_datetime(timestamp(point)), &self.zones()[1]);
+        instant(span.start)..instant(span.end)
+    }
+
+    /// The local date and time of a point.
+    pub(crate) fn local(&self, point: i64) -> civil::DateTime {
+        self.zones()[0].to_datetime(timestamp(point))
+    }
+
+    /// What templates see of a span.
+    pub(crate) fn bounds(&self, span: &Span) -> Row {
+        [("start", span.start), ("end", span.end)]
+            .map(|(name, point)| (name.into(), bound(point, &self.ty)))
+            .into_iter()
+            .collect()
+    }
+
+    /// The batches from the model's `begin` to the one that holds `now`. Each starts where the one before it ends.
+    pub(crate) fn batches(&self, batches: &Batches, now: i64) -> Result<Vec<Span>> {
+        let ([zone, _], begin) = (self.zones(), self.point(batches.begin));
+        let local = self.local(begin);
+        let midnight = |date: civil::Date| second_of(date.into(), &zone);
+        let (first, step) = match batches.size {
+            BatchSize::Hour => {
+                (begin - i64::from(local.minute()) * 60 - i64::from(local.second()), None)
+            }
+            BatchSize::Day => (midnight(local.date()), Some(1.day())),
+            BatchSize::Week => (
+                midnight(
+                    local.date().saturating_sub(local.weekday().to_monday_zero_offset().days()),
+                ),
+                Some(1.week()),
+            ),
+            BatchSize::Month => (midnight(local.date().first_of_month()), Some(1.month())),
+            BatchSize::Year => (midnight(local.date().first_of_year()), Some(1.year())),
+        };
+        let next = |start: i64| {
+            step.map_or(start + 3600, |step| {
+                midnight(self.local(start).date().saturating_add(step))
+            })
+        };
+        let all =
+            std::iter::successors(Some(first..next(first)), |last| Some(last.end..next(last.end)));
+        let all: Vec<_> =
+            all.take_while(|batch| batch.start <= now).take(MOST_BATCHES + 1).collect();
+        if all.len() > MOST_BATCHES {
+            let message = format!("there are over {MOST_BATCHES} batches from `begin` until now");
+            return Err(
+                Error::project(message).with_hint("choose a later `begin`, or a larger `size`")
+            );
+        }
+        Ok(all)
+    }
+}
+
+/// A time past the calendar's ends counts as a little within them, where any zone can take it.
+fn timestamp(second: i64) -> Timestamp {
+    let room = 3 * 86_400;
+    Timestamp::from_second(
+        second.clamp(Timestamp::MIN.as_second() + room, Timestamp::MAX.as_second() - room),
+    )
+    .unwrap_or_default()
+}
+
+fn second_of(time: civil::DateTime, zone: &TimeZone) -> i64 {
+    let beyond = if time.year() < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    zone.to_timestamp(time).unwrap_or(beyond).as_second()
+}
+
+/// A point as a value of a column's type. A point within a day has no date, so it becomes the next one.
+pub(crate) fn bound(point: i64, ty: &SqlType) -> Value {
+    let nanos = i128::from(point) * SECOND;
+    match ty {
+        SqlType::Date => {
+            Value::Date((nanos + DAY - 1).div_euclid(DAY).try_into().unwrap_or(i32::MAX))
+        }
+        SqlType::TimestampTz(_) => Value::TimestampTz(nanos),
+        _ => Value::Timestamp(nanos),
+    }
+}
+
+/// Tests that a value of this type lies within a span.
+pub(crate) fn within(value: &Expr, ty: &SqlType, span: &Span) -> Condition {
+    let compare = |comparison, point| {
+        Condition::Compare(value.clone(), comparison, literal(bound(point, ty)))
+    };
+    all([compare(Comparison::GreaterOrEqual, span.start), compare(Comparison::Less, span.end)])
+}
+
+pub(crate) fn overlap(one: &Span, other: &Span) -> bool {
+    one.start < other.end && other.start < one.end
+}

@@ -1,0 +1,355 @@
+//! Giving each commit that changes a table its version, and recording its changes if another model follows it.
+
+use alluvia_abi::{Column, Step, TableKind, TableName};
+
+use super::{Target, Write};
+use crate::host::Connection;
+use crate::ledger::{Built, Head};
+use crate::plan::calendar::Span;
+use crate::plan::record::{Recorder, trim};
+use crate::plan::sql::{count_rows, table};
+use crate::plan::version::{ChangeRecord, Gap, Rewrite, Version};
+use crate::plan::{self, Change};
+use crate::run::checks::if_comparable;
+use crate::run::lineage::Demand;
+use crate::{Result, RowCounts, RunKind};
+
+/// A record that has more rows than this is emptied before it takes more. A follower that still needed them is rebuilt.
+const MOST_RECORDED: u64 = 5_000_000;
+
+/// Comparing a larger table with its successor takes about as long as rebuilding what follows it.
+const MOST_COMPARED: u64 = 1_000_000;
+
+/// Follows one commit, and gives the version that it leads to.
+pub(super) struct Tracker {
+    /// There is none if the commit does not write the model's own table.
+    before: Option<Version>,
+    recorder: Result<Recorder, Gap>,
+    recorded: u64,
+    /// Whether the table changes even if no row is counted.
+    is_certain: bool,
+    rewrite: Option<Rewrite>,
+    span: Option<Span>,
+}
+
+impl Tracker {
+    fn new(before: Option<Version>, gap: Gap) -> Self {
+        Self {
+            before,
+            recorder: Err(gap),
+            recorded: 0,
+            is_certain: false,
+            rewrite: None,
+            span: None,
+        }
+    }
+
+    /// Makes the changes that a batch of `read` rows calls for, each after its record, and counts what they did.
+    pub(super) fn apply(
+        &mut self,
+        output: &mut Connection,
+        read: u64,
+        changes: Vec<Change>,
+    ) -> Result<RowCounts> {
+        let done = changes.into_iter().map(|change| {
+            self.record(output, std::slice::from_ref(&change))?;
+            Ok((change.tally, output.execute(change.step)?))
+        });
+        Ok(plan::count_rows(read, &done.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// Records changes that are about to be made, and that do not depend on one another.
+    pub(super) fn record(&mut self, output: &mut Connection, changes: &[Change]) -> Result<()> {
+        let steps = self
+            .recorder
+            .iter()
+            .flat_map(|recorder| changes.iter().filter_map(|change| recorder.before(&change.step)));
+        self.insert(output, Vec::from_iter(steps))
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        output: &mut Connection,
+        steps: impl IntoIterator<Item = Step>,
+    ) -> Result<()> {
+        for step in steps {
+            self.recorded += output
+                .execute(step)
+                .map_err(|error| error.context("recording the changes for its followers"))?
+                .rows
+                .unwrap_or(1);
+        }
+        Ok(())
+    }
+
+    /// The version of the table once the commit has changed so many rows.
+    pub(super) fn version(&self, counts: RowCounts) -> Option<Version> {
+        let mut version = self.before.clone()?;
+        match &self.recorder {
+            Ok(_) if self.recorded > 0 => version.advance(),
+            Err(gap)
+                if self.is_certain || counts.inserted + counts.updated + counts.deleted > 0 =>
+            {
+                version.skip(*gap)
+            }
+            _ => return Some(version),
+        }
+        version.record.iter_mut().for_each(|record| record.rows += self.recorded);
+        version.deleted = (counts.deleted > 0).then_some(version.number).or(version.deleted);
+        version.rewritten = self.rewrite.map(|how| (version.number, how)).or(version.rewritten);
+        self.span.iter().for_each(|span| version.touch(span.clone()));
+        Some(version)
+    }
+}
+
+impl Target<'_> {
+    pub(super) fn has_record(&self) -> bool {
+        self.head().version.as_ref().is_some_and(|version| version.record.is_some())
+    }
+
+    /// Begins to track a write. It may make the record's table, so it comes before the transaction.
+    pub(super) fn track(&mut self, write: &Write) -> Result<Tracker> {
+        let (batch, own) = (&write.batch, self.address.table.clone());
+        if batch.target != own {
+            return Ok(Tracker::new(None, Gap::Unfollowed));
+        }
+        let reshapes = write.ddl.iter().any(|step| match step {
+            Step::AddColumns { table, .. }
+            | Step::AlterColumns { table, .. }
+            | Step::Replace { table, .. }
+            | Step::CreateTable { table, .. } => *table == own,
+            _ => false,
+        });
+        let mut tracker = Tracker::new(Some(self.record.version()), Gap::Unfollowed);
+        tracker.rewrite =
+            (self.progress.report.kind == Some(RunKind::Repair)).then_some(Rewrite::Repaired);
+        tracker.span.clone_from(&write.span);
+        if reshapes {
+            let gap = if batch.makes_table { Gap::Rebuilt } else { Gap::Columns };
+            return Ok(Tracker { recorder: Err(gap), is_certain: true, ..tracker });
+        }
+        let demand = self.task.demand();
+        // The followers will be rebuilt for a gap of this same run, so the rest of it need not be recorded.
+        let is_recent = |(number, _): &(i64, Gap)| i128::from(*number) * 1000 >= self.task.started;
+        let is_filled = |own: &Column| batch.filled().any(|(filled, _)| filled.name == own.name);
+        if let Some((_, gap)) = self.record.version().gap.filter(is_recent) {
+            tracker.recorder = Err(gap);
+        } else if batch.has_defaults
+            && !demand.columns_among(&batch.table_columns).iter().all(is_filled)
+        {
+            tracker.recorder = Err(Gap::Defaults);
+        } else if !demand.mapping.is_empty() && !write.changes.is_empty() {
+            self.begin_recording(&mut tracker, &demand, &batch.table_columns)?;
+        }
+        Ok(tracker)
+    }
+
+    /// Tracks a replacement of the table whose rows are not compared.
+    pub(super) fn unrecorded_replacement(&self) -> Tracker {
+        let rewrite = self.head().built.as_ref().map(|_| Rewrite::Rebuilt);
+        let span = self.task.model.batches.as_ref().map(|_| i64::MIN..i64::MAX);
+        Tracker {
+            is_certain: true,
+            rewrite,
+            span,
+            ..Tracker::new(Some(self.record.version()), Gap::Rebuilt)
+        }
+    }
+
+    /// Begins to track the replacement of the table by a `stage`, or by a view. A small table that is rebuilt as a matter of
+    /// course is compared with its successor, and the step that records the difference is given too.
+    pub(super) fn track_replacement(
+        &mut self,
+        existing: Option<TableKind>,
+        stage: Option<&TableName>,
+        built: &mut Built,
+        counts: RowCounts,
+    ) -> Result<(Tracker, Option<Step>)> {
+        let Some(stage) = stage else { return Ok((Tracker::new(None, Gap::Unfollowed), None)) };
+        let (task, own, demand) = (self.task, self.address.table.clone(), self.task.demand());
+        let mut tracker = self.unrecorded_replacement();
+        if !demand.is_followed
+            || (task.model.incremental().is_some() && task.model.follow.is_none())
+        {
+            return Ok((tracker, None));
+        }
+        built.rows = Some(counts.inserted);
+        let old = self
+            .head()
+            .built
+            .as_ref()
+            .filter(|old| old.epoch == built.epoch && existing == Some(TableKind::Table));
+        let rows = old
+            .and_then(|old| old.rows)
+            .filter(|rows| *rows.max(&counts.inserted) <= MOST_COMPARED);
+        // A table that someone else has changed no longer shows what the followers have read.
+        if rows.is_none()
+            || self.was_restored
+            || task.is_refreshed_whole()
+            || Some(self.output()?.fetch_count(count_rows(&own))?) != rows
+        {
+            return Ok((tracker, None));
+        }
+        let [old, new] = [&own, stage].map(|name| {
+            Ok::<_, crate::Error>(
+                self.output()?.table(name)?.map(|it| it.columns).unwrap_or_default(),
+            )
+        });
+        let columns = old?;
+        if columns != new? {
+            tracker.recorder = Err(Gap::Columns);
+            return Ok((tracker, None));
+        }
+        let recorder = self.recorder(demand.columns_among(&columns));
+        let Some(differing) =
+            if_comparable(self.staging.derive(recorder.difference(stage, &columns), false))?
+        else {
+            return Ok((tracker, None));
+        };
+        if differing.rows == 0 {
+            return Ok((Tracker::new(None, Gap::Unfollowed), None));
+        }
+        if !demand.mapping.is_empty() {
+            // The successor has none of the indexes, and a table of this size needs none.
+            self.begin_recording(
+                &mut tracker,
+                &Demand { indexed: Vec::new(), ..demand },
+                &columns,
+            )?;
+        }
+        let step = tracker
+            .recorder
+            .as_ref()
+            .ok()
+            .map(|recorder| recorder.insert(table(&differing.table, "differing")));
+        Ok((tracker, step))
+    }
+
+    fn recorder(&self, columns: Vec<Column>) -> Recorder {
+        let (record, table) = (self.address.change_record(), self.address.table.clone());
+        Recorder { record, table, columns, after: self.record.version().number }
+    }
+
+    /// Makes sure of a record that has the columns in demand, and has room.
+    fn begin_recording(
+        &mut self,
+        tracker: &mut Tracker,
+        demand: &Demand,
+        columns: &[Column],
+    ) -> Result<()> {
+        let mut recorder = self.recorder(demand.columns_among(columns));
+        let mut version = self.record.version();
+        let has_all = |record: &ChangeRecord| {
+            recorder.columns.iter().all(|own| record.columns.contains(&own.name))
+        };
+        let output = self.staging.output()?;
+        let record = match version.record.take().filter(has_all) {
+            Some(mut record) if output.table(&recorder.record)?.is_some() => {
+                recorder.columns = columns
+                    .iter()
+                    .filter(|own| record.columns.contains(&own.name))
+                    .cloned()
+                    .collect();
+                if record.rows > MOST_RECORDED {
+                    record.rows = output.fetch_count(count_rows(&recorder.record))?;
+                }
+                if record.rows > MOST_RECORDED {
+                    output.execute(trim(&recorder.record, recorder.after))?;
+                    record.rows = 0;
+                }
+                record
+            }
+            _ => {
+                // No head may speak of the old record while the new one takes its name.
+                if self.has_record() {
+                    self.commit_head(Head {
+                        version: Some(version.clone()),
+                        ..self.head().clone()
+                    })?;
+                }
+                self.staging.execute_all(recorder.create())?;
+                for column in recorder
+                    .columns
+                    .iter()
+                    .filter(|own| demand.indexed.contains(&own.name.as_str().to_lowercase()))
+                {
+                    let index = Step::Index {
+                        table: recorder.table.clone(),
+                        columns: vec![column.name.clone()],
+                    };
+                    if let Err(error) = self.staging.execute_all([index]) {
+                        self.task.warn(format!(
+                            "\"{}\" could not be indexed for its followers: {error}",
+                            column.name
+                        ));
+                    }
+                }
+                ChangeRecord {
+                    columns: recorder.columns.iter().map(|own| own.name.clone()).collect(),
+                    rows: 0,
+                }
+            }
+        };
+        (tracker.before, tracker.recorder) =
+            (Some(Version { record: Some(record), ..version }), Ok(recorder));
+        Ok(())
+    }
+
+    /// Records changes that will be made with no intent, and tells the readers that the version no longer holds.
+    pub(super) fn open_version(&mut self, tracker: &mut Tracker, changes: &[Change]) -> Result<()> {
+        tracker.record(self.output()?, changes)?;
+        let Some(before) = tracker.before.clone().filter(|_| self.task.has_readers()) else {
+            return Ok(());
+        };
+        self.commit_head(Head {
+            version: Some(Version { is_open: true, ..before }),
+            ..self.head().clone()
+        })
+    }
+
+    /// Gives a new version to whatever an earlier run did after [`open_version`](Self::open_version).
+    pub(super) fn close_version(&mut self) -> Result<()> {
+        let Some(mut version) = self.head().version.clone().filter(|version| version.is_open)
+        else {
+            return Ok(());
+        };
+        version.skip(Gap::Unfollowed);
+        version.deleted = Some(version.number);
+        self.commit_head(Head { version: Some(version), ..self.head().clone() })
+    }
+
+    /// Tells the followers of any change to the table that no commit makes: a restore, or the work of the model's own hooks.
+    pub(crate) fn note_outside_changes(&mut self) -> Result<()> {
+        let gap = match self.was_restored {
+            true => Gap::Restored,
+            false if self.task.hooks_write_own_table() => Gap::Hook,
+            false => return Ok(()),
+        };
+        if self.head().built.is_none() || !self.task.demand().is_followed {
+            return Ok(());
+        }
+        let mut version = self.record.version();
+        version.skip(gap);
+
+        self.commit_head(Head { version: Some(version), ..self.head().clone() })
+    }
+
+    /// Passes the ranges of time that changed in the inputs on to the models with batches further down.
+    pub(crate) fn relay_touches(&mut self) -> Result<()> {
+        if !self.task.relays_touches || self.head().built.is_none() {
+            return Ok(());
+        }
+        let before = self.record.version();
+        let mut version = before.clone();
+        for (name, input) in self.task.inputs.iter().filter(|(_, input)| !input.touches.is_empty())
+        {
+            let seen = version.relayed.insert(name.clone(), input.last_touch());
+            input.touches_after(seen.unwrap_or(0)).for_each(|range| version.touch(range));
+        }
+        if version == before {
+            Ok(())
+        } else {
+            self.commit_head(Head { version: Some(version), ..self.head().clone() })
+        }
+    }
+}

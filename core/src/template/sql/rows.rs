@@ -1,0 +1,174 @@
+//! Reads how the rows that a query gives follow from those that it reads.
+
+use std::collections::BTreeSet;
+
+use super::tables::source_positions;
+use super::{Kind, Tokens};
+
+pub(super) const AGGREGATES: &str = "count count_if countif count_big sum avg mean min max median mode any_value first last arbitrary \
+    arg_min arg_max min_by max_by array_agg list string_agg listagg group_concat json_agg jsonb_agg collect_list collect_set \
+    bool_and bool_or every logical_and logical_or bit_and bit_or bit_xor product stddev stddev_pop stddev_samp variance var_pop \
+    var_samp corr quantile quantile_cont quantile_disc percentile_cont percentile_disc approx_count_distinct";
+
+/// Whether the clause that starts here leaves rows out by their number.
+fn is_limit(tokens: &Tokens<'_>, at: usize) -> bool {
+    let has_number = tokens.kind(at + 1) == Some(Kind::Constant) || tokens.is(at + 1, "(");
+    let is_clause = (tokens.is(at, "limit offset") && has_number)
+        || (tokens.is(at, "top") && tokens.follows(at, "select distinct all") && has_number)
+        || (tokens.is(at, "fetch") && tokens.is(at + 1, "first next"))
+        || (tokens.is(at, "sample") && (tokens.follows(at, "using") || has_number))
+        || tokens.is(at, "tablesample");
+    is_clause && !tokens.follows(at, ". [")
+}
+
+/// Whether a query keeps only so many of its result's rows.
+pub(crate) fn limits_result(sql: &str) -> bool {
+    let tokens = Tokens::new(sql);
+    tokens.depths().iter().enumerate().any(|(at, depth)| *depth == 0 && is_limit(&tokens, at))
+}
+
+/// What keeps a query from working on one table row by row, as the object of "it has". `None` means that it does.
+pub(crate) fn not_row_by_row(sql: &str) -> Option<&'static str> {
+    let tokens = Tokens::new(sql);
+    let depths = tokens.depths();
+    // The clause that each open bracket is in, since a comma joins only in FROM.
+    let mut in_from = vec![false; depths.len() + 2];
+    for (at, depth) in
+        depths.iter().copied().enumerate().filter(|(at, _)| !tokens.follows(*at, "."))
+    {
+        let (is, calls) = (|words| tokens.is(at, words), tokens.is(at + 1, "("));
+        let is_subquery = is("select from with")
+            && tokens.follows(at, "(")
+            && at > 1
+            && !tokens.is(at - 2, "as materialized from (");
+        let why = match () {
+            () if is("join lateral apply") || (is(",") && in_from[depth]) => "a join",
+            () if is("having")
+                || (is("group") && tokens.is(at + 1, "by"))
+                || (is(AGGREGATES) && calls) =>
+            {
+                "an aggregate"
+            }
+            () if is("over qualify") => "a window",
+            () if is("distinct") && !tokens.is(at + 1, "from") => "DISTINCT",
+            () if is_limit(&tokens, at) => "a limit",
+            () if is("union intersect minus") || (is("except") && !tokens.follows(at, "*")) => {
+                "a set operation"
+            }
+            () if is("pivot unpivot recursive connect match_recognize") => {
+                "a clause that combines rows"
+            }
+            () if is_subquery => "a subquery",
+            () => {
+                in_from[depth] =
+                    tokens.is_from(at) || (in_from[depth] && !is("select where order"));
+                in_from[depth + 1] = false;
+                continue;
+            }
+        };
+        return Some(why);
+    }
+    (source_positions(&tokens).len() != 1).then_some("more or less than one table")
+}
+
+/// Some columns of a table or a view, among other names.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Wanted {
+    /// In lower case.
+    pub names: BTreeSet<String>,
+    pub all: bool,
+}
+
+impl Wanted {
+    pub(crate) fn has(&self, column: &str) -> bool {
+        self.all || self.names.contains(&column.to_lowercase())
+    }
+
+    pub(crate) fn add(&mut self, more: Self) {
+        self.names.extend(more.names);
+        self.all |= more.all;
+    }
+
+    /// At least the columns that an expression reads of a table with this alias.
+    pub(crate) fn by(expression: &str, alias: &str) -> Self {
+        let (tokens, mut wanted) = (Tokens::new(expression), Self::default());
+        wanted.add_read(&tokens, 0..tokens.0.len(), &[alias.to_lowercase()].into());
+        wanted
+    }
+
+    /// At least the columns of its table on which a row-by-row view's filter and these of its columns depend.
+    pub(crate) fn through(mut self, view: &str) -> Self {
+        let tokens = Tokens::new(view);
+        let depths = tokens.depths();
+        let (mut items, mut always, mut relations) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for start in 0..depths.len() {
+            let ends = |at: &usize| {
+                let is_next = tokens.is_from(*at) || tokens.is(*at, "select where order");
+                depths[*at] < depths[start] || (depths[*at] == depths[start] && is_next)
+            };
+            let clause = || Vec::from_iter((start + 1..depths.len()).take_while(|at| !ends(at)));
+            if tokens.is(start, "select") {
+                let clause = clause();
+                let list = clause.split(|at| depths[*at] == depths[start] && tokens.is(*at, ","));
+                items.extend(list.map(<[usize]>::to_vec));
+            } else if tokens.is(start, "where") {
+                always.extend(clause());
+            } else if tokens.is_from(start) && !is_in_call(&tokens, &depths, start) {
+                let own: Vec<_> =
+                    clause().into_iter().filter(|at| depths[*at] == depths[start]).collect();
+                // A list of names after an alias renames columns by their places.
+                self.all |= own.iter().any(|at| tokens.is_name(*at) && tokens.is(at + 1, "("));
+                relations.extend(
+                    own.iter()
+                        .filter(|at| !tokens.is(**at, "as") && !tokens.is(*at + 1, "."))
+                        .map(|at| tokens.name(*at)),
+                );
+            }
+            self.all |= (tokens.follows(start, "with ,")
+                && tokens.is(start + 1, "(")
+                && depths[start] == 0
+                && is_cte(&tokens, &depths, start))
+                || (tokens.is(start, "columns") && tokens.is(start + 1, "("));
+        }
+        self.add_read(&tokens, always, &relations);
+        // Any name in an item may be its alias, so no dialect's way to give one needs to be known.
+        loop {
+            let is_wanted = |item: &Vec<usize>| {
+                item.iter().any(|at| tokens.is_name(*at) && self.names.contains(&tokens.name(*at)))
+            };
+            let Some(at) = items.iter().position(is_wanted) else { return self };
+            self.add_read(&tokens, items.swap_remove(at), &relations);
+        }
+    }
+
+    /// Adds the names among some tokens. A relation's own name, or its `*` within a call, stands for its whole row.
+    fn add_read(
+        &mut self,
+        tokens: &Tokens<'_>,
+        places: impl IntoIterator<Item = usize>,
+        relations: &BTreeSet<String>,
+    ) {
+        for at in places {
+            let (name, qualifies) = (tokens.name(at), tokens.is(at + 1, "."));
+            self.all |= tokens.is(at, "*") && tokens.follows(at, "( .") && tokens.is(at + 1, ")");
+            if tokens.is_name(at) && !tokens.is(at, "as") && !tokens.is(at + 1, "(") {
+                let is_relation =
+                    relations.contains(&name) && !tokens.follows(at, ". as from join");
+                self.all |= is_relation && !qualifies;
+                self.names.extend((!(is_relation && qualifies)).then_some(name));
+            }
+        }
+    }
+}
+
+/// Whether the FROM at `at` belongs to a call such as `extract`.
+fn is_in_call(tokens: &Tokens<'_>, depths: &[usize], at: usize) -> bool {
+    let open = (0..at).rfind(|earlier| depths[*earlier] < depths[at]);
+    open.is_some_and(|open| !tokens.is(open + 1, "select from with"))
+}
+
+/// Whether the name at `at` and the brackets after it are followed by `AS (`.
+fn is_cte(tokens: &Tokens<'_>, depths: &[usize], at: usize) -> bool {
+    let close = (at + 2..depths.len()).find(|next| depths[*next] == depths[at]);
+    close.is_some_and(|close| tokens.is(close + 1, "as") && tokens.is(close + 2, "("))
+}

@@ -1,0 +1,3 @@
+mirror:
+  connector: app
+  tables: [customers, orders, order_lines]

@@ -1,0 +1,2 @@
+SELECT id AS customer_id, name
+FROM {{ ref('app.customers') }}
