@@ -6,9 +6,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import backlog
+import batches
 import first_copy
 import growth
+import marts
 import resync
+import watching
 import workloads
 from rig import Rig
 
@@ -22,6 +25,9 @@ PARTS = {
     "w7": first_copy.copy_schema,
     "w8": resync.sync_again,
     "w9": backlog.drain_log,
+    "w10": marts.follow_inputs,
+    "w11": watching.keep_up,
+    "w12": batches.three_years,
     "rows": growth.memory_by_rows,
     "values": growth.memory_by_values,
     "table": growth.larger_table,
@@ -30,6 +36,7 @@ PARTS = {
     "runs": growth.more_runs,
 }
 SYNCS = ["scan", "log"]
+ENGINES = ["duckdb", "postgres"]
 
 
 def main() -> None:
@@ -44,6 +51,9 @@ def main() -> None:
     )
     parser.add_argument(
         "--sync", choices=SYNCS, help="measure only this kind of sync in w7 and w8"
+    )
+    parser.add_argument(
+        "--engine", choices=ENGINES, help="measure only on this engine in w10 and w12"
     )
     parser.add_argument(
         "--against", type=Path, help="also run this other build's binary in w1 and w5"
@@ -65,6 +75,7 @@ def main() -> None:
             options.alone,
             options.quick,
             [options.sync] if options.sync else SYNCS,
+            [options.engine] if options.engine else ENGINES,
             against,
             stack,
         )

@@ -24,7 +24,7 @@ PACKAGES = {
     "duckdb": "duckdb==1.5.5 duckdb-extension-postgres-scanner==1.5.5 tpchgen-cli==4.0.0",
     "dlt": "dlt[duckdb,postgres,sql-database,parquet]==1.31.* duckdb==1.5.5"
     " connectorx sqlalchemy psycopg[binary]",
-    "dbt": "dbt-core==1.10.* dbt-duckdb==1.10.* duckdb==1.5.5",
+    "dbt": "dbt-core==1.10.* dbt-duckdb==1.10.* dbt-postgres==1.9.* duckdb==1.5.5",
     "google": "google-cloud-bigquery[bqstorage] duckdb==1.5.5",
 }
 
@@ -100,6 +100,8 @@ class Rig:
     quick: bool
     # The kinds of sync that W7 and W8 measure.
     syncs: list[str]
+    # The engines on which W10 and W12 are measured.
+    engines: list[str]
     # The binary of another build, which takes turns with this one in W1 and W5.
     against: Path | None
     stack: ExitStack

@@ -167,6 +167,12 @@ fn a_key_may_have_several_columns_and_nulls(fixture: &mut Fixture) -> Result {
 fn a_window_keeps_several_rows_for_each_key(fixture: &mut Fixture) -> Result {
     copied(fixture, "orders", ORDERS, &FOUR)?;
     let sql = r#"SELECT id, customer, ROW_NUMBER() OVER (PARTITION BY customer ORDER BY amount) AS place FROM {{ ref "orders" }}"#;
+    follower(
+        fixture,
+        "further",
+        "{key: id, inputs: {subject: id}}",
+        r#"SELECT * FROM {{ ref "subject" }}"#,
+    )?;
     follower(fixture, SUBJECT, BY_CUSTOMER, sql)?;
     fixture.run_as(First)?;
     holds(fixture, "orders", &[FOUR[0], FOUR[1], FOUR[2], FOUR[3], "5, 1, 15"])?;

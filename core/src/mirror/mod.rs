@@ -49,8 +49,8 @@ impl Project {
         self.with_tables_of(&selected.unwrap_or_else(|| self.graph.order().to_vec()), from)
     }
 
-    /// As [`with_mirrored_tables`](Self::with_mirrored_tables), for these models. A mirror that they only read is listed
-    /// from the ledger.
+    /// As [`with_mirrored_tables`](Self::with_mirrored_tables), for these models. A mirror that they or their followers only
+    /// read is listed from the ledger.
     pub(crate) fn with_tables_of(
         &self,
         selected: &[usize],
@@ -59,7 +59,12 @@ impl Project {
         if self.is_listed || self.files.mirrors.is_empty() {
             return Ok(None);
         }
-        let read = selected.iter().flat_map(|at| self.graph.tables_read(&self.files.models, *at));
+        // What a table must record depends on all that its followers read.
+        let models = &self.files.models;
+        let readers = selected.iter().flat_map(|at| self.graph.readers(models, *at));
+        let followers: BTreeSet<_> = readers.filter(|at| models[*at].follow.is_some()).collect();
+        let read =
+            selected.iter().chain(&followers).flat_map(|at| self.graph.tables_read(models, *at));
         let mut mirrors: BTreeSet<_> = selected.iter().copied().chain(read).collect();
         mirrors.retain(|at| self.files.models[*at].is_whole_mirror());
         if mirrors.is_empty() {

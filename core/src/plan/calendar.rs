@@ -201,3 +201,89 @@ pub(crate) fn within(value: &Expr, ty: &SqlType, span: &Span) -> Condition {
 pub(crate) fn overlap(one: &Span, other: &Span) -> bool {
     one.start < other.end && other.start < one.end
 }
+
+#[cfg(test)]
+mod tests {
+    use alluvia_abi::TimeUnit;
+
+    use super::*;
+
+    const ZONED: SqlType = SqlType::TimestampTz(TimeUnit::Micro);
+
+    fn cut(
+        ty: &SqlType,
+        size: BatchSize,
+        zone: &str,
+        [begin, now]: [&str; 2],
+    ) -> (Axis, Vec<Span>) {
+        let (zone, column, begin) =
+            (TimeZone::get(zone).unwrap(), "ts".into(), begin.parse().unwrap());
+        let axis = Axis::new(ty, &zone);
+        let batches = Batches {
+            column,
+            size,
+            begin,
+            lookback: 0,
+            zone,
+            independent: false,
+            filters_inputs: false,
+        };
+        let all = axis.batches(&batches, axis.point(now.parse().unwrap())).unwrap();
+        (axis, all)
+    }
+
+    /// These zones change their clocks at midnight, by half an hour, by two hours, or by a whole day.
+    #[test]
+    fn batches_have_no_gap_and_no_overlap_in_any_zone() {
+        let zones = [
+            "America/Sao_Paulo",
+            "America/Havana",
+            "Australia/Lord_Howe",
+            "Antarctica/Troll",
+            "Pacific/Apia",
+            "Asia/Kathmandu",
+        ];
+        for (zone, ty) in zones
+            .into_iter()
+            .flat_map(|zone| [(zone, ZONED), (zone, SqlType::Timestamp(TimeUnit::Micro))])
+        {
+            for size in [
+                BatchSize::Hour,
+                BatchSize::Day,
+                BatchSize::Week,
+                BatchSize::Month,
+                BatchSize::Year,
+            ] {
+                let times = ["2010-06-15T10:20", "2013-02-01T00:00Z"];
+                let (axis, all) = cut(&ty, size, zone, times);
+                let [begin, now] = times.map(|time| axis.point(time.parse().unwrap()));
+                assert!(
+                    all[0].contains(&begin) && all[all.len() - 1].contains(&now),
+                    "{zone} {size:?}"
+                );
+                assert!(
+                    all.windows(2)
+                        .all(|pair| pair[0].start < pair[0].end && pair[0].end == pair[1].start),
+                    "{zone} {size:?}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn the_bounds_have_the_columns_type() {
+        let bounds = |ty: SqlType, size| {
+            let (axis, all) = cut(&ty, size, "Europe/Paris", ["2024-03-31"; 2]);
+            axis.bounds(&all[0]).to_string()
+        };
+        assert_eq!(
+            bounds(ZONED, BatchSize::Day),
+            "start=2024-03-30T23:00:00Z, end=2024-03-31T22:00:00Z"
+        );
+        assert_eq!(
+            bounds(SqlType::Timestamp(TimeUnit::Micro), BatchSize::Day),
+            "start=2024-03-31T00:00:00, end=2024-04-01T00:00:00"
+        );
+        assert_eq!(bounds(SqlType::Date, BatchSize::Week), "start=2024-03-25, end=2024-04-01");
+    }
+}

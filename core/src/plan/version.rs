@@ -171,3 +171,22 @@ pub(crate) fn staleness(
         built.verified.get(name).is_none_or(|seen| *seen < number).then(|| format!("{name} {what}"))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reader_that_lags_far_behind_still_meets_every_touched_range() {
+        let mut version = Version::default();
+        (0..100).for_each(|day| version.touch(day..day + 1));
+        let seen = version.last_touch();
+        version.touch(7..8);
+        assert_eq!(version.touches.len(), MOST_TOUCHES);
+        assert!((0..100).all(|day| version.touches_after(0).any(|range| range.contains(&day))));
+        assert_eq!(
+            Vec::from_iter(version.touches_after(seen).map(|range| (range.start, range.end))),
+            [(7, 8)]
+        );
+    }
+}

@@ -17,6 +17,8 @@ pub(crate) struct Heads {
     records: Mutex<HashMap<String, Option<Arc<Record>>>>,
     /// The epochs that models would have after their runs, where a command does not run them.
     epochs: Mutex<HashMap<String, String>>,
+    /// The connectors that are known to have a ledger.
+    ledgers: Mutex<BTreeSet<String>>,
     relays: OnceLock<BTreeSet<usize>>,
 }
 
@@ -50,7 +52,12 @@ impl Invocation<'_> {
         model: &Model,
         conns: &mut Connections<'_>,
     ) -> Result<Arc<Record>> {
-        let record = Arc::new(self.project.address(model)?.find_head(conns.get(&model.output)?)?);
+        let (address, conn) = (self.project.address(model)?, conns.get(&model.output)?);
+        let has_ledger =
+            locked(&self.heads.ledgers).contains(&model.output) || address.ledger.exists(conn)?;
+        locked(&self.heads.ledgers).extend(has_ledger.then(|| model.output.clone()));
+        let record =
+            Arc::new(if has_ledger { address.read_head(conn)? } else { Record::default() });
         locked(&self.heads.records).insert(model.name.clone(), Some(record.clone()));
         Ok(record)
     }

@@ -3,12 +3,14 @@
 #[macro_use]
 mod harness;
 
+mod batches;
 mod buckets;
 mod commands;
 mod engines;
 mod examples;
 mod faults;
 mod files;
+mod followers;
 mod hints;
 mod kelpmesh;
 mod layers;

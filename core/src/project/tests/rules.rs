@@ -137,3 +137,62 @@ fn durations_are_seconds_units_or_iso_8601() {
         assert_eq!(parse_duration(text), None, "{text}");
     }
 }
+
+#[test]
+fn follow_and_batches_make_a_model_incremental_in_any_format() {
+    let follow = "{key: a, inputs: {t: 'f(a, b)'}}";
+    let comment = project(&[("models/m.sql", &format!("-- follow: {follow}\nselect 1"))]);
+    for project in [
+        yaml(&format!("follow: {follow}")),
+        header("materialized='table', follow={'key': 'a', 'inputs': {'t': 'f(a, b)'}}"),
+        comment,
+    ] {
+        let model = project.model();
+        assert_eq!(
+            (strategy(&model), model.change_mode),
+            (&Strategy::DeleteInsert { key: key(&["a"]) }, ChangeMode::Reset)
+        );
+        assert_eq!(model.follow.unwrap().inputs[0].expressions[0].text(), "f(a, b)");
+    }
+    let dbt = header(
+        "materialized='incremental', incremental_strategy='microbatch', event_time='ts', batch_size='day', begin='2024-01-01'",
+    );
+    assert!(dbt.model().batches.is_some_and(|it| it.lookback == 1 && it.filters_inputs));
+    assert!(yaml("follow: false").model().is_view());
+}
+
+#[test]
+fn a_projects_default_follow_is_only_for_tables() {
+    let default = ("alluvia.yaml", "models: {follow: true}");
+    let follows = |keys: &str| {
+        project(&[default, ("models/m.yaml", &format!("{keys}\nsql: select 1"))])
+            .model()
+            .follow
+            .is_some()
+    };
+    assert_eq!(
+        ["materialize: true", "materialize: false", "cursor: id"].map(follows),
+        [true, false, false]
+    );
+}
+
+#[test]
+fn follow_and_batches_refuse_what_cannot_go_with_them() {
+    let batches = "batches: {column: ts, size: day, begin: 2024-01-01}";
+    for (keys, why) in [
+        ("follow: {key: a}", "needs both `key` and `inputs`"),
+        ("follow: {key: [a, b], inputs: {t: a}}", "a list of 2 SQL expressions"),
+        ("follow: {key: a, inputs: [t]}", "give each input its expression"),
+        ("follow: orders", "true, or a map"),
+        ("follow: true\ncursor: id", "cannot go with `cursor`"),
+        ("follow: true\nmaterialized: view", "make it a table"),
+        ("follow: true\nchange_mode: patch", "`follow` rules out"),
+        (&format!("follow: true\n{batches}"), "cannot go with `batches`"),
+        (&format!("{batches}\npartitions: {{sql: select 1}}"), "cannot go with `partitions`"),
+        (&batches.replace("day", "daily"), "it is one of: hour, day"),
+        (&batches.replace("2024-01-01", "soon"), "`begin` must be a date"),
+        ("batches: {column: ts, size: day}", "needs `begin`"),
+    ] {
+        yaml(keys).fails(why);
+    }
+}

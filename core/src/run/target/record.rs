@@ -6,7 +6,7 @@ use super::{Target, Write};
 use crate::host::Connection;
 use crate::ledger::{Built, Head};
 use crate::plan::calendar::Span;
-use crate::plan::record::{Recorder, trim};
+use crate::plan::record::Recorder;
 use crate::plan::sql::{count_rows, table};
 use crate::plan::version::{ChangeRecord, Gap, Rewrite, Version};
 use crate::plan::{self, Change};
@@ -14,7 +14,7 @@ use crate::run::checks::if_comparable;
 use crate::run::lineage::Demand;
 use crate::{Result, RowCounts, RunKind};
 
-/// A record that has more rows than this is emptied before it takes more. A follower that still needed them is rebuilt.
+/// A record that has more rows than this is begun anew before it takes more. A follower that still needed them is rebuilt.
 const MOST_RECORDED: u64 = 5_000_000;
 
 /// Comparing a larger table with its successor takes about as long as rebuilding what follows it.
@@ -243,23 +243,24 @@ impl Target<'_> {
             recorder.columns.iter().all(|own| record.columns.contains(&own.name))
         };
         let output = self.staging.output()?;
-        let record = match version.record.take().filter(has_all) {
-            Some(mut record) if output.table(&recorder.record)?.is_some() => {
+        let mut usable = version.record.take().filter(has_all);
+        if usable.is_some() && output.table(&recorder.record)?.is_none() {
+            usable = None;
+        }
+        // Followers trim the record without the head's knowing.
+        if let Some(record) = usable.as_mut().filter(|record| record.rows > MOST_RECORDED) {
+            record.rows = output.fetch_count(count_rows(&recorder.record))?;
+        }
+        let record = match usable.filter(|record| record.rows <= MOST_RECORDED) {
+            Some(record) => {
                 recorder.columns = columns
                     .iter()
                     .filter(|own| record.columns.contains(&own.name))
                     .cloned()
                     .collect();
-                if record.rows > MOST_RECORDED {
-                    record.rows = output.fetch_count(count_rows(&recorder.record))?;
-                }
-                if record.rows > MOST_RECORDED {
-                    output.execute(trim(&recorder.record, recorder.after))?;
-                    record.rows = 0;
-                }
                 record
             }
-            _ => {
+            None => {
                 // No head may speak of the old record while the new one takes its name.
                 if self.has_record() {
                     self.commit_head(Head {

@@ -37,10 +37,10 @@ pub(crate) fn not_row_by_row(sql: &str) -> Option<&'static str> {
         depths.iter().copied().enumerate().filter(|(at, _)| !tokens.follows(*at, "."))
     {
         let (is, calls) = (|words| tokens.is(at, words), tokens.is(at + 1, "("));
+        let before_brackets = (0..at).rfind(|earlier| !tokens.is(*earlier, "("));
         let is_subquery = is("select from with")
             && tokens.follows(at, "(")
-            && at > 1
-            && !tokens.is(at - 2, "as materialized from (");
+            && before_brackets.is_some_and(|it| !tokens.is(it, "as materialized from"));
         let why = match () {
             () if is("join lateral apply") || (is(",") && in_from[depth]) => "a join",
             () if is("having")
@@ -75,17 +75,27 @@ pub(crate) fn not_row_by_row(sql: &str) -> Option<&'static str> {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Wanted {
     /// In lower case.
-    pub names: BTreeSet<String>,
-    pub all: bool,
+    names: BTreeSet<String>,
+    /// The SQL that they were found in, in lower case. Each dialect has its own ways to write a name that is not one word.
+    texts: BTreeSet<String>,
+    all: bool,
 }
 
 impl Wanted {
     pub(crate) fn has(&self, column: &str) -> bool {
-        self.all || self.names.contains(&column.to_lowercase())
+        let name = column.to_lowercase();
+        let is_one_word = Tokens::new(&name)
+            .0
+            .first()
+            .is_some_and(|token| token.kind == Kind::Word && token.text == name);
+        self.all
+            || self.names.contains(&name)
+            || (!is_one_word && self.texts.iter().any(|text| text.contains(&name)))
     }
 
     pub(crate) fn add(&mut self, more: Self) {
         self.names.extend(more.names);
+        self.texts.extend(more.texts);
         self.all |= more.all;
     }
 
@@ -93,6 +103,7 @@ impl Wanted {
     pub(crate) fn by(expression: &str, alias: &str) -> Self {
         let (tokens, mut wanted) = (Tokens::new(expression), Self::default());
         wanted.add_read(&tokens, 0..tokens.0.len(), &[alias.to_lowercase()].into());
+        wanted.texts.insert(expression.to_lowercase());
         wanted
     }
 
@@ -130,7 +141,16 @@ impl Wanted {
                 && is_cte(&tokens, &depths, start))
                 || (tokens.is(start, "columns") && tokens.is(start + 1, "("));
         }
+        // An item that spreads a struct gives columns which it does not name.
+        let spreads = |at: &usize| {
+            let is_star = tokens.is(at + 1, ".")
+                && tokens.is(at + 2, "*")
+                && !relations.contains(&tokens.name(*at));
+            is_star || tokens.is(*at, "unnest inline")
+        };
+        always.extend(items.extract_if(.., |item| item.iter().any(spreads)).flatten());
         self.add_read(&tokens, always, &relations);
+        self.texts.insert(view.to_lowercase());
         // Any name in an item may be its alias, so no dialect's way to give one needs to be known.
         loop {
             let is_wanted = |item: &Vec<usize>| {
@@ -151,11 +171,18 @@ impl Wanted {
         for at in places {
             let (name, qualifies) = (tokens.name(at), tokens.is(at + 1, "."));
             self.all |= tokens.is(at, "*") && tokens.follows(at, "( .") && tokens.is(at + 1, ")");
+            // These name a column by its place.
+            self.all |= tokens.is(at, "#") || name.starts_with('$');
             if tokens.is_name(at) && !tokens.is(at, "as") && !tokens.is(at + 1, "(") {
                 let is_relation =
                     relations.contains(&name) && !tokens.follows(at, ". as from join");
                 self.all |= is_relation && !qualifies;
-                self.names.extend((!(is_relation && qualifies)).then_some(name));
+                if !(is_relation && qualifies) {
+                    self.names.extend(
+                        name.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned),
+                    );
+                    self.names.insert(name);
+                }
             }
         }
     }

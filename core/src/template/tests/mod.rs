@@ -3,6 +3,7 @@
 mod data;
 mod go;
 mod jinja;
+mod lineage;
 mod sql;
 
 use alluvia_abi::{Identifier, SqlType, Syntax, TimeUnit, Value};

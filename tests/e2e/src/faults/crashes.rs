@@ -8,7 +8,7 @@ use serde_json::json;
 use super::append_by_state;
 use crate::harness::{Output, Project};
 
-pub(super) const STEPS: [&str; 6] =
+pub(crate) const STEPS: [&str; 6] =
     ["after_lock", "after_stage", "before_write", "after_write", "before_commit", "after_commit"];
 
 on_every_route!(
@@ -22,14 +22,14 @@ on_every_route!(
 );
 
 #[track_caller]
-pub(super) fn kill(project: &Project, arguments: &str, failpoint: &str) {
+pub(crate) fn kill(project: &Project, arguments: &str, failpoint: &str) {
     // No core dump, whatever the machine's limit.
     let script = format!("ulimit -c 0; FAILPOINTS='{failpoint}' exec alluvia {arguments}");
     let output = project.shell(&script);
     assert!(output.status.signal().is_some(), "{failpoint} was not reached\n{output}");
 }
 
-pub(super) fn abort_at(step: &str) -> String {
+pub(crate) fn abort_at(step: &str) -> String {
     format!("{step}=return(abort)")
 }
 

@@ -11,7 +11,7 @@ use fastrand::Rng;
 
 use super::crashes::{STEPS, abort_at};
 use super::workload::{MODELS, Workload};
-use crate::harness::{Process, Project};
+use crate::harness::{Process, Project, setting};
 
 on_every_route!(no_row_is_lost_or_repeated);
 
@@ -29,10 +29,6 @@ fn no_row_is_lost_or_repeated_without_transactions() {
 
 fn no_row_is_lost_or_repeated(project: &Project) {
     kill_runs(project, 16, &[]);
-}
-
-fn setting(name: &str, usual: u64) -> u64 {
-    std::env::var(name).map_or(usual, |number| number.parse().unwrap())
 }
 
 fn kill_runs(project: &Project, kills: u64, more_steps: &[&str]) {

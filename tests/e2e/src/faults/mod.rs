@@ -3,7 +3,7 @@
 mod bigquery;
 mod connection_limits;
 mod connections;
-mod crashes;
+pub(crate) mod crashes;
 mod hangs;
 mod interruptions;
 mod kills;

@@ -7,6 +7,11 @@ pub(crate) use alluvia_test_servers::{Built, workspace};
 pub(crate) use process::{Output, Process, keys, wait_until};
 pub(crate) use project::{Engine, Project};
 
+/// A number from the environment, by which a random test is run at another size or seed.
+pub(crate) fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |number| number.parse().unwrap())
+}
+
 /// Makes four tests of a function that takes a new [`Project`]: within each warehouse, and across.
 macro_rules! on_every_route {
     ($($test:ident),+ $(,)?) => {$(

@@ -9,8 +9,8 @@ use alluvia_test_servers::Postgres;
 use super::reports::{failed, models, warns_of};
 use super::rig::SyncKind::Log;
 use super::rig::{LOGICAL, Rig};
-use super::{SHOP, TRADE, setting};
-use crate::harness::{Engine, Process, wait_until};
+use super::{SHOP, TRADE};
+use crate::harness::{Engine, Process, setting, wait_until};
 
 on_each_destination!(one_large_transaction_takes_bounded_memory);
 

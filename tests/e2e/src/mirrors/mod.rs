@@ -76,7 +76,3 @@ const TRADE: &str = "
 
 /// A text that does not compress, and is large enough for Postgres to store it out of line.
 const LARGE: &str = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, 300) n)";
-
-fn setting(name: &str, usual: u64) -> u64 {
-    std::env::var(name).map_or(usual, |number| number.parse().unwrap())
-}

@@ -13,9 +13,9 @@ use postgres::Client;
 
 use super::crashes::{LOG_STEPS, STEPS};
 use super::rig::{LOGICAL, Rig, SyncKind};
-use super::setting;
+
 use super::writers::Writers;
-use crate::harness::{Engine, Output, Process, wait_until};
+use crate::harness::{Engine, Output, Process, setting, wait_until};
 
 on_each_destination!(
     each_completed_scan_equals_the_source,

@@ -33,6 +33,37 @@ fn a_mirror_shows_as_its_tables_once_it_has_run() {
 }
 
 #[test]
+fn a_follower_shows_its_next_run_and_batches_show_as_a_calendar() {
+    let project = Project::duckdb();
+    project.source("CREATE TABLE source AS FROM (VALUES (DATE '2024-01-01', '1'), (DATE '2024-01-02', 'x')) t(day, amount)");
+    let sql = "SELECT day, amount::int AS amount FROM source WHERE day = '{{ .batch.start }}'";
+    project.model(
+        "sales",
+        &format!("batches: {{column: day, size: day, begin: 2024-01-01}}\nsql: {sql}"),
+    );
+    project.model("daily", "follow: {key: day, inputs: {sales: day}}\nsql: SELECT day, sum(amount) AS total FROM sales GROUP BY day");
+    project.alluvia("run --end 2024-01-04").exits(1);
+    project.alluvia("run daily").ok();
+    let (_server, url) = serve(&project);
+    let page = Browser::open(&url);
+    page.click("sales");
+    page.sees("#content", "1 failed");
+    let labels = "[...document.querySelectorAll('.calendar > div:last-child .batch')].map((it) => it.title).sort().slice(0, 4).join()";
+    assert_eq!(
+        page.evaluate(labels),
+        "2024-01-01: done,2024-01-02: failed,2024-01-03: done,2024-01-04: missing"
+    );
+
+    project.source("UPDATE source SET amount = '2' WHERE amount = 'x'");
+    project.alluvia("run sales --end 2024-01-04").ok();
+    page.click("daily");
+    page.sees("#next-run", "1 key to recompute (sales changed)");
+    page.click("Incremental refresh");
+    page.sees("#outcome", "1 key recomputed");
+    page.sees("#next-run", "0 keys to recompute (no input has changed)");
+}
+
+#[test]
 fn both_refreshes_change_the_state_and_markup_stays_text() {
     let project = Project::duckdb();
     let note = MARKUP.replace('\'', "''");

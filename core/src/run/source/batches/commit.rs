@@ -6,12 +6,13 @@ use super::BatchSource;
 use crate::ledger::{Built, Head};
 use crate::plan::calendar::{BatchState, Standing, within};
 use crate::plan::decide::rebuilds_on_schema_change;
+use crate::plan::index::index;
 use crate::plan::overwrite::Replacement;
 use crate::plan::sql::{column_of, count_rows};
 use crate::project::OnSchemaChange;
 use crate::run::source::restores;
 use crate::run::{Checkpoint, Checks, Script, Staged, Target, Unit, Write, failpoint};
-use crate::{Error, Event, Result};
+use crate::{Error, Event, Result, RowCounts};
 
 /// When so many batches fail one after another, the rest would too.
 const MOST_FAILURES: usize = 10;
@@ -31,14 +32,14 @@ impl BatchSource<'_> {
         unit: Unit<'_>,
         staged: Staged,
     ) -> Result<Option<Write>> {
-        let (model, into, read, span) =
-            (self.task.model, &unit.script.table, staged.rows, self.span());
+        let (model, into, read) = (self.task.model, &unit.script.table, staged.rows);
         // Errors name the model's table, even while its successor is built under another name.
         let name = target.address.table.clone();
         let existing = target.output()?.table(into)?;
         let exists = existing.is_some();
         // A first load does not keep the columns of an empty table that it finds.
-        let stored = existing.filter(|_| self.has_columns || *into != name);
+        let stored =
+            existing.filter(|_| self.has_columns || (*into != name && !self.is_swapped_in));
         let mut checks = Checks::new(target);
         let mut batch = match stored {
             Some(table) => checks.line_up(staged, name, table)?,
@@ -55,21 +56,38 @@ impl BatchSource<'_> {
         batch.target = into.clone();
         checks.check_rows(&mut batch, unit)?;
         let time = batch.matched(&self.batches.column, "batches")?.stored;
-        let replacement =
-            Replacement::of_rows(within(&column_of(Step::TARGET, &time.name), &time.ty.sql, &span));
-        let (ddl, changes) = match batch.makes_table {
-            true => (
-                checks.first_table(&batch, exists, model.layout.clone())?,
-                Vec::from_iter((read > 0).then(|| batch.insert(batch.source(), None, []))),
-            ),
-            false => (checks.reshape(&batch)?, checks.replace_or_clear(&batch, &replacement)?),
+        let span = Some(self.reader.axis.instants(&self.span()));
+        if self.is_swapped_in {
+            let columns: Vec<_> =
+                batch.columns.iter().map(|column| column.incoming.clone()).collect();
+            let swap = Step::Replace {
+                table: into.clone(),
+                stage: batch.stage.clone(),
+                layout: model.layout.clone(),
+            };
+            let ddl = index(model, &batch.stage, &columns).into_iter().chain([swap]).collect();
+            return Ok(Some(Write { ddl, becomes_table: true, span, ..Write::new(batch, read) }));
+        }
+        let replacement = Replacement::of_rows(within(
+            &column_of(Step::TARGET, &time.name),
+            &time.ty.sql,
+            &self.span(),
+        ));
+        let is_new = batch.makes_table
+            || (read > 0
+                && !batch.is_placeholder
+                && !target.output()?.finds(replacement.any_row(&batch))?);
+        let mut checks = Checks::new(target);
+        let ddl = if batch.makes_table {
+            checks.first_table(&batch, exists, model.layout.clone())?
+        } else {
+            checks.reshape(&batch)?
         };
-        Ok(Some(Write {
-            ddl,
-            changes,
-            span: Some(self.reader.axis.instants(&span)),
-            ..Write::new(batch, read)
-        }))
+        let changes = match is_new {
+            true => Vec::from_iter((read > 0).then(|| batch.insert(batch.source(), None, []))),
+            false => checks.replace_or_clear(&batch, &replacement)?,
+        };
+        Ok(Some(Write { ddl, changes, span, ..Write::new(batch, read) }))
     }
 
     pub(super) fn commit_group(
@@ -87,7 +105,12 @@ impl BatchSource<'_> {
                 );
             }
         }
+        let swapped = RowCounts {
+            inserted: if write.becomes_table { write.batch.rows } else { 0 },
+            ..RowCounts::default()
+        };
         if let Some(built) = head.built.as_mut().filter(|_| !self.is_aside) {
+            built.rows = built.rows.map(|rows| rows + swapped.inserted);
             restores::note_witness(target, &write, built)?;
         }
         let tests = if self.is_aside { Vec::new() } else { self.task.sql_tests() };
@@ -105,13 +128,11 @@ impl BatchSource<'_> {
             };
             let counts = target.commit(write, checkpoint)?;
             target.progress.report.rows += counts;
+            target.progress.report.rows += swapped;
         }
         self.counts.succeeded += self.group.len();
         (self.failures_in_a_row, self.has_columns) = (0, true);
-        if !self.batches.independent
-            && unit.script.pre.each.is_empty()
-            && unit.script.post.each.is_empty()
-        {
+        if !self.batches.independent && !self.has_own_hooks {
             self.most = self.most.saturating_mul(2);
         }
         self.tell(None);
@@ -133,6 +154,7 @@ impl BatchSource<'_> {
             return Err(error);
         }
         target.staging.conns.keep_only(&task.model.output);
+        self.failures += 1;
         if self.group.len() > 1 {
             (self.most, self.group) = (self.group.len() / 2, unit.index..unit.index);
             return Ok(());

@@ -38,8 +38,15 @@ struct BatchSource<'a> {
     /// Whether the batches go to a table that will replace the model's, which is `existing`.
     is_aside: bool,
     existing: Option<TableKind>,
-    /// Whether the model's own table has the columns that batches must fit.
+    /// Whether a hook needs each batch's bounds, so that no two batches can be grouped.
+    has_own_hooks: bool,
+    /// Whether there is a table with the columns that batches must fit.
     has_columns: bool,
+    /// Whether this is a run, in which a group's stage may become the table, and whether the last group's does.
+    may_swap: bool,
+    is_swapped_in: bool,
+    /// How many groups have failed, and how many single batches have since one landed.
+    failures: usize,
     failures_in_a_row: usize,
     counts: BatchCounts,
 }
@@ -117,7 +124,7 @@ pub(crate) fn open<'a>(
     script.due = due.iter().enumerate().map(|(at, batch)| (at, Some(axis.bounds(batch)))).collect();
 
     let has_rows = if is_aside {
-        resumed.is_some()
+        resumed.as_ref().is_some_and(|it| it.batches.is_some())
     } else {
         matches!(start.action, Action::Incremental | Action::Fill)
     };
@@ -160,7 +167,11 @@ pub(crate) fn open<'a>(
         built: start.built,
         is_aside,
         existing: start.existing.kind(),
+        has_own_hooks,
         has_columns: has_rows,
+        may_swap: target.access == Access::Write && !matches!(start.goal, Goal::Compare { .. }),
+        is_swapped_in: false,
+        failures: 0,
         failures_in_a_row: 0,
         counts: BatchCounts::default(),
     };

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use alluvia_abi::{Column, Query, Render, SqlType, Step, TableName, TimeUnit};
+use alluvia_abi::{
+    Column, Layout, Query, Render, SqlType, Step, TableName, TimeUnit, Transactions,
+};
 
 use super::BatchSource;
 use crate::context::Context;
@@ -147,24 +149,37 @@ impl BatchSource<'_> {
     /// Stages a unit's batch and some of those after it, and notes which they are.
     pub(super) fn read_group(&mut self, target: &mut Target<'_>, unit: Unit<'_>) -> Result<Staged> {
         let (first, began) = (unit.index, Instant::now());
-        let neighbours =
-            self.due[first..].windows(2).take_while(|pair| pair[0].end == pair[1].start);
-        let end = first + 1 + neighbours.take(self.most - 1).count();
-        if self.batches.independent {
+        let neighbours = 1 + self.due[first..]
+            .windows(2)
+            .take_while(|pair| pair[0].end == pair[1].start)
+            .count();
+        let end = first + neighbours.min(self.most);
+        // A stage can become the table only where that can be undone, should a test fail.
+        self.is_swapped_in = self.may_swap
+            && !self.has_columns
+            && target.output()?.capabilities.transactions == Transactions::Full;
+        if self.batches.independent && !self.has_own_hooks {
             self.group = first..end;
-            let staged = self.extract(target, unit, &self.span())?;
-            // The next span is as long as this one's speed allows.
-            let pace = GROUP_TIME.as_secs_f64() / began.elapsed().as_secs_f64().max(1e-4);
-            if unit.script.pre.each.is_empty() && unit.script.post.each.is_empty() {
-                self.most = (((end - first) as f64 * pace) as usize).max(1);
+            let mark = target.staging.mark();
+            let staged = self.extract(target, unit, &self.span(), self.is_swapped_in)?;
+            // The next span is as long as this one's speed allows, within reason, since this one may have had no rows.
+            let pace = (GROUP_TIME.as_secs_f64() / began.elapsed().as_secs_f64()).min(64.0);
+            self.most = (((end - first) as f64 * pace) as usize).max(1);
+            // The rows of a stage that becomes the table are written once, which is worth reading a few of them again.
+            let is_trial = self.is_swapped_in
+                && self.failures == 0
+                && neighbours.min(self.most) >= 8 * (end - first);
+            if is_trial {
+                target.staging.drop_since(mark);
+                return self.read_group(target, unit);
             }
             return Ok(staged);
         }
-        let mut staged = self.extract(target, unit, &self.due[first])?;
+        let mut staged = self.extract(target, unit, &self.due[first], self.is_swapped_in)?;
         while self.group.end < end && began.elapsed() < GROUP_TIME {
             let mark = target.staging.mark();
             // A batch that fails, or has other columns, begins the next group.
-            let next = match self.extract(target, unit, &self.due[self.group.end]) {
+            let next = match self.extract(target, unit, &self.due[self.group.end], false) {
                 Err(error) if matches!(error.cause(), Some(Cause::Sql | Cause::Data)) => break,
                 next => next?,
             };
@@ -190,9 +205,16 @@ impl BatchSource<'_> {
         Ok(staged)
     }
 
-    fn extract(&self, target: &mut Target<'_>, unit: Unit<'_>, span: &Span) -> Result<Staged> {
+    fn extract(
+        &self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        span: &Span,
+        becomes_table: bool,
+    ) -> Result<Staged> {
         let (query, stage) =
-            (self.reader.query(unit.script, span)?, target.staging.new_stage(true)?);
-        unit.extract(&mut target.staging.conns, Some(query), stage)
+            (self.reader.query(unit.script, span)?, target.staging.new_stage(!becomes_table)?);
+        let layout = if becomes_table { self.task.model.layout.clone() } else { Layout::new() };
+        self.task.extract(&mut target.staging.conns, query, stage, layout)
     }
 }

@@ -231,7 +231,7 @@ impl Source for FollowSource<'_> {
         let (Some(keys), Some(stored)) = (&self.keys, self.batch.stored.clone()) else {
             return self.batch.check(target, unit, staged);
         };
-        let (read, table) = (staged.rows, target.address.table.clone());
+        let (task, read, table) = (target.task, staged.rows, target.address.table.clone());
         let mut checks = Checks::new(target);
         let mut batch = checks.line_up(staged, table, stored)?;
         let is_misfit =
@@ -244,7 +244,11 @@ impl Source for FollowSource<'_> {
         }
         checks.check_asserts(&batch, unit)?;
         let replacement = keys.replacement(&batch, self.follow.key_columns())?;
-        let changes = checks.replace_or_clear(&batch, &replacement)?;
+        // Finding the rows that stay the same takes another pass over the table, which pays only if it spares other models work.
+        let changes = match read > 0 && !task.has_readers() {
+            true => replacement.changes(&batch),
+            false => checks.replace_or_clear(&batch, &replacement)?,
+        };
         Ok(Some(Write { changes, ..Write::new(batch, read) }))
     }
 
