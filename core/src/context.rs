@@ -141,7 +141,13 @@ impl Names for NamesOn<'_> {
                 Some(Model { table: mirror.table_named(name)?.into(), ..mirror.clone() })
             })
         };
-        let model = &match project.index_of(name).map(|index| &project.files.models[index]) {
+        let in_any_case =
+            |error| project.files.models.iter().find(|model| model.is_called(name)).ok_or(error);
+        let model = &match project
+            .index_of(name)
+            .map(|index| &project.files.models[index])
+            .or_else(in_any_case)
+        {
             Ok(model) if model.is_whole_mirror() => {
                 let message = format!("\"{name}\" is a mirror, which has many tables");
                 return Err(

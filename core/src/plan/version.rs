@@ -80,6 +80,8 @@ pub(crate) enum Rewrite {
 pub(crate) struct FollowState {
     /// The version of each table that its rows agree with, if that is known.
     pub positions: Option<Positions>,
+    /// Its key as its query spells it, which its table may not.
+    pub key: Vec<Identifier>,
     /// How many keys it had when they were last counted.
     pub keys: u64,
 }

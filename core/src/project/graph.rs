@@ -219,7 +219,10 @@ impl<'a> Index<'a> {
     fn named(&self, name: &str, location: &Location) -> Result<Option<usize>> {
         let mirror = self.files.mirrors.iter().find(|mirror| mirror.table_named(name).is_some());
         if let Some(mirror) = mirror {
-            return Ok(self.by_name.get(name).or(self.by_name.get(mirror.name.as_str())).copied());
+            let exact = self.by_name.get(name).or(self.by_name.get(mirror.name.as_str())).copied();
+            return Ok(
+                exact.or_else(|| self.files.models.iter().position(|model| model.is_called(name)))
+            );
         }
         self.by_name.get(name).copied().map(Some).ok_or_else(|| {
             if self.files.disabled.iter().any(|disabled| disabled == name) {

@@ -154,6 +154,12 @@ impl Model {
         self.name == name || self.mirror().is_some_and(|mirror| mirror.name == name)
     }
 
+    /// Whether `ref` means it by this name. A source may spell its tables in any case, so that of a mirrored one is free.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        self.name == name
+            || (self.mirror.is_some() && self.name.to_lowercase() == name.to_lowercase())
+    }
+
     /// If this model is or belongs to a mirror, the table that `name` would be of that mirror.
     pub(crate) fn table_named<'n>(&self, name: &'n str) -> Option<&'n str> {
         let (own, table) = name.split_at_checked(self.mirror()?.name.len())?;

@@ -27,7 +27,7 @@ fn follow(page: &str) {
 #[test]
 fn every_walkthrough_works() {
     for page in
-        "files incremental mirrors partitions plan-and-verify schema-changes snapshots testing"
+        "batches files followers incremental mirrors partitions plan-and-verify schema-changes snapshots testing"
             .split(' ')
     {
         follow(&format!("{page}.md"));

@@ -273,7 +273,7 @@ impl<'a> Tracer<'a> {
         for mention in mentions(sql) {
             let input = project.model_meant(reader, &mention);
             let is_meant = |name: &&String| {
-                mention.answers_to(name) || input.is_some_and(|at| self.model(at).name == **name)
+                mention.answers_to(name) || input.is_some_and(|at| self.model(at).is_called(name))
             };
             let listed: Vec<_> =
                 self.follow.fixed.iter().filter(is_meant).map(String::as_str).collect();
@@ -326,7 +326,7 @@ impl<'a> Tracer<'a> {
             .filter_map(|it| Some((project.model_meant(self.index, &it)?, it)))
             .collect();
         let mut meant: BTreeSet<_> =
-            read.iter().map(|(at, _)| *at).filter(|at| self.model(*at).name == name).collect();
+            read.iter().map(|(at, _)| *at).filter(|at| self.model(*at).is_called(name)).collect();
         if meant.is_empty() {
             meant = read
                 .iter()

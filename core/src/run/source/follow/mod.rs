@@ -125,7 +125,10 @@ impl FollowSource<'_> {
         }
         let (keys, count) = match found {
             Ok(found) => found,
-            Err(why) => return Ok(Err(why)),
+            Err(why) => {
+                target.task.warn(format!("it is rebuilt, since {why}"));
+                return Ok(Err(why));
+            }
         };
         let state = self.batch.built.follow.get_or_insert_default();
         let is_most = |of: u64| count > FEW_KEYS && count > of / 2;
@@ -152,9 +155,12 @@ impl FollowSource<'_> {
         (self.keys, self.count) = (None, None);
     }
 
+    fn state(&mut self) -> &mut FollowState {
+        self.batch.built.follow.get_or_insert_default()
+    }
+
     fn set_checkpoint(&mut self) {
-        let keys = self.batch.built.follow.as_ref().map_or(0, |state| state.keys);
-        self.batch.built.follow = Some(FollowState { positions: self.inputs.positions(), keys });
+        self.state().positions = self.inputs.positions();
         self.batch.built.rendered = Some(self.lineage.rendered());
     }
 
@@ -178,14 +184,9 @@ impl FollowSource<'_> {
 
 impl Source for FollowSource<'_> {
     fn query(&mut self, target: &mut Target<'_>, _: Unit<'_>) -> Result<Option<Query>> {
+        let key = self.state().key.clone();
         Ok(Some(match &self.keys {
-            Some(keys) => narrow::query(
-                target,
-                &self.lineage,
-                keys,
-                self.follow.key_columns(),
-                self.batch.stored_columns(),
-            )?,
+            Some(keys) => narrow::query(target, &self.lineage, keys, &key)?,
             None => Query::Sql(self.lineage.sql.clone()),
         }))
     }
@@ -212,7 +213,7 @@ impl Source for FollowSource<'_> {
                 crate::plan::cursor::shape(whole).into()
             };
         }
-        narrow::check_declaration(target, &self.lineage, self.follow)?;
+        self.state().key = narrow::check_declaration(target, &self.lineage, self.follow)?;
         let staged = self.batch.extract(target, query)?;
         if let Some(why) = detour {
             target.task.warn(format!("it is rebuilt, since {why}"));

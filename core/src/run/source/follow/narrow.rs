@@ -18,7 +18,7 @@ use crate::project::{Follow, Model};
 use crate::run::Target;
 use crate::run::lineage::{Lineage, Mapping, Part};
 use crate::template::{truncated_column, with_tables_replaced};
-use crate::{Cause, Error, Result};
+use crate::{Cause, Result};
 
 /// A mapped table or view, as it stands in its warehouse.
 pub(super) struct Input {
@@ -162,13 +162,12 @@ impl Tests<'_> {
     }
 }
 
-/// The follower's query for some keys. `stored` are the columns of its table.
+/// The follower's query for some keys. `key` is spelt as the query has it.
 pub(super) fn query(
     target: &mut Target<'_>,
     lineage: &Lineage,
     keys: &ChangedKeys,
     key: &[Identifier],
-    stored: &[Column],
 ) -> Result<Query> {
     let (project, model) = (target.task.project, target.task.model);
     let inputs = lineage
@@ -193,9 +192,7 @@ pub(super) fn query(
         rows.get(&project.model_meant(index, mention)?).cloned()
     });
     let of_result = key.iter().enumerate().map(|(at, name)| {
-        let name = tests.quote(
-            find(stored, name, |column| &column.name).map_or(name, |column| &column.name).clone(),
-        )?;
+        let name = tests.quote(name.clone())?;
         tests.among_or_null(&name, at)
     });
     let filter = Condition::Sql(of_result.collect::<Result<Vec<_>>>()?.join(" AND "));
@@ -203,14 +200,15 @@ pub(super) fn query(
 }
 
 /// Refuses a key that the query does not give, and an expression that its input cannot compute or compare with the key.
+/// Gives the key as the query spells it.
 pub(super) fn check_declaration(
     target: &mut Target<'_>,
     lineage: &Lineage,
     follow: &Follow,
-) -> Result<()> {
+) -> Result<Vec<Identifier>> {
     let (project, model) = (target.task.project, target.task.model);
     if lineage.mappings.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let whole = Query::Sql(lineage.sql.clone());
     let columns = target.staging.conns.get(&model.input)?.fetch(shape(whole.clone()))?.columns;
@@ -220,28 +218,39 @@ pub(super) fn check_declaration(
         let input = Input::describe(target, &project.files.models[mapping.route.input])?;
         let conn = target.staging.conns.get(&model.input)?;
         let mut quote = |name| conn.render(Render::Identifier(name));
-        let tests = mapping.parts.iter().zip(&key).map(|(part, column)| {
-            // The expression has a query of its own, where no name can mean a column of the result.
+        let (from, mut probes) = (format!("{} AS {}", input.table, input.alias), Vec::new());
+        for (at, (part, column)) in mapping.parts.iter().zip(&key).enumerate() {
+            // Such a lookup is only ever sent as a join, which works where a warehouse refuses the subquery itself.
+            if let Some((lookup, _)) = part
+                .lookup
+                .as_ref()
+                .filter(|(lookup, _)| at == mapping.leading() && lookup.is_plain())
+            {
+                let found = format!(
+                    "SELECT {} AS _alluvia_key FROM {} WHERE {}",
+                    lookup.value, lookup.tables, lookup.filter
+                );
+                probes.push(Query::Sql(format!(
+                    "SELECT 1 AS one FROM {from} WHERE EXISTS ({found})"
+                )));
+                continue;
+            }
+            // The expression is tried alone first, where no name can mean a column of the result.
             let values = format!(
-                "SELECT ({}) AS _alluvia_key FROM {} AS {}",
-                input.expression(part, &mut quote)?,
-                input.table,
-                input.alias
+                "SELECT ({}) AS _alluvia_key FROM {from}",
+                input.expression(part, &mut quote)?
             );
-            Ok((
-                format!(
-                    "{} IN (SELECT _alluvia_key FROM ({values}) AS _alluvia_keys)",
-                    quote(column.name.clone())?
-                ),
-                values,
-            ))
-        });
-        for (test, values) in tests.collect::<Result<Vec<_>>>()? {
-            let compared = filtered(subquery(whole.clone(), "query"), [], Condition::Sql(test));
-            let tried = conn
-                .fetch(shape(Query::Sql(values)))
-                .and_then(|_| conn.fetch(shape(compared.into())));
-            tried.map_err(|error: Error| match error.cause() {
+            let test = format!(
+                "{} IN (SELECT _alluvia_key FROM ({values}) AS _alluvia_keys)",
+                quote(column.name.clone())?
+            );
+            probes.extend([
+                Query::Sql(values),
+                filtered(subquery(whole.clone(), "query"), [], Condition::Sql(test)).into(),
+            ]);
+        }
+        for probe in probes {
+            conn.fetch(shape(probe)).map_err(|error| match error.cause() {
                 Some(Cause::Sql | Cause::Data) => error
                     .context(format_args!("the expression of \"{}\" under `follow`", written.name))
                     .with_hint(format!(
@@ -253,5 +262,5 @@ pub(super) fn check_declaration(
             })?;
         }
     }
-    Ok(())
+    Ok(key.into_iter().map(|column| column.name.clone()).collect())
 }
