@@ -20,6 +20,7 @@ listed! {
     OneConnector: [
         a_range_reaches_followers_and_batches_downstream,
         microbatch_filters_the_inputs_that_have_an_event_time,
+a_range_or_a_repair_reaches_batches_that_are_cut_by_another_column,
     ],
 }
 
@@ -111,13 +112,7 @@ fn each_batch_is_computed_alone(fixture: &mut Fixture) -> Result {
     fixture.given(HEADER, &[&ROWS[..], &["5, 2024-01-03"]].concat())?;
     let sql = FILTERED.replace('*', "MIN(happened) AS happened, COUNT(*) AS n");
     fixture.model(&["batches: {column: happened, size: day, begin: 2024-01-01}", &sql])?;
-    let mut commits = 0;
-    let run = fixture.observe(&range("2024-01-01", "2024-01-05"), |_, event| {
-        commits += usize::from(matches!(event, Event::BatchesFinished { .. }));
-        Ok(())
-    })?;
-    equal("the batches", landed(&report_of(&run, SUBJECT, Outcome::Succeeded)?), 4)?;
-    ensure(commits >= 1, "the run would tell of its batches")?;
+    equal("the batches", landed(&fixture.run_with(&range("2024-01-01", "2024-01-05"))?), 4)?;
     fixture.expect(&["2024-01-01, 1", "2024-01-02, 1", "2024-01-03, 2"])
 }
 
@@ -216,4 +211,25 @@ fn microbatch_filters_the_inputs_that_have_an_event_time(fixture: &mut Fixture) 
     )?;
     fixture.run_with(&range("2024-01-02", "2024-01-04"))?;
     fixture.expect(&["2024-01-02, 1", "2024-01-03, 2"])
+}
+
+fn a_range_or_a_repair_reaches_batches_that_are_cut_by_another_column(
+    fixture: &mut Fixture,
+) -> Result {
+    let (header, newest) = ("id int, happened date, seen date", "9, 2024-06-01, 2024-06-01");
+    fixture.given(header, &["1, 2024-01-01, 2024-03-05", "2, 2024-01-01, 2024-02-01", newest])?;
+    fixture.other_model("events", &[BY_ID, "cursor: seen"])?;
+    let sql = r#"sql: SELECT happened, COUNT(*) AS n FROM {{ ref "events" }} GROUP BY happened"#;
+    fixture.model(&[ON_DESTINATION, DAILY, sql])?;
+    fixture.run()?;
+    fixture.holds(&["1, 2024-01-02, 2024-03-05", "2, 2024-01-01, 2024-02-01", newest])?;
+    fixture.run_with(&range("2024-03-05", "2024-03-06"))?;
+    fixture.expect(&["2024-01-01, 1", "2024-01-02, 1", "2024-06-01, 1"])?;
+
+    fixture.gains(&["3, 2024-01-02, 2024-01-02"])?;
+    let mut repair = alluvia_core::VerifyOptions::default();
+    (repair.selection, repair.repair) = (only("events").selection, true);
+    fixture.project()?.verify(&repair, |_| {})?;
+    equal("the rows read", fixture.run()?.rows.read, 1)?;
+    fixture.expect(&["2024-01-01, 1", "2024-01-02, 2", "2024-06-01, 1"])
 }

@@ -192,6 +192,8 @@ fn a_key_may_be_the_date_of_a_timestamp(fixture: &mut Fixture) -> Result {
     ];
     copied(fixture, "events", "id int, ts timestamp", &rows)?;
     let sql = r#"SELECT CAST(ts AS DATE) AS happened, COUNT(*) AS n FROM {{ ref "events" }} GROUP BY CAST(ts AS DATE)"#;
+    follower(fixture, SUBJECT, "{key: happened, inputs: {events: ts}}", sql)?;
+    fixture.is_invalid(&["is a date", "CAST(ts AS DATE)"])?;
     follower(fixture, SUBJECT, "{key: happened, inputs: {events: CAST(ts AS DATE)}}", sql)?;
     fixture.run_as(First)?;
     holds(fixture, "events", &[rows[0], rows[1], "3, 2024-01-01T06:00:00", rows[3]])?;

@@ -17,7 +17,11 @@ listed! {
         a_query_or_a_view_that_is_rendered_differently_rebuilds,
         a_query_that_reads_the_clock_always_rebuilds,
         a_hook_that_writes_to_an_input_rebuilds,
-        a_new_column_in_an_input_rebuilds,
+        a_hook_of_another_model_counts_in_all_its_branches,
+a_model_that_is_only_referred_to_is_not_mapped,
+an_empty_input_is_no_change,
+a_repaired_follower_is_rebuilt_once,
+a_new_column_in_an_input_rebuilds,
         a_table_that_was_edited_rebuilds,
         most_keys_rebuild,
         a_table_that_no_model_makes_must_be_static,
@@ -245,4 +249,63 @@ fn a_failed_follower_keeps_its_position(fixture: &mut Fixture) -> Result {
     fixture.fails(&["small"])?;
     holds(fixture, "orders", &[FOUR[0], "3, 2, 99", FOUR[3]])?;
     recomputes(fixture, 2, &["1, 10", "2, 99", "3, 40"]).map(drop)
+}
+
+fn a_hook_of_another_model_counts_in_all_its_branches(fixture: &mut Fixture) -> Result {
+    totals(fixture)?;
+    let hook = |sql: &str| {
+        format!("output.post_exec: |-\n  {{{{ if eq .environment \"other\" }}}}{sql}{{{{ end }}}}")
+    };
+    let other = ["incremental: null", "materialize: true", "sql: SELECT * FROM $orders"];
+    fixture.other_model(
+        "other",
+        &[&other[..], &[&hook("INSERT INTO {{ this }} SELECT * FROM @orders")]].concat(),
+    )?;
+    recomputes(fixture, 0, &BUILT)?;
+    fixture.other_model(
+        "other",
+        &[&other[..], &[&hook("DELETE FROM @orders WHERE id = {{ .partition.id }}")]].concat(),
+    )?;
+    rebuilds(fixture, "a hook of other may write to orders", &BUILT)
+}
+
+fn a_model_that_is_only_referred_to_is_not_mapped(fixture: &mut Fixture) -> Result {
+    copied(fixture, "orders", ORDERS, &FOUR)?;
+    copied(fixture, "rates", "id int", &["1"])?;
+    follower(
+        fixture,
+        SUBJECT,
+        BY_CUSTOMER,
+        &format!(r#"/* depends_on: {{{{ ref "rates" }}}} */ {TOTALS}"#),
+    )?;
+    fixture.run_as(First)?;
+    holds(fixture, "rates", &["2"])?;
+    rebuilds(fixture, "rates changed", &BUILT)
+}
+
+fn an_empty_input_is_no_change(fixture: &mut Fixture) -> Result {
+    copied(fixture, "orders", ORDERS, &[])?;
+    follower(fixture, SUBJECT, BY_CUSTOMER, TOTALS)?;
+    fixture.run_as(First)?;
+    recomputes(fixture, 0, &[])?;
+    holds(fixture, "orders", &FOUR)?;
+    fixture.run()?;
+    fixture.expect(&BUILT)
+}
+
+fn a_repaired_follower_is_rebuilt_once(fixture: &mut Fixture) -> Result {
+    fixture.options.vars.insert("factor".to_owned(), "1".to_owned());
+    copied(fixture, "orders", ORDERS, &FOUR)?;
+    follower(
+        fixture,
+        SUBJECT,
+        BY_CUSTOMER,
+        &TOTALS.replace("amount", "amount * {{ .env.factor }}"),
+    )?;
+    fixture.run_as(First)?;
+    fixture.options.vars.insert("factor".to_owned(), "2".to_owned());
+    fixture.verify(|options| options.repair = true)?;
+    fixture.options.vars.insert("factor".to_owned(), "1".to_owned());
+    rebuilds(fixture, "it was repaired", &BUILT)?;
+    recomputes(fixture, 0, &BUILT).map(drop)
 }

@@ -58,7 +58,10 @@ pub(crate) struct Rebuild {
     /// Whether a change to the model started the refresh, rather than a user's request.
     #[serde(default)]
     pub unasked: bool,
-    /// For a model with batches, those that the new table has.
+    /// For a model with batches, a digest of its SQL as rendered. Under other variables the refresh is not resumed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rendered: Option<String>,
+    /// The batches that the new table has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batches: Option<Box<BatchState>>,
 }

@@ -70,6 +70,11 @@ impl Recorder {
 
     /// The step that records what `step` is about to do to the table. It must run just before it.
     pub(crate) fn before(&self, step: &Step) -> Option<Step> {
+        Some(self.insert(self.values_of(step)?))
+    }
+
+    /// The old and new values of the rows that `step` is about to change.
+    pub(crate) fn values_of(&self, step: &Step) -> Option<Source> {
         let stored = |name: &Identifier| column_of(Step::TARGET, name);
         let matched = |source: Option<&Source>, filter: &Condition, set: &[Assignment]| {
             let rows = self.values(table(&self.table, Step::TARGET), |own| {
@@ -122,7 +127,7 @@ impl Recorder {
             }
             _ => return None,
         };
-        Some(self.insert(subquery(Query::UnionAll(sides), ROWS)))
+        Some(subquery(Query::UnionAll(sides), ROWS))
     }
 
     /// Selects the values of the rows that the table and its `successor` do not have equally often. Both have `columns`.

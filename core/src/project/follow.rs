@@ -19,6 +19,8 @@ pub(crate) struct Follow {
     pub inputs: Vec<FollowedInput>,
     /// The tables that the user says never change.
     pub fixed: Vec<String>,
+    /// Whether it comes from the project's defaults, and not from the model's own file.
+    pub is_default: bool,
     pub location: Location,
 }
 
@@ -131,6 +133,7 @@ pub(super) fn read(
         key,
         inputs: entries.iter().map(input).collect::<Result<_>>()?,
         fixed: settings.within(&block, "static", super::build::names)?.unwrap_or_default(),
+        is_default: !settings.is_own(&block),
         location: block.location,
     }))
 }

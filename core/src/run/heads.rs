@@ -19,7 +19,7 @@ pub(crate) struct Heads {
     epochs: Mutex<HashMap<String, String>>,
     /// The connectors that are known to have a ledger.
     ledgers: Mutex<BTreeSet<String>>,
-    relays: OnceLock<BTreeSet<usize>>,
+    upstream_of_batches: OnceLock<BTreeSet<usize>>,
 }
 
 impl Invocation<'_> {
@@ -100,19 +100,12 @@ impl Invocation<'_> {
         self.project.graph.tables_read(models, index).into_iter().filter_map(version).collect()
     }
 
-    /// Whether a model lies between one whose rows change by ranges of time and one with batches.
+    /// Whether a model with batches lies downstream of a model that has none.
     pub(super) fn relays_touches(&self, index: usize) -> bool {
-        let (models, graph) = (&self.project.files.models, &self.project.graph);
-        let those =
-            |test: fn(&Model) -> bool| (0..models.len()).filter(move |at| test(&models[*at]));
-        let relays = self.heads.relays.get_or_init(|| {
-            let between = &graph.upstream(those(|it| it.batches.is_some()))
-                & &graph.downstream(those(Model::takes_range));
-            between
-                .into_iter()
-                .filter(|at| models[*at].batches.is_none() && !models[*at].is_view())
-                .collect()
-        });
-        relays.contains(&index)
+        let models = &self.project.files.models;
+        let batched = (0..models.len()).filter(|at| models[*at].batches.is_some());
+        let upstream =
+            self.heads.upstream_of_batches.get_or_init(|| self.project.graph.upstream(batched));
+        upstream.contains(&index) && models[index].batches.is_none() && !models[index].is_view()
     }
 }

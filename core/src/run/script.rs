@@ -170,7 +170,7 @@ pub(super) fn failed_after(error: Error) -> Error {
     error.context("the rows are committed, but the hook after the model failed").settled()
 }
 
-fn is_of_the_session(statement: &str, syntax: Syntax) -> bool {
+pub(super) fn is_of_the_session(statement: &str, syntax: Syntax) -> bool {
     let code = syntax.spans(statement).into_iter().filter(|span| span.kind == SpanKind::Code);
     let words = code.flat_map(|span| statement[span.range].split_whitespace()).take(4);
     let start = format!("{} ", words.collect::<Vec<_>>().join(" ").to_lowercase());

@@ -4,7 +4,8 @@
 
 use alluvia_abi::SpanKind;
 
-use super::tags::{Tag, TagKind};
+use super::tags::{Language, Tag, TagKind};
+use super::text::Body;
 use super::{Template, sql};
 
 /// Stands for a tag while the SQL around it is scanned.
@@ -37,6 +38,20 @@ impl Template {
             }
         }
         normal.text.trim_end_matches(';').to_owned()
+    }
+
+    /// The text of all its branches, with what `render` makes of each tag that prints. That may need values which are not known.
+    pub(crate) fn every_branch(&self, render: impl Fn(&Self) -> Option<String>) -> String {
+        let language =
+            if matches!(self.body(), Body::Jinja) { Language::Jinja } else { Language::Go };
+        self.with_tags_as(|tag| match tag.kind {
+            TagKind::Print => {
+                let alone =
+                    Self::parse(&self.text()[tag.range.clone()], self.location().clone(), language);
+                alone.ok().as_ref().and_then(&render).unwrap_or_else(|| "0".to_owned())
+            }
+            _ => " ".to_owned(),
+        })
     }
 
     /// The text, with each tag replaced.

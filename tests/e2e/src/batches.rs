@@ -144,3 +144,20 @@ fn a_range_or_a_column_that_cannot_work_is_refused() {
     project.model("sums", "sql: SELECT 1");
     project.alluvia("run --start 2024-06-02").exits(2).says("no selected model has `batches`");
 }
+
+#[test]
+fn a_refresh_is_not_resumed_under_other_variables() {
+    let project = Project::duckdb();
+    one_commit_each(&project);
+    project.edit("models/sums.yaml", "count(*)", "count(*) * {{ .env.factor }}");
+    let time = "2024-06-04T12:00:00Z";
+    run_at(&project, time, "run --var factor=1");
+    kill(
+        &project,
+        "run --full-refresh --var factor=2",
+        &format!("{};after_commit=2*off->return(abort)", at(time)),
+    );
+    run_at(&project, time, "run --var factor=1").prints("incremental");
+    assert_eq!(sizes(&project), ["48|4"]);
+    project.assert_no_stage_is_left();
+}

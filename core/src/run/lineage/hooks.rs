@@ -28,23 +28,22 @@ impl Project {
         found
     }
 
+    /// A branch that this run does not take may have been taken by an earlier one, so all count.
     fn written_by(&self, model: &Model, hook: &Hook) -> Option<Vec<Mention>> {
-        let rendered = |incremental| {
-            Context { incremental, ..Context::new(self, Some(model)) }
-                .script(&hook.sql, &hook.connector)
-        };
-        match [false, true].map(rendered) {
-            [Ok(first), Ok(later)] => Some(
-                first
-                    .iter()
-                    .chain(&later)
-                    .map(|sql| written_tables(sql))
-                    .collect::<Option<Vec<_>>>()?
-                    .concat(),
-            ),
-            // It needs a state, a partition or a batch, so only its text can tell.
-            _ => (!model.hooks_write()).then(Vec::new),
-        }
+        let context = Context::new(self, Some(model));
+        let text =
+            hook.sql.every_branch(|tag| Some(context.script(tag, &hook.connector).ok()?.join(";")));
+        let mut statements = context.script(&hook.sql, &hook.connector).unwrap_or_default();
+        statements.extend(
+            self.connector(&hook.connector)
+                .ok()?
+                .profile
+                .syntax
+                .statements(&text)
+                .into_iter()
+                .map(str::to_owned),
+        );
+        Some(statements.iter().map(|sql| written_tables(sql)).collect::<Option<Vec<_>>>()?.concat())
     }
 }
 

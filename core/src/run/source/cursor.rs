@@ -171,6 +171,12 @@ impl Task<'_> {
     fn asked_bounds(&self, cursor: &Column) -> Option<[Option<Value>; 2]> {
         let options =
             Some(self.options).filter(|options| options.has_range() && self.model.takes_range())?;
+        if self.model.state_query().is_some()
+            || self.project.files.renderer.has_incremental_condition(&self.model.sql)
+        {
+            self.warn("its query has an incremental filter of its own, which no range can get past, so it runs as usual");
+            return None;
+        }
         let ty = &cursor.ty.sql;
         let read = |text: &String| match Kind::of(ty) {
             Kind::Time => Some(bound(Axis::new(ty, &TimeZone::UTC).point(text.parse().ok()?), ty)),

@@ -7,7 +7,7 @@ use crate::plan::sql::count_rows;
 use crate::plan::witness;
 use crate::project::Strategy;
 use crate::run::{Existing, Target, Task, Write};
-use crate::{Error, Result};
+use crate::{Cause, Error, Result};
 
 const MOST_WITNESSED: usize = 8;
 
@@ -72,7 +72,11 @@ pub(super) fn note_witness(
     }
     let cursor = model.cursor().map(|cursor| &cursor.column);
     built.witness = match key.and_then(|key| witness::newest_row(&write.batch, &key, cursor)) {
-        Some(query) => witness::read(target.output()?.fetch(query)?),
+        // A row with a value that cannot be fetched is no witness, and the rows are counted instead.
+        Some(query) => match target.output()?.fetch(query) {
+            Err(error) if error.is(Cause::Data) => Vec::new(),
+            rows => witness::read(rows?),
+        },
         None => Vec::new(),
     };
     Ok(())

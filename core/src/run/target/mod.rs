@@ -13,6 +13,7 @@ mod lock;
 mod progress;
 mod record;
 mod replace;
+mod touches;
 mod without_transactions;
 
 use alluvia_abi::{Request, Step, TableName};

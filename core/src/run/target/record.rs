@@ -1,13 +1,14 @@
 //! Giving each commit that changes a table its version, and recording its changes if another model follows it.
 
-use alluvia_abi::{Column, Step, TableKind, TableName};
+use alluvia_abi::{Column, SqlType, Step, TableKind, TableName};
 
 use super::{Target, Write};
 use crate::host::Connection;
 use crate::ledger::{Built, Head};
 use crate::plan::calendar::Span;
+use crate::plan::cursor::is_time;
 use crate::plan::record::Recorder;
-use crate::plan::sql::{count_rows, table};
+use crate::plan::sql::{column, count_rows, fetchable, limited, named, select, table};
 use crate::plan::version::{ChangeRecord, Gap, Rewrite, Version};
 use crate::plan::{self, Change};
 use crate::run::checks::if_comparable;
@@ -20,6 +21,8 @@ const MOST_RECORDED: u64 = 5_000_000;
 /// Comparing a larger table with its successor takes about as long as rebuilding what follows it.
 const MOST_COMPARED: u64 = 1_000_000;
 
+const LONGEST_INDEXED: usize = 64;
+
 /// Follows one commit, and gives the version that it leads to.
 pub(super) struct Tracker {
     /// There is none if the commit does not write the model's own table.
@@ -29,7 +32,8 @@ pub(super) struct Tracker {
     /// Whether the table changes even if no row is counted.
     is_certain: bool,
     rewrite: Option<Rewrite>,
-    span: Option<Span>,
+    /// The instants whose rows change.
+    spans: Vec<Span>,
 }
 
 impl Tracker {
@@ -40,7 +44,7 @@ impl Tracker {
             recorded: 0,
             is_certain: false,
             rewrite: None,
-            span: None,
+            spans: Vec::new(),
         }
     }
 
@@ -97,7 +101,7 @@ impl Tracker {
         version.record.iter_mut().for_each(|record| record.rows += self.recorded);
         version.deleted = (counts.deleted > 0).then_some(version.number).or(version.deleted);
         version.rewritten = self.rewrite.map(|how| (version.number, how)).or(version.rewritten);
-        self.span.iter().for_each(|span| version.touch(span.clone()));
+        self.spans.iter().for_each(|span| version.touch(span.clone()));
         Some(version)
     }
 }
@@ -123,7 +127,9 @@ impl Target<'_> {
         let mut tracker = Tracker::new(Some(self.record.version()), Gap::Unfollowed);
         tracker.rewrite =
             (self.progress.report.kind == Some(RunKind::Repair)).then_some(Rewrite::Repaired);
-        tracker.span.clone_from(&write.span);
+        if write.span.is_some() || tracker.rewrite.is_some() {
+            tracker.spans = self.touched_by(write)?;
+        }
         if reshapes {
             let gap = if batch.makes_table { Gap::Rebuilt } else { Gap::Columns };
             return Ok(Tracker { recorder: Err(gap), is_certain: true, ..tracker });
@@ -147,11 +153,12 @@ impl Target<'_> {
     /// Tracks a replacement of the table whose rows are not compared.
     pub(super) fn unrecorded_replacement(&self) -> Tracker {
         let rewrite = self.head().built.as_ref().map(|_| Rewrite::Rebuilt);
-        let span = self.task.model.batches.as_ref().map(|_| i64::MIN..i64::MAX);
+        let is_news = self.task.model.batches.is_some() || self.task.is_refreshed_whole();
+        let spans = Vec::from_iter(is_news.then_some(i64::MIN..i64::MAX));
         Tracker {
             is_certain: true,
             rewrite,
-            span,
+            spans,
             ..Tracker::new(Some(self.record.version()), Gap::Rebuilt)
         }
     }
@@ -168,9 +175,11 @@ impl Target<'_> {
         let Some(stage) = stage else { return Ok((Tracker::new(None, Gap::Unfollowed), None)) };
         let (task, own, demand) = (self.task, self.address.table.clone(), self.task.demand());
         let mut tracker = self.unrecorded_replacement();
-        if !demand.is_followed
-            || (task.model.incremental().is_some() && task.model.follow.is_none())
-        {
+        // An incremental model whose table is empty has a first load in each run.
+        let is_routine = task.model.incremental().is_none()
+            || task.model.follow.is_some()
+            || counts.inserted == 0;
+        if !demand.is_followed || !is_routine {
             return Ok((tracker, None));
         }
         built.rows = Some(counts.inserted);
@@ -225,7 +234,7 @@ impl Target<'_> {
         Ok((tracker, step))
     }
 
-    fn recorder(&self, columns: Vec<Column>) -> Recorder {
+    pub(super) fn recorder(&self, columns: Vec<Column>) -> Recorder {
         let (record, table) = (self.address.change_record(), self.address.table.clone());
         Recorder { record, table, columns, after: self.record.version().number }
     }
@@ -269,22 +278,13 @@ impl Target<'_> {
                     })?;
                 }
                 self.staging.execute_all(recorder.create())?;
-                for column in recorder
+                let is_indexed =
+                    |own: &&Column| demand.indexed.contains(&own.name.as_str().to_lowercase());
+                recorder
                     .columns
                     .iter()
-                    .filter(|own| demand.indexed.contains(&own.name.as_str().to_lowercase()))
-                {
-                    let index = Step::Index {
-                        table: recorder.table.clone(),
-                        columns: vec![column.name.clone()],
-                    };
-                    if let Err(error) = self.staging.execute_all([index]) {
-                        self.task.warn(format!(
-                            "\"{}\" could not be indexed for its followers: {error}",
-                            column.name
-                        ));
-                    }
-                }
+                    .filter(is_indexed)
+                    .try_for_each(|own| self.index_for_followers(own))?;
                 ChangeRecord {
                     columns: recorder.columns.iter().map(|own| own.name.clone()).collect(),
                     rows: 0,
@@ -293,6 +293,30 @@ impl Target<'_> {
         };
         (tracker.before, tracker.recorder) =
             (Some(Version { record: Some(record), ..version }), Ok(recorder));
+        Ok(())
+    }
+
+    /// An index may refuse a long value, and would then fail the table's own load. So a text must look like a short code.
+    fn index_for_followers(&mut self, own: &Column) -> Result<()> {
+        let name = self.address.table.clone();
+        if !own.ty.sql.is_exact_number() && !is_time(&own.ty.sql) && own.ty.sql != SqlType::Uuid {
+            let sample = limited(
+                select(table(&name, "t"), [named(fetchable(column(&own.name), &own.ty.sql), "v")]),
+                1000,
+            );
+            let values = self.output()?.fetch(sample)?.values;
+            if values.len() < 1000
+                || values.iter().flatten().any(|value| value.to_string().len() > LONGEST_INDEXED)
+            {
+                return Ok(());
+            }
+        }
+        if let Err(error) =
+            self.staging.execute_all([Step::Index { table: name, columns: vec![own.name.clone()] }])
+        {
+            self.task
+                .warn(format!("\"{}\" could not be indexed for its followers: {error}", own.name));
+        }
         Ok(())
     }
 
@@ -333,24 +357,5 @@ impl Target<'_> {
         version.skip(gap);
 
         self.commit_head(Head { version: Some(version), ..self.head().clone() })
-    }
-
-    /// Passes the ranges of time that changed in the inputs on to the models with batches further down.
-    pub(crate) fn relay_touches(&mut self) -> Result<()> {
-        if !self.task.relays_touches || self.head().built.is_none() {
-            return Ok(());
-        }
-        let before = self.record.version();
-        let mut version = before.clone();
-        for (name, input) in self.task.inputs.iter().filter(|(_, input)| !input.touches.is_empty())
-        {
-            let seen = version.relayed.insert(name.clone(), input.last_touch());
-            input.touches_after(seen.unwrap_or(0)).for_each(|range| version.touch(range));
-        }
-        if version == before {
-            Ok(())
-        } else {
-            self.commit_head(Head { version: Some(version), ..self.head().clone() })
-        }
     }
 }

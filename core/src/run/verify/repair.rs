@@ -71,6 +71,7 @@ pub(super) fn repair(
     built.state_is_stale |= is_complete && task.has_own_state();
     (built.witness, built.rows) = (Vec::new(), None);
     built.mirror.iter_mut().for_each(|state| state.forget());
+    built.follow.iter_mut().for_each(|state| state.positions = None);
     target.progress.report.kind = Some(RunKind::Repair);
     let changes = plan.changes(drift, options.delete_extra, &repaired);
     let counts = RowCounts { read: repaired.rows, ..counts };

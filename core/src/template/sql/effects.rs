@@ -36,10 +36,30 @@ pub(crate) fn reads_clock(sql: &str) -> Option<String> {
     (0..tokens.0.len()).find(reads).map(|at| tokens.name(at))
 }
 
+fn is_harmless(function: &str) -> bool {
+    function.starts_with("pg_") || ["set_config", "setseed", "setval", "cast"].contains(&function)
+}
+
+/// Whether the word at `at`, in an `ALTER TABLE`, changes what a query of the table gives.
+fn reshapes(tokens: &Tokens<'_>, at: usize) -> bool {
+    let others = "constraint primary foreign unique check index not default clustering search row";
+    tokens.is(at, "rename swap type partition")
+        || (tokens.is(at, "add drop") && !tokens.is(at + 1, others))
+}
+
 /// The tables whose rows a statement changes, or `None` if it calls code that may change any.
 pub(crate) fn written_tables(sql: &str) -> Option<Vec<Mention>> {
     let tokens = Tokens::new(sql);
-    if tokens.is(0, "call do exec execute begin declare") {
+    let calls = tokens.is(0, "select") && !(0..tokens.0.len()).any(|at| tokens.is_from(at));
+    let is_own_code = |at: usize| {
+        tokens.is_name(at)
+            && tokens.is(at + 1, "(")
+            && (at == 1 || tokens.follows(at, "."))
+            && !is_harmless(&tokens.name(at))
+    };
+    if tokens.is(0, "call do exec execute begin declare")
+        || (calls && (1..tokens.0.len()).any(is_own_code))
+    {
         return None;
     }
     let mut written = Vec::new();
@@ -59,9 +79,9 @@ pub(crate) fn written_tables(sql: &str) -> Option<Vec<Mention>> {
             let (mut mention, end) =
                 (Mention::at(&tokens, next), super::tables::name_at(&tokens, next).1);
             mention.is_table = true;
-            // Of the ways to alter a table, only these change what a query of it gives.
+
             let keeps_rows = (tokens.is(at, "alter")
-                && !(end..tokens.0.len()).any(|it| tokens.is(it, "column rename swap partition")))
+                && !(end..tokens.0.len()).any(|it| reshapes(&tokens, it)))
                 || (tokens.is(at, "copy") && tokens.is(end, "to"));
             written.extend((!keeps_rows).then_some(mention));
             next = if tokens.is(end, ",") { end + 1 } else { usize::MAX };

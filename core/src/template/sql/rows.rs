@@ -24,7 +24,20 @@ fn is_limit(tokens: &Tokens<'_>, at: usize) -> bool {
 /// Whether a query keeps only so many of its result's rows.
 pub(crate) fn limits_result(sql: &str) -> bool {
     let tokens = Tokens::new(sql);
-    tokens.depths().iter().enumerate().any(|(at, depth)| *depth == 0 && is_limit(&tokens, at))
+    let (depths, last) = (tokens.depths(), tokens.0.len().saturating_sub(1));
+    // The result is often that of the CTE which the query's last words name.
+    let is_result = |at: &usize| {
+        tokens.follows(last, "from")
+            && tokens.name(*at) == tokens.name(last)
+            && tokens.is(at + 1, "as")
+            && tokens.is(at + 2, "(")
+    };
+    let body = (0..last)
+        .filter(|at| depths[*at] == 0)
+        .find(is_result)
+        .map_or(0..0, |at| at + 3..(at + 3..last).find(|end| depths[*end] == 0).unwrap_or(last));
+    (0..depths.len())
+        .any(|at| depths[at] == usize::from(body.contains(&at)) && is_limit(&tokens, at))
 }
 
 /// What keeps a query from working on one table row by row, as the object of "it has". `None` means that it does.
@@ -78,6 +91,8 @@ pub(crate) struct Wanted {
     names: BTreeSet<String>,
     /// The SQL that they were found in, in lower case. Each dialect has its own ways to write a name that is not one word.
     texts: BTreeSet<String>,
+    /// The names before a dot that are those of tables, and may be those of columns too.
+    qualifiers: BTreeSet<String>,
     all: bool,
 }
 
@@ -90,12 +105,14 @@ impl Wanted {
             .is_some_and(|token| token.kind == Kind::Word && token.text == name);
         self.all
             || self.names.contains(&name)
+            || self.qualifiers.contains(&name)
             || (!is_one_word && self.texts.iter().any(|text| text.contains(&name)))
     }
 
     pub(crate) fn add(&mut self, more: Self) {
         self.names.extend(more.names);
         self.texts.extend(more.texts);
+        self.qualifiers.extend(more.qualifiers);
         self.all |= more.all;
     }
 
@@ -135,11 +152,8 @@ impl Wanted {
                         .map(|at| tokens.name(*at)),
                 );
             }
-            self.all |= (tokens.follows(start, "with ,")
-                && tokens.is(start + 1, "(")
-                && depths[start] == 0
-                && is_cte(&tokens, &depths, start))
-                || (tokens.is(start, "columns") && tokens.is(start + 1, "("));
+            self.all |= tokens.is(start + 1, "(")
+                && (tokens.is(start, "columns") || is_cte(&tokens, &depths, start));
         }
         // An item that spreads a struct gives columns which it does not name.
         let spreads = |at: &usize| {
@@ -154,7 +168,10 @@ impl Wanted {
         // Any name in an item may be its alias, so no dialect's way to give one needs to be known.
         loop {
             let is_wanted = |item: &Vec<usize>| {
-                item.iter().any(|at| tokens.is_name(*at) && self.names.contains(&tokens.name(*at)))
+                item.iter().any(|at| {
+                    tokens.kind(*at) != Some(Kind::Symbol)
+                        && self.names.contains(tokens.name(*at).trim_matches('\''))
+                })
             };
             let Some(at) = items.iter().position(is_wanted) else { return self };
             self.add_read(&tokens, items.swap_remove(at), &relations);
@@ -177,7 +194,9 @@ impl Wanted {
                 let is_relation =
                     relations.contains(&name) && !tokens.follows(at, ". as from join");
                 self.all |= is_relation && !qualifies;
-                if !(is_relation && qualifies) {
+                if is_relation && qualifies {
+                    self.qualifiers.insert(name);
+                } else {
                     self.names.extend(
                         name.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned),
                     );
@@ -194,8 +213,11 @@ fn is_in_call(tokens: &Tokens<'_>, depths: &[usize], at: usize) -> bool {
     open.is_some_and(|open| !tokens.is(open + 1, "select from with"))
 }
 
-/// Whether the name at `at` and the brackets after it are followed by `AS (`.
+/// Whether the name at `at` and the brackets after it are those of a CTE that lists its columns.
 fn is_cte(tokens: &Tokens<'_>, depths: &[usize], at: usize) -> bool {
     let close = (at + 2..depths.len()).find(|next| depths[*next] == depths[at]);
-    close.is_some_and(|close| tokens.is(close + 1, "as") && tokens.is(close + 2, "("))
+    tokens.follows(at, "with ,")
+        && close.is_some_and(|close| {
+            tokens.is(close + 1, "as") && tokens.is(close + 2, "( materialized not")
+        })
 }

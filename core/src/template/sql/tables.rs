@@ -72,7 +72,9 @@ pub(super) fn source_positions(tokens: &Tokens<'_>) -> Vec<usize> {
         } else if is(",") {
             level.expects_table = level.in_from;
         } else if is("pivot unpivot table summarize describe")
-            && (at == 0 || tokens.follows(at, "( ) ;"))
+            && (at == 0
+                || tokens.follows(at, "( ) ;")
+                || (is("table") && tokens.follows(at, "union except intersect all distinct")))
         {
             level.expects_table = !tokens.is(at + 1, "(");
         } else if expects_table && is("lateral only") {

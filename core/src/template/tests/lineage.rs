@@ -34,11 +34,12 @@ fn a_replaced_table_keeps_its_name_or_its_alias() {
 
 #[test]
 fn files_and_unknown_functions_are_read_but_pure_functions_are_not() {
-    let read =
-        mentions("FROM 'a.csv', read_parquet('b'), unnest(x), generate_series(1, 2) g, s.f(1), t");
+    let read = mentions(
+        "FROM 'a.csv', read_parquet('b'), unnest(x), generate_series(1, 2) g, s.f(1), t UNION ALL TABLE u",
+    );
     assert_eq!(
         Vec::from_iter(read.iter().map(|it| it.parts.join("."))),
-        ["a.csv", "read_parquet", "s.f", "t"]
+        ["a.csv", "read_parquet", "s.f", "t", "u"]
     );
 }
 
@@ -74,6 +75,8 @@ fn a_limit_counts_only_on_the_result() {
         limits_result("SELECT a FROM t ORDER BY a LIMIT 3")
             && limits_result("SELECT a FROM t FETCH FIRST 1 ROW ONLY")
     );
+    assert!(limits_result("WITH final AS (SELECT a FROM t LIMIT 2) SELECT * FROM final"));
+    assert!(!limits_result("WITH rate AS (FROM r LIMIT 1), final AS (FROM t, rate) FROM final"));
     assert!(!limits_result("SELECT (SELECT b FROM u LIMIT 1), t.limit, 'limit 1' FROM t"));
 }
 
@@ -94,7 +97,10 @@ fn a_view_needs_the_columns_of_its_filter_and_of_what_is_wanted() {
             && Wanted::by("unit-price", "t").has("Unit-Price")
             && !odd.has("3rd price")
     );
+    assert_eq!(needed("SELECT a AS 'k', b FROM t"), "a");
+    assert_eq!(needed("WITH c AS (FROM t) SELECT c.abs() AS k FROM c"), "c");
     for whole_rows in [
+        "FROM (WITH s(k) AS MATERIALIZED (FROM t) FROM s)",
         "SELECT #2 AS k FROM t",
         "SELECT md5(x::text) AS k FROM t x",
         "SELECT hash(t.*) AS k FROM t",
@@ -184,13 +190,16 @@ fn a_hook_writes_only_the_tables_that_it_changes() {
         ("TRUNCATE TABLE t, u", "t u"),
         ("ALTER TABLE t ADD COLUMN a int", "t"),
         ("ALTER TABLE t OWNER TO someone", ""),
+        ("ALTER TABLE t DROP a", "t"),
+        ("ALTER TABLE t ALTER COLUMN a SET NOT NULL, ADD PRIMARY KEY (a)", ""),
+        ("SELECT set_config('a', 'b', false)", ""),
         ("GRANT SELECT, INSERT ON t TO someone", ""),
         ("CREATE INDEX ON t (a)", ""),
         ("COPY t TO 'file'", ""),
     ] {
         assert_eq!(written(sql).as_deref(), Some(tables), "{sql}");
     }
-    assert_eq!(written("CALL tidy()"), None);
+    assert_eq!([written("CALL tidy()"), written("SELECT app.tidy(1)")], [None, None]);
 }
 
 #[test]

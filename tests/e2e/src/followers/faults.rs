@@ -103,7 +103,10 @@ fn an_input_that_commits_while_its_follower_runs_loses_nothing() {
         drop(holder);
         follower.finish().ok();
         assert_eq!(project.run().model("totals")["keys"], 3);
-        assert_eq!(project.table("totals"), [&format!("{}|40", customer + 1), "1|20"]);
+        assert_eq!(
+            project.rows("SELECT total, customer FROM totals"),
+            ["20|1", &format!("40|{}", customer + 1)]
+        );
     }
 }
 

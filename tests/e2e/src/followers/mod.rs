@@ -2,4 +2,5 @@
 
 mod faults;
 mod graphs;
+mod keys;
 mod random;

@@ -36,7 +36,7 @@ fn keys_that_do_not_go_together_are_changed() {
     let patch = || in_yaml("materialize: true\nchange_mode: patch", "only works for incremental");
     let dbt = |strategy: &str| {
         let keys = format!("materialized='incremental', incremental_strategy='{strategy}'");
-        in_header(&keys, "cannot be")
+        in_header(&keys, strategy)
     };
     for freed in [
         patch().edit("incremental", YAML, "materialize: true", "incremental: true\ncursor: id"),

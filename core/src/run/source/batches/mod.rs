@@ -6,11 +6,13 @@ mod read;
 
 use std::ops::Range;
 
-use alluvia_abi::{Query, TableKind, TableName};
+use alluvia_abi::{Query, SqlType, TableKind, TableName};
+use jiff::tz::TimeZone;
 
 use self::read::Reader;
 use super::restores;
-use crate::ledger::{Built, Generation, Head, Rebuild};
+use crate::context::Context;
+use crate::ledger::{Built, Generation, Head, Rebuild, digest};
 use crate::plan::calendar::{Axis, BatchState, Span, Standing, overlap};
 use crate::plan::decide::Action;
 use crate::project::Batches;
@@ -99,7 +101,11 @@ pub(crate) fn open<'a>(
         (start.built.witness, start.built.rows) = (Vec::new(), None);
     }
     let touched = reopen_touched(task, axis, &all, &mut state);
-    let due = match asked_span(task, axis).filter(|_| !is_aside) {
+    let asked = asked_span(task, axis);
+    if let Some(asked) = asked.as_ref().filter(|_| is_aside) {
+        state.reopen(asked);
+    }
+    let due = match asked.filter(|_| !is_aside) {
         Some(asked) => Vec::from_iter(
             all.iter()
                 .filter(|batch| {
@@ -188,16 +194,22 @@ pub(crate) fn open<'a>(
 /// The full refresh that an earlier run began, if this one can go on with it.
 fn unfinished_refresh(target: &mut Target<'_>, start: &Start) -> Result<Option<Rebuild>> {
     let may_resume = start.goal == Goal::Next && start.existing.table.is_some();
-    let rebuild = target
-        .head()
-        .rebuild
-        .clone()
-        .filter(|it| may_resume && it.batches.is_some() && it.epoch == target.rebuilt().epoch);
+    let rebuild = target.head().rebuild.clone().filter(|it| {
+        may_resume
+            && it.batches.is_some()
+            && it.epoch == target.rebuilt().epoch
+            && it.rendered == rendered(target.task)
+    });
     let Some(mut rebuild) = rebuild else { return Ok(None) };
     if target.output()?.table(&rebuild.table)?.is_none() {
         rebuild.batches = None;
     }
     Ok(Some(rebuild))
+}
+
+fn rendered(task: &Task<'_>) -> Option<String> {
+    let any_day = Axis::new(&SqlType::Date, &TimeZone::UTC).bounds(&(0..86_400));
+    task.sql(Context { partition: Some(&any_day), ..task.context() }).ok().map(|sql| digest([sql]))
 }
 
 fn refresh(task: &Task<'_>, table: &TableName, built: &Built, state: BatchState) -> Rebuild {
@@ -212,6 +224,7 @@ fn refresh(task: &Task<'_>, table: &TableName, built: &Built, state: BatchState)
         table: table.clone(),
         epoch: built.epoch.clone(),
         unasked: false,
+        rendered: rendered(task),
         batches: Some(state.into()),
     }
 }

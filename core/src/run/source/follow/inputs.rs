@@ -100,7 +100,7 @@ impl<'a> Inputs<'a> {
         }
         if built.follow.as_ref().is_none_or(|state| state.positions.is_none()) {
             return Verdict::Rebuild(
-                "it is not known what its inputs held when it last ran".to_owned(),
+                "it was repaired, or was in doubt when it last ran".to_owned(),
             );
         }
         if built.rendered != Some(self.lineage.rendered()) {

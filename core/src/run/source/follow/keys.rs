@@ -7,15 +7,15 @@ use alluvia_abi::{
     TableName, Value,
 };
 
-use crate::Result;
 use crate::plan::batch::{BATCH, Batch, required};
 use crate::plan::cursor::is_time;
 use crate::plan::overwrite::Replacement;
 use crate::plan::sql::{
-    aggregate, all, column, column_of, count_of, exists, filtered, literal, matching, named,
-    select, slot, subquery, table,
+    aggregate, all, column, column_of, count_of, exists, filtered, limited, literal, matching,
+    named, select, slot, subquery, table,
 };
 use crate::run::{Staged, Target};
+use crate::{Cause, Error, Result};
 
 pub(super) struct ChangedKeys {
     /// The query that gave them, on the model's input. Asked again it may give more, but never fewer.
@@ -48,6 +48,14 @@ pub(super) fn count_stored(
         subquery(Select { distinct: true, ..select(table(name, "t"), key) }, "stored"),
         [Expr::CountRows],
     ))
+}
+
+fn other_collation() -> Error {
+    alluvia_abi::Error::new(
+        Cause::Unsupported,
+        "its two connectors do not compare its key's texts alike",
+    )
+    .into()
 }
 
 impl ChangedKeys {
@@ -124,6 +132,36 @@ impl ChangedKeys {
         }))
     }
 
+    /// Fails if the table's keys cannot be matched with these in the way that the query matches them, as with some collations.
+    pub(super) fn check_texts(
+        &self,
+        target: &mut Target<'_>,
+        stored: &[Column],
+        key: &[Identifier],
+    ) -> Result<()> {
+        let ignores_case = |own: &Column| {
+            own.ty.native.as_ref().is_some_and(|name| name.to_lowercase().contains("citext"))
+        };
+        if self.staged.at_source.iter().any(ignores_case) {
+            return Err(other_collation());
+        }
+        let columns =
+            key.iter().map(|name| required(stored, name, "follow")).collect::<Result<Vec<_>>>()?;
+        if columns.iter().any(|own| own.ty.sql == SqlType::Text) {
+            let is_changed = exists(
+                table(&self.staged.table, "changed"),
+                self.matches("changed", Step::TARGET, &columns),
+            );
+            let probe = filtered(
+                table(&target.address.table, Step::TARGET),
+                [named(literal(1), "one")],
+                is_changed,
+            );
+            target.output()?.fetch(limited(probe, 0))?;
+        }
+        Ok(())
+    }
+
     /// Leaves out the rows of other keys. The query filters each column of the key by itself, and across connectors it
     /// looks for the keys again, so it may give some.
     pub(super) fn only_theirs(
@@ -142,7 +180,15 @@ impl ChangedKeys {
         let is_changed =
             exists(table(&self.staged.table, "changed"), self.matches("changed", BATCH, &columns));
         target.output()?.execute(Step::Analyze(staged.table.clone()))?;
-        target.staging.derive(filtered(table(&staged.table, BATCH), [], is_changed), false)
+        let theirs =
+            target.staging.derive(filtered(table(&staged.table, BATCH), [], is_changed), false)?;
+        // With one column, a row of another key is a sign that the input takes two spellings for one.
+        if matches!(columns[..], [only] if only.ty.sql == SqlType::Text)
+            && theirs.rows < staged.rows
+        {
+            return Err(other_collation());
+        }
+        Ok(theirs)
     }
 
     /// Replaces all the table's rows of these keys.

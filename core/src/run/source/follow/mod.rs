@@ -170,9 +170,9 @@ impl FollowSource<'_> {
         keys: &ChangedKeys,
         query: Query,
     ) -> Result<Tried<Staged>> {
-        let staged = self
-            .batch
-            .extract(target, query)
+        let staged = keys
+            .check_texts(target, self.batch.stored_columns(), self.follow.key_columns())
+            .and_then(|()| self.batch.extract(target, query))
             .and_then(|staged| keys.only_theirs(target, staged, self.follow.key_columns()));
         let staged = unless_refused(target, staged, "its query failed for the changed keys alone")?;
         // Across connectors the query has read the records again.

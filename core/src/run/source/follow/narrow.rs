@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use alluvia_abi::{Column, Condition, Identifier, Query, Render, Value};
+use alluvia_abi::{Column, Condition, Identifier, Query, Render, SqlType, Value};
 
 use super::keys::ChangedKeys;
 use crate::clock::DAY;
@@ -17,8 +17,8 @@ use crate::plan::sql::{filtered, slot, subquery};
 use crate::project::{Follow, Model};
 use crate::run::Target;
 use crate::run::lineage::{Lineage, Mapping, Part};
-use crate::template::{truncated_column, with_tables_replaced};
-use crate::{Cause, Result};
+use crate::template::{Mention, truncated_column, with_tables_replaced};
+use crate::{Cause, Error, Result};
 
 /// A mapped table or view, as it stands in its warehouse.
 pub(super) struct Input {
@@ -188,9 +188,16 @@ pub(super) fn query(
         .zip(&inputs)
         .map(|(mapping, input)| Ok((mapping.route.input, tests.rows(input, mapping)?)));
     let (rows, index) = (rows.collect::<Result<BTreeMap<_, _>>>()?, project.index_of(&model.name)?);
-    let sql = with_tables_replaced(&lineage.sql, |mention| {
-        rows.get(&project.model_meant(index, mention)?).cloned()
-    });
+    // A lookup's bare name must not come to mean one of the query's CTEs.
+    let qualified = |mention: &Mention| {
+        let meant = project.model_meant(index, mention).filter(|_| mention.parts.len() == 1)?;
+        let at = lineage.mappings.iter().position(|mapping| mapping.route.input == meant)?;
+        Some(format!("SELECT * FROM {}", inputs[at].table))
+    };
+    let narrowed = |mention: &Mention| {
+        Some(with_tables_replaced(rows.get(&project.model_meant(index, mention)?)?, qualified))
+    };
+    let sql = with_tables_replaced(&lineage.sql, narrowed);
     let of_result = key.iter().enumerate().map(|(at, name)| {
         let name = tests.quote(name.clone())?;
         tests.among_or_null(&name, at)
@@ -234,6 +241,18 @@ pub(super) fn check_declaration(
                     "SELECT 1 AS one FROM {from} WHERE EXISTS ({found})"
                 )));
                 continue;
+            }
+            let plain = find(&input.columns, &part.sql.trim().into(), |own| &own.name);
+            if plain.is_some_and(|own| is_time(&own.ty.sql) && own.ty.sql != SqlType::Date)
+                && column.ty.sql == SqlType::Date
+            {
+                let message = format!(
+                    "the key \"{}\" is a date, but \"{}\" of {} is a timestamp",
+                    column.name, part.sql, written.name
+                );
+                let hint =
+                    format!("compute it as the query does, as in `CAST({} AS DATE)`", part.sql);
+                return Err(Error::project(message).with_hint(hint).at(written.location.clone()));
             }
             // The expression is tried alone first, where no name can mean a column of the result.
             let values = format!(

@@ -154,8 +154,14 @@ impl Opened {
         if table == target.address.table {
             return Built { generation: Some(generation), ..built }.into();
         }
-        let rebuild =
-            Rebuild { generation, table, epoch: built.epoch, unasked: self.unasked, batches: None };
+        let rebuild = Rebuild {
+            generation,
+            table,
+            epoch: built.epoch,
+            unasked: self.unasked,
+            rendered: None,
+            batches: None,
+        };
         Head { rebuild: Some(rebuild), ..target.head().clone() }
     }
 }
