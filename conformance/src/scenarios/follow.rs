@@ -1,5 +1,6 @@
 //! Rules for `follow`, by which a model recomputes only the keys whose input rows have changed.
 
+use alluvia_abi::{Query, Render, SqlType};
 use alluvia_core::ModelReport;
 
 use super::counted;
@@ -191,6 +192,16 @@ fn a_key_may_be_the_date_of_a_timestamp(fixture: &mut Fixture) -> Result {
         "4, 2024-03-01T12:00:00",
     ];
     copied(fixture, "events", "id int, ts timestamp", &rows)?;
+    let events = fixture.source.render(Render::Table(fixture.source.name("events")))?;
+    let dates = fixture
+        .source
+        .session
+        .raw()
+        .fetch(Query::Sql(format!("SELECT CAST(ts AS DATE) AS happened FROM {events}")))?;
+    if dates.columns.iter().any(|column| column.ty.sql != SqlType::Date) {
+        fixture.note("the warehouse's own SQL has no cast to a date");
+        return Ok(());
+    }
     let sql = r#"SELECT CAST(ts AS DATE) AS happened, COUNT(*) AS n FROM {{ ref "events" }} GROUP BY CAST(ts AS DATE)"#;
     follower(fixture, SUBJECT, "{key: happened, inputs: {events: ts}}", sql)?;
     fixture.is_invalid(&["is a date", "CAST(ts AS DATE)"])?;

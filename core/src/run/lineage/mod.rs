@@ -132,8 +132,11 @@ impl Project {
                 bare_is_own,
             ))
         };
-        let has_name =
-            mention.parts.last().is_some_and(|name| model.table.matches(&name.as_str().into()));
+        // A warehouse with no schemas may spell a table as one name that holds both.
+        let has_name = mention
+            .parts
+            .last()
+            .is_some_and(|name| name.to_lowercase().contains(&model.table.as_str().to_lowercase()));
         has_name
             && model.output == connector
             && !model.is_whole_mirror()

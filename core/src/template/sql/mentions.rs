@@ -64,10 +64,9 @@ impl Mention {
 
     /// Whether a user who writes `name` means this: its whole name, or the last parts of that.
     pub(crate) fn answers_to(&self, name: &str) -> bool {
-        let is_tail = |at| {
-            self.parts[at..].join(".").to_lowercase() == name.replace(['"', '`'], "").to_lowercase()
-        };
-        (0..self.parts.len()).any(is_tail)
+        let [own, name] = [self.parts.join("."), name.replace(['"', '`'], "")]
+            .map(|it| format!(".{}", it.to_lowercase()));
+        own.ends_with(&name)
     }
 }
 
