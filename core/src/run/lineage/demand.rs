@@ -82,15 +82,24 @@ impl Invocation<'_> {
         demand
     }
 
+    /// The followers that may still need a table's record. One whose lineage this command cannot trace, as when it reads a
+    /// mirror that was not listed, is among them.
+    fn awaited(&self, table: usize) -> Vec<usize> {
+        let models = &self.project.files.models;
+        let is_untraced = |at: &usize| {
+            models[*at].follow.as_ref().is_some_and(|follow| self.lineage(*at, follow).is_err())
+        };
+        let untraced = self.project.graph.readers(models, table).into_iter().filter(is_untraced);
+        untraced.chain(self.demand(table).mapping).collect()
+    }
+
     /// Deletes what every follower has read from the records that this run has moved on in. If that cannot be done now,
     /// a later run does it, or the record's bound.
     pub(crate) fn trim_records(&self, in_run: &[&Model], monitor: &Monitor) {
         let reached: BTreeSet<_> = in_run.iter().flat_map(|model| model.connectors()).collect();
         for table in std::mem::take(&mut *locked(&self.lineages.consumed)) {
-            let (model, followers) = (
-                &self.project.files.models[table],
-                self.project.models_at(&self.demand(table).mapping),
-            );
+            let (model, followers) =
+                (&self.project.files.models[table], self.project.models_at(&self.awaited(table)));
             let mut conns = Connections::new(&self.pool, monitor);
             if followers.iter().all(|it| reached.contains(it.output.as_str()))
                 && self.trim(model, &followers, &mut conns).is_ok()

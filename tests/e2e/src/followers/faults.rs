@@ -142,3 +142,22 @@ fn a_query_that_cannot_be_narrowed_is_rebuilt_with_a_warning() {
         .prints("full build");
     assert_eq!(project.table("totals"), ["1|20", "2|30"]);
 }
+
+#[test]
+fn a_record_is_kept_for_a_follower_whose_mirror_the_run_did_not_list() {
+    let project = Project::duckdb();
+    project.source("CREATE TABLE customers AS SELECT 1 AS id");
+    project.write("models/app.yaml", "mirror: {connector: duckdb, tables: [customers]}");
+    let sql = "SELECT o.* FROM orders o JOIN app.customers c ON c.id = o.customer";
+    project.model(
+        "known",
+        &format!(
+            "follow: {{key: customer, inputs: {{orders: customer, app.customers: id}}}}\nsql: {sql}"
+        ),
+    );
+    shop(&project, "duckdb");
+    project.source("UPDATE source SET amount = 11 WHERE id = 1");
+    project.alluvia("run orders").ok();
+    project.alluvia("run totals").ok();
+    assert_eq!(project.run().model("known")["keys"], 1);
+}
