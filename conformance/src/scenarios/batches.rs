@@ -20,7 +20,7 @@ listed! {
     OneConnector: [
         a_range_reaches_followers_and_batches_downstream,
         microbatch_filters_the_inputs_that_have_an_event_time,
-a_range_or_a_repair_reaches_batches_that_are_cut_by_another_column,
+        a_range_or_a_repair_reaches_batches_that_are_cut_by_another_column,
     ],
 }
 

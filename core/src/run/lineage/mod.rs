@@ -12,7 +12,6 @@ use alluvia_abi::Render;
 
 pub(crate) use self::demand::Demand;
 use super::Invocation;
-
 use crate::ledger::digest;
 use crate::project::{Follow, Model};
 use crate::sync::locked;
@@ -69,6 +68,13 @@ pub(crate) struct Part {
     pub lookup: Option<(Lookup, Vec<(Mention, Route)>)>,
 }
 
+impl Part {
+    /// The mapped inputs in which it looks its value up.
+    pub(crate) fn looked_into(&self) -> impl Iterator<Item = &Route> {
+        self.lookup.iter().flat_map(|(_, inputs)| inputs).map(|(_, route)| route)
+    }
+}
+
 impl Lineage {
     /// A digest of all the SQL that decides the follower's rows.
     pub(crate) fn rendered(&self) -> String {
@@ -83,9 +89,8 @@ impl Lineage {
         let mut wanted = None::<Wanted>;
         for Mapping { route, parts } in &self.mappings {
             for part in parts {
-                let looked_into =
-                    part.lookup.iter().flat_map(|(_, inputs)| inputs).map(|(_, route)| route);
-                for route in looked_into.chain([route]).filter(|route| route.table == table) {
+                for route in part.looked_into().chain([route]).filter(|route| route.table == table)
+                {
                     let own = Wanted::by(&part.sql, models[route.input].table.as_str());
                     wanted.get_or_insert_default().add(
                         route

@@ -84,14 +84,10 @@ impl<'a> Tracer<'a> {
                         .collect();
                     Some((lookup, inputs)).filter(|(_, inputs): &(_, Vec<_>)| !inputs.is_empty())
                 });
-                let is_traced = |at: &usize| {
-                    lookup
-                        .iter()
-                        .flat_map(|(_, inputs)| inputs)
-                        .any(|(_, route)| route.input == *at)
-                };
+                let part = Part { sql, lookup };
+                let is_traced = |at: &usize| part.looked_into().any(|route| route.input == *at);
                 unmapped.extend(looked_into.into_iter().filter(|at| !is_traced(at)));
-                parts.push(Part { sql, lookup });
+                parts.push(part);
             }
             self.lineage.mappings.push(Mapping { route: route.clone(), parts });
         }

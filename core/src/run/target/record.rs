@@ -111,6 +111,11 @@ impl Target<'_> {
         self.head().version.as_ref().is_some_and(|version| version.record.is_some())
     }
 
+    /// Commits the head with another version, and nothing else.
+    pub(super) fn commit_version(&mut self, version: Version) -> Result<()> {
+        self.commit_head(Head { version: Some(version), ..self.head().clone() })
+    }
+
     /// Begins to track a write. It may make the record's table, so it comes before the transaction.
     pub(super) fn track(&mut self, write: &Write) -> Result<Tracker> {
         let (batch, own) = (&write.batch, self.address.table.clone());
@@ -272,10 +277,7 @@ impl Target<'_> {
             None => {
                 // No head may speak of the old record while the new one takes its name.
                 if self.has_record() {
-                    self.commit_head(Head {
-                        version: Some(version.clone()),
-                        ..self.head().clone()
-                    })?;
+                    self.commit_version(version.clone())?;
                 }
                 self.staging.execute_all(recorder.create())?;
                 let is_indexed =
@@ -326,10 +328,7 @@ impl Target<'_> {
         let Some(before) = tracker.before.clone().filter(|_| self.task.has_readers()) else {
             return Ok(());
         };
-        self.commit_head(Head {
-            version: Some(Version { is_open: true, ..before }),
-            ..self.head().clone()
-        })
+        self.commit_version(Version { is_open: true, ..before })
     }
 
     /// Gives a new version to whatever an earlier run did after [`open_version`](Self::open_version).
@@ -340,7 +339,7 @@ impl Target<'_> {
         };
         version.skip(Gap::Unfollowed);
         version.deleted = Some(version.number);
-        self.commit_head(Head { version: Some(version), ..self.head().clone() })
+        self.commit_version(version)
     }
 
     /// Tells the followers of any change to the table that no commit makes: a restore, or the work of the model's own hooks.
@@ -355,7 +354,6 @@ impl Target<'_> {
         }
         let mut version = self.record.version();
         version.skip(gap);
-
-        self.commit_head(Head { version: Some(version), ..self.head().clone() })
+        self.commit_version(version)
     }
 }

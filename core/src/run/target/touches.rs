@@ -5,7 +5,6 @@ use alluvia_abi::{Column, Expr, Value};
 use super::{Target, Write};
 use crate::Result;
 use crate::clock::SECOND;
-use crate::ledger::Head;
 use crate::plan::calendar::{Axis, Span};
 use crate::plan::cursor::is_time;
 use crate::plan::sql::{aggregate, column};
@@ -96,10 +95,6 @@ impl Target<'_> {
             let seen = version.relayed.insert(name.clone(), input.last_touch());
             input.touches_after(seen.unwrap_or(0)).for_each(|range| version.touch(range));
         }
-        if version == before {
-            Ok(())
-        } else {
-            self.commit_head(Head { version: Some(version), ..self.head().clone() })
-        }
+        if version == before { Ok(()) } else { self.commit_version(version) }
     }
 }

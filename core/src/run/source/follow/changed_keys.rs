@@ -4,6 +4,7 @@
 //! value that a looked-up row has had counts, and so does having no such row.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 
 use alluvia_abi::{Column, Identifier, Render};
 
@@ -42,29 +43,16 @@ impl Rows {
 impl Inputs<'_> {
     /// Gives each key once, in columns named by [`slot`].
     pub(super) fn changed_keys(&self, target: &mut Target<'_>) -> Result<String> {
-        let mappings = &self.lineage.mappings;
-        let looked_into = |mapping: &'_ Mapping| {
-            Vec::from_iter(
-                mapping
-                    .parts
-                    .iter()
-                    .flat_map(|part| &part.lookup)
-                    .flat_map(|(_, inputs)| inputs)
-                    .map(|(_, route)| route.clone()),
-            )
-        };
-        let mut rows = BTreeMap::new();
-        let mut affected = Vec::new();
-        for mapping in mappings {
-            let routes = [vec![mapping.route.clone()], looked_into(mapping)].concat();
+        let (mut rows, mut affected) = (BTreeMap::new(), Vec::new());
+        for mapping in &self.lineage.mappings {
+            let looked_into = mapping.parts.iter().flat_map(Part::looked_into);
+            let routes = Vec::from_iter([&mapping.route].into_iter().chain(looked_into));
             if routes.iter().any(|route| self.tables[&route.table].has_changed()) {
                 affected.push(mapping);
-                for route in routes
-                    .iter()
-                    .filter(|route| !rows.contains_key(&route.input))
-                    .collect::<Vec<_>>()
-                {
-                    rows.insert(route.input, self.rows(target, route)?);
+                for route in routes {
+                    if let Entry::Vacant(entry) = rows.entry(route.input) {
+                        entry.insert(self.rows(target, route)?);
+                    }
                 }
             }
         }

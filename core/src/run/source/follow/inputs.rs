@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::ledger::{Built, BuiltAs, digest};
 use crate::plan::record::reaches;
-use crate::plan::version::{Positions, Version};
+use crate::plan::version::{Gap, Positions, Version};
 use crate::project::Model;
 use crate::run::Target;
 use crate::run::lineage::Lineage;
@@ -116,9 +116,7 @@ impl<'a> Inputs<'a> {
                 _ if self.lineage.mappings.is_empty() => "changed",
                 _ if self.lineage.unmapped.contains(&at) => "changed, and is not mapped to the key",
                 Some((_, gap)) => gap.explain(),
-                None if version.record.is_none() || position.is_none() => {
-                    "changed while its changes were not recorded"
-                }
+                None if version.record.is_none() || position.is_none() => Gap::Unfollowed.explain(),
                 None => {
                     changed.push(name);
                     continue;

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use alluvia_abi::{Column, Condition, Identifier, Query, Render, SqlType, Value};
 
 use super::keys::ChangedKeys;
-use crate::clock::DAY;
+use crate::clock::{DAY, SECOND};
 use crate::host::Connection;
 use crate::plan::batch::{find, required};
 use crate::plan::calendar::bound;
@@ -113,7 +113,7 @@ impl Tests<'_> {
                 self.keys.parts[at].bounds.clone()?.map(|value| value.as_instant());
             // A day more on each side leaves room for any time zone.
             let points = [least? - DAY, greatest? + i128::from(days + 1) * DAY]
-                .map(|nanos| i64::try_from(nanos / (DAY / 86_400)).ok());
+                .map(|nanos| i64::try_from(nanos / SECOND).ok());
             let in_calendar = |point: Option<i64>| {
                 point.filter(|point| (-62_135_596_800..253_402_214_400).contains(point))
             };

@@ -6,7 +6,6 @@ use super::PartitionSource;
 use crate::ledger::Clash;
 use crate::plan::batch::Batch;
 use crate::plan::decide::rebuilds_on_schema_change;
-
 use crate::plan::overwrite::{PARTITION_COLUMN, Replacement};
 use crate::plan::sql::any_row;
 use crate::plan::{Change, overwrite};
