@@ -5,6 +5,8 @@ use std::sync::mpsc::{Sender, channel};
 
 use alluvia_core::{CopyOptions, Event, Interrupt, OpenOptions, Project};
 
+use serde_json::{Map, Value};
+
 use crate::args::{Global, Opening};
 use crate::console::Console;
 use crate::failure::{Ended, Exit, Failure};
@@ -16,14 +18,16 @@ pub(crate) struct Context {
     pub interrupt: Interrupt,
     folder: PathBuf,
     target: Option<String>,
+    /// What the templates of a dbt project see as `flags`.
+    flags: Map<String, Value>,
 }
 
 impl Context {
-    pub(crate) fn new(global: Global) -> Self {
+    pub(crate) fn new(global: Global, flags: Map<String, Value>) -> Self {
         let folder = global.project_dir.unwrap_or_else(|| ".".into());
         let console =
             Console::new(global.json, std::path::absolute(&folder).unwrap_or(folder.clone()));
-        Self { console, interrupt: Interrupt::default(), folder, target: global.target }
+        Self { console, interrupt: Interrupt::default(), folder, target: global.target, flags }
     }
 
     /// The folder in which the search for the project begins.
@@ -35,6 +39,11 @@ impl Context {
         let mut options = OpenOptions::default();
         options.target.clone_from(&self.target);
         options.vars = opening.vars.iter().cloned().collect();
+        options.vars_yaml.clone_from(&opening.vars_yaml);
+        options.profile.clone_from(&opening.profile);
+        options.profiles_dir =
+            opening.profiles_dir.as_ref().and_then(|folder| std::path::absolute(folder).ok());
+        options.flags.clone_from(&self.flags);
         options.lock_timeout = opening.lock_timeout.unwrap_or(options.lock_timeout);
         options.interrupt = self.interrupt.clone();
         options.waits = self.show_waits();

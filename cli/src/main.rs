@@ -9,6 +9,7 @@ mod context;
 mod failure;
 mod install;
 mod log;
+mod packages;
 #[cfg(test)]
 mod reference;
 mod signals;
@@ -33,7 +34,7 @@ fn main() -> ExitCode {
     let exit = match Cli::try_parse() {
         Ok(cli) => {
             log::start(cli.global.log_level, cli.global.json);
-            let context = Context::new(cli.global);
+            let context = Context::new(cli.global, cli.command.flags());
             let ended = cli.command.execute(&context);
             context.finish(ended)
         }

@@ -6,6 +6,7 @@ use alluvia_abi::{Identifier, Render, TableName};
 
 use crate::connect::Connector;
 use crate::project::{Model, file_call};
+use crate::runtime::{Asking, Link};
 use crate::template::{Names, Scope, Template};
 use crate::{Error, Project, Result, Row};
 
@@ -25,6 +26,8 @@ pub(crate) struct Context<'a> {
     pub file: Option<&'a TableName>,
     /// The table that a partition is to land in, whose types its file must fit. It may not exist.
     pub into: Option<&'a TableName>,
+    /// With none, a template cannot ask the warehouse.
+    pub link: Option<Link<'a>>,
 }
 
 impl<'a> Context<'a> {
@@ -40,7 +43,13 @@ impl<'a> Context<'a> {
             this: None,
             file: None,
             into: None,
+            link: None,
         }
+    }
+
+    /// The same, for a rendering that only looks, and so sends no statement but queries and says nothing.
+    pub(crate) fn quiet(self) -> Self {
+        Self { link: self.link.map(|link| Link { writes: false, monitor: None, ..link }), ..self }
     }
 
     /// The partition's file.
@@ -66,7 +75,10 @@ impl<'a> Context<'a> {
             }),
         };
         let syntax = connector.profile.syntax;
+        let asking = self.link.map(|link| Asking::new(self.project, &connector, link));
         let scope = Scope {
+            runtime: asking.as_ref().map(|it| it as _),
+            run: self.link.map(|link| link.run),
             model: self.model.map(Into::into),
             incremental: self.incremental,
             state: self.state,

@@ -23,6 +23,7 @@ mod connect;
 mod context;
 mod duration;
 mod error;
+mod findings;
 mod host;
 mod inspect;
 mod ledger;
@@ -35,6 +36,7 @@ mod project;
 mod report;
 mod row;
 mod run;
+mod runtime;
 mod schedule;
 mod session;
 mod spelling;
@@ -47,19 +49,22 @@ pub use alluvia_abi::{Column, ColumnType, Identifier, SqlType, TimeUnit, Value};
 #[doc(hidden)]
 pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Location, Result, Warning};
+pub use findings::{FreshnessOutcome, Listed, SourceFreshness, TestOutcome, TestResult};
 pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
 pub use host::{Connection, installation};
 pub use inspect::{
     BatchRange, BatchStanding, BatchStatus, ConnectorCheck, LogUse, MirrorStatus, ModelInfo,
-    ModelStatus, PartitionList, PartitionState, PartitionStatus, TestOutcome, TestResult,
+    ModelStatus, PartitionList, PartitionState, PartitionStatus,
 };
 pub use mirror::CopyOptions;
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};
+#[doc(hidden)]
+pub use project::{Dependencies, Dependency};
 pub use report::{
-    BatchCounts, Event, HistoryEntry, ModelReport, Outcome, PartitionCounts, RowCounts, RunKind,
-    RunReport,
+    BatchCounts, Event, HistoryEntry, HookReport, ModelReport, Outcome, PartitionCounts, RowCounts,
+    RunKind, RunReport,
 };
 pub use row::{Row, Rows};
 pub use run::{

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::connect::{Connector, Connectors, Monitor, Secrets};
 use crate::ledger::Address;
-use crate::project::{self, Files, Graph, LoadOptions, Model};
+use crate::project::{self, Files, Graph, LoadOptions, Model, Picked, Role};
 use crate::{Error, OpenOptions, Result, Selection, Warning};
 
 /// A project's files, read and checked. It holds no connection between calls, and does not see
@@ -26,7 +26,7 @@ pub struct Project {
 impl Project {
     /// Opens the nearest project at or above `dir`. It reaches no server.
     pub fn open(dir: impl AsRef<Path>, options: OpenOptions) -> Result<Self> {
-        let load = LoadOptions { target: options.target.clone(), vars: options.vars.clone() };
+        let load = LoadOptions::from(&options);
         let secrets = Secrets::default();
         let files = Files::load(&project::find_root(dir.as_ref())?, &load)
             .map_err(|error| secrets.hide_in(error))?;
@@ -138,20 +138,58 @@ impl Project {
         indices.iter().map(|index| &self.files.models[*index]).collect()
     }
 
-    /// The selected models, each after those that it reads.
+    /// The selected models, each after those that it reads. A seed that is only a file in `seeds` must be asked for.
     pub(crate) fn select(&self, selection: &Selection) -> Result<Vec<usize>> {
-        let matched = self.graph.select(&self.files, &selection.select, &selection.exclude)?;
+        let (mut models, is_all) = (
+            self.pick(selection)?.models,
+            selection.select.is_empty() && selection.models.is_empty(),
+        );
+        models.retain(|at| {
+            !is_all
+                || self.files.models[*at].role != Role::Seed
+                || self.files.models[*at].seed.is_some()
+        });
+        Ok(models)
+    }
+
+    /// What `run` takes: no tests, and seeds and dbt's snapshots only by their type or their exact names.
+    pub(crate) fn pick_for_run(&self, selection: &Selection) -> Result<Picked> {
+        let mut picked = Picked { tests: Vec::new(), ..self.pick(selection)? };
+        picked.models.retain(|at| {
+            let model = &self.files.models[*at];
+            model.role == Role::Model
+                || !selection.resource_types.is_empty()
+                || selection.models.contains(&model.name)
+        });
+        Ok(picked)
+    }
+
+    /// All that a selection means.
+    pub(crate) fn pick(&self, selection: &Selection) -> Result<Picked> {
+        let matched = self.graph.pick(&self.files, selection)?;
         if selection.models.is_empty() {
             return Ok(matched);
         }
         let named = selection.models.iter().map(|name| self.indices_of(name));
         let mut wanted = named.collect::<Result<Vec<_>>>()?.concat();
         if !selection.select.is_empty() {
-            wanted.extend(matched);
+            wanted.extend(matched.models);
         }
-        let mut ordered = self.graph.select(&self.files, &[], &selection.exclude)?;
-        ordered.retain(|model| wanted.contains(model));
-        Ok(ordered)
+        let mut models = self
+            .graph
+            .pick(&self.files, &Selection { select: Vec::new(), ..selection.clone() })?
+            .models;
+        models.retain(|model| wanted.contains(model));
+        Ok(Picked {
+            tests: self.graph.tests_of(&self.files, &models, false),
+            models,
+            ..Picked::default()
+        })
+    }
+
+    /// The models, tests and other resources that a selection means. It reaches no server.
+    pub fn list(&self, selection: &Selection) -> Result<Vec<crate::Listed>> {
+        self.graph.list(&self.files, selection)
     }
 }
 

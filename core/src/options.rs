@@ -18,6 +18,15 @@ pub struct OpenOptions {
     pub target: Option<String>,
     /// Variables, over the project's own.
     pub vars: BTreeMap<String, String>,
+    /// More variables, as one map in YAML, whose values may be lists and maps.
+    pub vars_yaml: Option<String>,
+    /// The profile of a dbt project, if not the one that it names.
+    pub profile: Option<String>,
+    /// The folder of its `profiles.yml`, if not the project's or `~/.dbt`.
+    pub profiles_dir: Option<PathBuf>,
+    /// What its templates see as `flags`, in lower case. For the command line; no part of the stable API.
+    #[doc(hidden)]
+    pub flags: serde_json::Map<String, serde_json::Value>,
     /// Folders to search for adapters before the usual ones.
     pub adapter_paths: Vec<PathBuf>,
     /// How long to wait for a model or a database file that another run holds.
@@ -39,6 +48,10 @@ impl Default for OpenOptions {
         Self {
             target: None,
             vars: BTreeMap::new(),
+            vars_yaml: None,
+            profile: None,
+            profiles_dir: None,
+            flags: serde_json::Map::new(),
             adapter_paths: Vec::new(),
             lock_timeout: Duration::from_secs(60),
             interrupt: Interrupt::default(),
@@ -76,9 +89,22 @@ pub struct Selection {
     /// Models by their exact names. Naming a model also lets it go on when its `change_mode` is
     /// `manual` and it has changed.
     pub models: Vec<String>,
+    /// The only types to take, such as `model`, `seed`, `snapshot` or `test`. With none, the command has its usual ones.
+    pub resource_types: Vec<String>,
+    /// In a dbt project, a selector of `selectors.yml`, in place of `select`.
+    pub selector: Option<String>,
+    /// In a dbt project, the folder of the earlier run with which `state:` and `result:` compare.
+    pub state: Option<PathBuf>,
+    /// In a dbt project, which tests go with the models: `eager`, `cautious`, `buildable` or `empty`.
+    pub indirect_selection: Option<String>,
 }
 
 impl Selection {
+    pub(crate) fn takes(&self, resource_type: &str) -> bool {
+        self.resource_types.is_empty()
+            || self.resource_types.iter().any(|own| own == resource_type || own == "all")
+    }
+
     /// What these selectors match.
     pub fn matching(selectors: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { select: selectors.into_iter().map(Into::into).collect(), ..Self::default() }
@@ -107,7 +133,7 @@ pub struct RunOptions {
     pub allow_deletes: bool,
     /// Start no further model once one has failed.
     pub fail_fast: bool,
-    /// How many models run at once; 4 by default.
+    /// How many models run at once; by default 4, or the `threads` of a dbt project's profile.
     pub threads: Option<usize>,
     /// Run only the partitions with these keys, due or not.
     pub partitions: Vec<String>,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use derive_more::AddAssign;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Row, Warning};
+use crate::{Error, Row, TestOutcome, TestResult, Warning};
 
 /// Something that happened in a run.
 #[derive(Clone, Debug, Serialize)]
@@ -51,6 +51,11 @@ pub enum Event {
     Warning { model: Option<String>, warning: Warning },
     /// A model has ended, in any way.
     ModelFinished(Box<ModelReport>),
+    /// A test of a build has ended, in any way.
+    TestFinished(Box<TestResult>),
+    /// A template has something to say, through dbt's `log` or `print`.
+    #[non_exhaustive]
+    Message { model: Option<String>, text: String },
 }
 
 /// What kind of run a model has.
@@ -190,6 +195,20 @@ impl ModelReport {
     }
 }
 
+/// What became of a hook at the start or the end of a run.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct HookReport {
+    /// Its name, such as `shop-on-run-end-0`.
+    pub name: String,
+    /// How it ended.
+    pub outcome: Outcome,
+    /// How long it took.
+    pub seconds: f64,
+    /// Why it failed.
+    pub error: Option<Error>,
+}
+
 /// What a run did.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -198,6 +217,12 @@ pub struct RunReport {
     pub run_id: String,
     /// Each selected model, in dependency order.
     pub models: Vec<ModelReport>,
+    /// Each test of a build.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub tests: Vec<TestResult>,
+    /// Each hook at the start or the end of the run.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub hooks: Vec<HookReport>,
     /// How long it took.
     pub seconds: f64,
     /// Whether it was interrupted.
@@ -205,9 +230,11 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    /// Whether every model succeeded.
+    /// Whether every model succeeded, and no test or hook failed.
     pub fn succeeded(&self) -> bool {
         self.models.iter().all(|model| model.outcome == Outcome::Succeeded)
+            && self.tests.iter().all(|test| test.outcome != TestOutcome::Failed)
+            && self.hooks.iter().all(|hook| hook.outcome == Outcome::Succeeded)
     }
 
     /// The report of the model with this name.

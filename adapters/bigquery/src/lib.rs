@@ -38,6 +38,7 @@ impl Adapter for BigQuery {
 
     fn describe() -> Description {
         Description::new("bigquery", env!("CARGO_PKG_VERSION"), config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_feature(Description::ALTER_COLUMNS)
             .with_feature(Description::CONVERT)
     }

@@ -31,6 +31,7 @@ impl Adapter for Databricks {
 
     fn describe() -> Description {
         Description::new("databricks", env!("CARGO_PKG_VERSION"), config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_feature(Description::CONVERT)
     }
 

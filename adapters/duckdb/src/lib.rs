@@ -42,6 +42,7 @@ impl Adapter for DuckDb {
 
     fn describe() -> Description {
         Description::new("duckdb", env!("CARGO_PKG_VERSION"), config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_feature(Description::GRANTS)
             .with_feature(Description::ALTER_COLUMNS)
             .with_feature(Description::CONVERT)

@@ -28,6 +28,7 @@ impl Adapter for Fabric {
 
     fn describe() -> Description {
         Description::new("fabric", env!("CARGO_PKG_VERSION"), Config::keys())
+            .with_macros(include_str!("macros.sql"))
     }
 
     fn open(keys: &Keys) -> Result<Self> {

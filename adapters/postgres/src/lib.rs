@@ -37,6 +37,7 @@ impl Adapter for Postgres {
 
     fn describe() -> Description {
         Description::new("postgres", env!("CARGO_PKG_VERSION"), Config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_feature(Description::ALTER_COLUMNS)
             .with_feature(Description::CATALOG)
             .with_feature(Description::SNAPSHOTS)

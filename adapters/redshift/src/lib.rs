@@ -29,6 +29,7 @@ impl Adapter for Redshift {
 
     fn describe() -> Description {
         Description::new("redshift", env!("CARGO_PKG_VERSION"), Config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_url_scheme("redshift")
     }
 

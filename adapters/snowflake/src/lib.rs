@@ -35,6 +35,7 @@ impl Adapter for Snowflake {
 
     fn describe() -> Description {
         Description::new("snowflake", env!("CARGO_PKG_VERSION"), config::keys())
+            .with_macros(include_str!("macros.sql"))
             .with_feature(Description::ALTER_COLUMNS)
             .with_url_scheme("snowflake")
     }

@@ -15,7 +15,7 @@ pub(crate) struct Compile {
     selecting: Selecting,
     /// Print the SQL of a full build
     #[arg(short, long)]
-    full_refresh: bool,
+    pub full_refresh: bool,
     #[command(flatten)]
     opening: Opening,
 }

@@ -3,13 +3,13 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use alluvia_core::{Project, RunOptions};
+use alluvia_core::{Event, Project, RunOptions, RunReport};
 use clap::Args;
 
 use super::schedule::Rounds;
 use crate::args::{Opening, Selecting, duration};
 use crate::context::Context;
-use crate::failure::{Ended, Exit};
+use crate::failure::{Ended, Exit, Failure};
 use crate::view::progress::Progress;
 use crate::view::report::summary;
 
@@ -19,12 +19,12 @@ pub(crate) struct Run {
     selecting: Selecting,
     /// Build the tables anew and swap them in; snapshots keep their history
     #[arg(short, long)]
-    full_refresh: bool,
+    pub full_refresh: bool,
     /// Do a range again, from this date or time on: its batches, or that range of a keyed model's cursor
-    #[arg(long, value_name = "TIME", conflicts_with = "full_refresh")]
+    #[arg(long, alias = "event-time-start", value_name = "TIME", conflicts_with = "full_refresh")]
     start: Option<String>,
     /// End the range just before this date or time
-    #[arg(long, value_name = "TIME", conflicts_with = "full_refresh")]
+    #[arg(long, alias = "event-time-end", value_name = "TIME", conflicts_with = "full_refresh")]
     end: Option<String>,
     #[command(flatten)]
     watching: Watching,
@@ -43,14 +43,14 @@ pub(super) struct Watching {
     interval: Option<Duration>,
 }
 
-// The flags that `run` and `refresh` share.
+// The flags that the commands which run models share.
 #[derive(Args)]
 pub(super) struct Running {
     /// How many models run at once [default: 4]
     #[arg(short, long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Start no further model once one has failed
-    #[arg(long)]
+    #[arg(short = 'x', long)]
     fail_fast: bool,
     /// Take over a table that Alluvia did not make, or made for another project or target, or
     /// that differs from its ledger
@@ -79,16 +79,25 @@ impl Run {
 impl Running {
     pub(super) fn execute(
         self,
-        mut options: RunOptions,
+        options: RunOptions,
         watching: &Watching,
         context: &Context,
     ) -> Ended {
+        let (project, options) = self.open(options, context)?;
+        carry_out(&project, &options, watching, context)
+    }
+
+    pub(super) fn open(
+        self,
+        mut options: RunOptions,
+        context: &Context,
+    ) -> Result<(Project, RunOptions), Box<Failure>> {
         options.threads = self.threads.map(NonZeroUsize::get);
         options.fail_fast = self.fail_fast;
         options.adopt = self.adopt;
         options.allow_deletes = self.allow_deletes;
         options.reset_history = self.reset_history;
-        carry_out(&context.open(&self.opening)?, &options, watching, context)
+        Ok((context.open(&self.opening)?, options))
     }
 }
 
@@ -106,15 +115,27 @@ pub(super) fn carry_out(
         })?;
         return Ok(view.finish());
     }
+    show(context, |observer| project.run(options, observer))
+}
+
+/// Shows a run as it goes, and then its report.
+pub(super) fn show(
+    context: &Context,
+    run: impl FnOnce(&mut dyn FnMut(&Event)) -> alluvia_core::Result<RunReport>,
+) -> Ended {
+    let console = &context.console;
     let report = if console.json {
-        project.run(options, |event| console.event(event))?
+        run(&mut |event| console.event(event))?
     } else {
         let mut progress = Progress::new(console);
-        project.run(options, |event| progress.show(event))?
+        run(&mut |event| progress.show(event))?
     };
     if console.json {
         console.document(&report);
     } else {
+        for hook in &report.hooks {
+            hook.error.iter().for_each(|error| console.error(&hook.name, error));
+        }
         console.result(&summary(&report));
     }
     Ok(if report.interrupted { Exit::Interrupted } else { Exit::success_if(report.succeeded()) })

@@ -6,4 +6,5 @@ pub(crate) mod report;
 pub(crate) mod rows;
 mod source_line;
 pub(crate) mod table;
+pub(crate) mod tests;
 pub(crate) mod text;

@@ -52,7 +52,9 @@ impl Running {
 pub(crate) fn aside(console: &Console, event: &Event) {
     match event {
         _ if console.json => console.event(event),
-        Event::Waiting { .. } | Event::Warning { .. } => Progress::new(console).show(event),
+        Event::Waiting { .. } | Event::Warning { .. } | Event::Message { .. } => {
+            Progress::new(console).show(event)
+        }
         _ => {}
     }
 }
@@ -118,6 +120,12 @@ impl<'a> Progress<'a> {
                 self.bars.suspend(|| self.console.warning(model.as_deref(), warning));
             }
             Event::ModelFinished(report) => self.finish(report),
+            Event::TestFinished(test) => {
+                self.bars.suspend(|| super::tests::print(self.console, test))
+            }
+            Event::Message { model, text, .. } => {
+                text.lines().for_each(|line| self.say(model.as_deref(), line))
+            }
             _ => {}
         }
     }

@@ -94,6 +94,14 @@ fn details(report: &ModelReport) -> Vec<String> {
 }
 
 pub(crate) fn summary(report: &RunReport) -> String {
+    match &report.tests[..] {
+        [] => of_models(report),
+        tests if report.models.is_empty() => super::tests::summary(tests),
+        tests => format!("{}\n{}", of_models(report), super::tests::summary(tests)),
+    }
+}
+
+fn of_models(report: &RunReport) -> String {
     if report.models.is_empty() {
         return "No models to run.".to_owned();
     }

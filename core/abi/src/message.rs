@@ -33,6 +33,9 @@ pub struct Description {
     /// the key `dsn`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub url_schemes: Vec<String>,
+    /// Jinja macros that spell dbt's built-in ones for this warehouse, each named `DRIVER__MACRO`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub macros: String,
 }
 
 impl Description {
@@ -63,6 +66,7 @@ impl Description {
             features: Vec::new(),
             drivers: Vec::new(),
             url_schemes: Vec::new(),
+            macros: String::new(),
         }
     }
 
@@ -77,6 +81,13 @@ impl Description {
     #[must_use]
     pub fn with_url_scheme(mut self, scheme: &str) -> Self {
         self.url_schemes.push(scheme.to_owned());
+        self
+    }
+
+    /// Adds macros.
+    #[must_use]
+    pub fn with_macros(mut self, macros: &str) -> Self {
+        self.macros.push_str(macros);
         self
     }
 

@@ -246,6 +246,14 @@ impl State {
         }
     }
 
+    /// Passes on what a template says.
+    pub(crate) fn say(&self, text: &str) {
+        self.tell(Event::Message {
+            model: self.model.clone(),
+            text: self.secrets.hide_known(text),
+        });
+    }
+
     /// Reports a warning, unless the same one was reported before.
     pub(crate) fn warn(&self, message: impl AsRef<str>) {
         let warning = Warning::new(self.secrets.hide_known(message.as_ref()), None);

@@ -1,6 +1,7 @@
 //! The commands that only look: they take no lock and change no table.
 
 mod batches;
+mod freshness;
 mod history;
 mod mirrors;
 mod partitions;
@@ -14,7 +15,7 @@ use std::collections::BTreeSet;
 use alluvia_abi::{FilePage, Listing, Query, Request, Select};
 pub use views::{
     BatchRange, BatchStanding, BatchStatus, ConnectorCheck, LogUse, MirrorStatus, ModelInfo,
-    ModelStatus, PartitionList, PartitionState, PartitionStatus, TestOutcome, TestResult,
+    ModelStatus, PartitionList, PartitionState, PartitionStatus,
 };
 
 use crate::connect::{Connections, Monitor, Pool};

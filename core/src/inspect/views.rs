@@ -178,35 +178,6 @@ pub struct PartitionList {
     pub error: Option<Error>,
 }
 
-/// How a test ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum TestOutcome {
-    /// No row offends.
-    Passed,
-    /// Rows offend, and its severity is `warn`.
-    Warned,
-    /// Rows offend, or it could not run.
-    Failed,
-}
-
-/// One test, run on the tables as they stand.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct TestResult {
-    /// The test's name.
-    pub name: String,
-    /// Its model; none for a file in `tests/`.
-    pub model: Option<String>,
-    /// How it ended.
-    pub outcome: TestOutcome,
-    /// Some offending rows.
-    pub rows: Vec<Row>,
-    /// Why it could not run.
-    pub error: Option<Error>,
-}
-
 /// Whether a connector works.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

@@ -176,10 +176,7 @@ fn project_with(name: &str, dir: &Path, options: &OpenOptions) -> Result<Files> 
             .with_hint(format!("for a new DuckDB file, write {name}.duckdb"))
     };
     let root = find_root(dir).map_err(|_| unknown("since there is no project here"))?;
-    let files = Files::load(
-        &root,
-        &LoadOptions { target: options.target.clone(), vars: options.vars.clone() },
-    )?;
+    let files = Files::load(&root, &LoadOptions::from(options))?;
     if files.connector_names().iter().any(|own| own == name) {
         Ok(files)
     } else {

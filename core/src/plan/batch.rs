@@ -38,6 +38,8 @@ pub(crate) struct Batch {
     pub is_placeholder: bool,
     /// Whether the batch has a column of NULLs for the one that marks deleted rows.
     pub marks_deletes: bool,
+    /// Whether the table loses columns before the write. They are no longer among `table_columns`.
+    pub drops_columns: bool,
     pub known: Known,
 }
 
@@ -185,6 +187,7 @@ impl Batch {
             converts_by_name: false,
             is_placeholder: false,
             marks_deletes: false,
+            drops_columns: false,
             known: Known::default(),
         }
     }
@@ -230,7 +233,17 @@ impl Batch {
     pub(crate) fn resolve(&mut self, mode: OnSchemaChange) -> Result<()> {
         match mode {
             OnSchemaChange::Ignore => {}
-            OnSchemaChange::AppendNewColumns | OnSchemaChange::Evolve => {
+            OnSchemaChange::AppendNewColumns
+            | OnSchemaChange::Evolve
+            | OnSchemaChange::SyncAllColumns => {
+                if mode == OnSchemaChange::SyncAllColumns
+                    && !self.missing.is_empty()
+                    && self.shares_a_column()
+                {
+                    let dropped = std::mem::take(&mut self.missing);
+                    self.table_columns.retain(|column| !dropped.contains(column));
+                    self.drops_columns = true;
+                }
                 let new = self
                     .columns
                     .iter_mut()

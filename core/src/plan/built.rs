@@ -12,7 +12,7 @@ use super::mirror_state::TableState;
 use super::version::{FollowState, Positions};
 use super::witness::Witness;
 use crate::Row;
-use crate::project::{Materialization, Model, Strategy};
+use crate::project::{Materialization, Model};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Built {
@@ -94,10 +94,8 @@ impl BuiltAs {
         match &model.materialization {
             Materialization::View => Self::View,
             Materialization::Table => Self::Table,
-            Materialization::Incremental(incremental) => match incremental.strategy {
-                Strategy::Snapshot(_) => Self::Snapshot,
-                _ => Self::Incremental,
-            },
+            Materialization::Incremental(_) if model.is_snapshot() => Self::Snapshot,
+            Materialization::Incremental(_) => Self::Incremental,
         }
     }
 }

@@ -199,7 +199,13 @@ fn known_table(
         return because(Action::Pause, format!("{changed}; {how}"));
     }
 
+    // Another tool may have gone on with a shared table since, so the ledger cannot say that it is out of step.
+    let goes_by_table =
+        model.is_shared && model.change_mode == ChangeMode::Patch && model.batches.is_none();
     match now {
+        BuiltAs::Incremental | BuiltAs::Snapshot if goes_by_table && kind == TableKind::Table => {
+            return because(Action::Incremental, "the table exists");
+        }
         BuiltAs::View => return because(rebuild, "a view is defined by every run"),
         BuiltAs::Table => return because(rebuild, "a table is rebuilt by every run"),
         _ if matches!(built.kind, BuiltAs::View | BuiltAs::Table) || kind == TableKind::View => {

@@ -7,7 +7,7 @@ use super::batch::{BATCH, Batch, MatchedColumn};
 use super::cursor::is_time;
 use super::sql::{
     aggregate, all, column_of, comparable, count_of, equal, filtered, greater, limited, literal,
-    matching, named, select, subquery,
+    matching, named, not, select, subquery,
 };
 use crate::project::Key;
 use crate::{Error, Result, Row};
@@ -20,16 +20,18 @@ pub(crate) struct BoundKey {
     nullable: Vec<bool>,
     /// The batch's dates and timestamps that are known to hold no NULL.
     pub dated: Vec<Expr>,
+    /// Whether a key with a NULL matches no other.
+    is_loose: bool,
 }
 
 impl BoundKey {
     pub(crate) fn new(key: &Key, batch: &Batch) -> Result<Self> {
         let columns = key.columns().iter().map(|name| batch.matched(name, "unique_key"));
-        Ok(Self::of(columns.collect::<Result<_>>()?))
+        Ok(Self { is_loose: key.is_loose, ..Self::of(columns.collect::<Result<_>>()?) })
     }
 
     pub(crate) fn of(columns: Vec<MatchedColumn>) -> Self {
-        Self { nullable: vec![true; columns.len()], columns, dated: Vec::new() }
+        Self { nullable: vec![true; columns.len()], columns, dated: Vec::new(), is_loose: false }
     }
 
     pub(crate) fn without_nulls(mut self) -> Self {
@@ -77,7 +79,11 @@ impl BoundKey {
     /// Tests whether the table's row under `alias` has the same key as the batch's row.
     pub(crate) fn matches(&self, alias: &str) -> Condition {
         all(self.columns.iter().zip(&self.nullable).map(|(column, nullable)| {
-            matching(column_of(alias, &column.stored.name), column.in_batch(), *nullable)
+            matching(
+                column_of(alias, &column.stored.name),
+                column.in_batch(),
+                *nullable && !self.is_loose,
+            )
         }))
     }
 
@@ -97,6 +103,9 @@ impl BoundKey {
     pub(crate) fn repeats(&self, batch: &Batch) -> Select {
         let columns = self.projections().chain([named(Expr::CountRows, "_alluvia_rows")]);
         let groups = Select {
+            filter: self.is_loose.then(|| {
+                all(self.in_batch().into_iter().map(|value| not(Condition::IsNull(value))))
+            }),
             group_by: self.in_batch(),
             having: Some(greater(Expr::CountRows, literal(1))),
             ..select(batch.source(), columns)

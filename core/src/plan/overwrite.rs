@@ -6,7 +6,7 @@ use super::Change;
 use super::batch::{BATCH, Batch, MatchedColumn, find};
 use super::keys::BoundKey;
 use super::sql::{
-    column, column_of, equal, joined, limited, literal, matching, named, select, subquery,
+    all, column, column_of, equal, joined, limited, literal, matching, named, select, subquery,
 };
 
 /// The column that says which partition a row came from.
@@ -48,6 +48,14 @@ impl Replacement {
     pub(crate) fn of_keys(batch: &Batch, key: &BoundKey) -> Self {
         let (values, filter) = (Some(key.distinct(batch)), key.matches(Step::TARGET));
         Self { values, key: key.columns().to_vec(), ..Self::of_rows(filter) }
+    }
+
+    /// Spares the rows that fail one of these predicates.
+    pub(crate) fn within(self, predicates: &[String]) -> Self {
+        let filter = predicates
+            .iter()
+            .fold(self.filter, |filter, sql| all([filter, Condition::Sql(sql.clone())]));
+        Self { filter, ..self }
     }
 
     /// Replaces the rows that were loaded earlier from the partition with this key.

@@ -168,6 +168,23 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Reads a mirror that is defined under its name, and not in a folder of models.
+    pub(super) fn mirror(
+        &mut self,
+        mirror: Node,
+        default_connector: &str,
+    ) -> Result<Option<Model>> {
+        if mirror.get("mirror").is_none() {
+            return Err(mirror.must_be("a map with the key `mirror`, as in a mirror's own file"));
+        }
+        let mut named =
+            Node::from_json("", serde_json::json!({"name": mirror.key}), &mirror.location);
+        named.merge(mirror);
+        Ok(self
+            .model(Path::new(""), ModelFiles { yaml: Some(named), sql: None }, default_connector)?
+            .1)
+    }
+
     /// Reads a model, and returns it with its name. A disabled model gives only its name.
     pub(super) fn model(
         &mut self,

@@ -5,27 +5,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::connectors::{ConnectorConfig, Connectors, resolve};
+use super::dbt::{self, Dbt};
 use super::discover::Reader;
 use super::folder::{FileKind, Folder, stem};
+use super::freshness::Freshness;
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
-use super::{Model, dotenv, drivers, invalid};
+use super::{LoadOptions, Model, QueryTest, dotenv, drivers, invalid, process_environment};
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Location, Result, Warning};
 
-#[derive(Clone, Default)]
-pub(crate) struct LoadOptions {
-    pub target: Option<String>,
-    /// The variables given with `--var`.
-    pub vars: BTreeMap<String, String>,
-}
-
-/// A file of `tests/`: a query that passes when it finds nothing.
-#[derive(Clone, Debug)]
-pub(crate) struct QueryTest {
+/// A script that runs before all the models of a run, or after them.
+#[derive(Clone)]
+pub(crate) struct RunHook {
     pub name: String,
     pub sql: Template,
-    pub location: Location,
+    pub is_first: bool,
 }
 
 #[derive(Clone, Default)]
@@ -41,6 +36,11 @@ pub(crate) struct Files {
     /// The model of each whole mirror, which stays here when its tables take its place among the `models`.
     pub mirrors: Vec<Model>,
     pub query_tests: Vec<QueryTest>,
+    pub freshness: Vec<Freshness>,
+    pub run_hooks: Vec<RunHook>,
+    /// How many models run at once, unless the command says.
+    pub threads: Option<usize>,
+    pub(super) dbt: Option<Arc<Dbt>>,
     pub warnings: Vec<Warning>,
     pub renderer: Renderer,
     pub(super) disabled: Vec<String>,
@@ -52,10 +52,7 @@ pub(crate) struct Files {
 impl Files {
     /// Reads the project in `root`. It reads the process's environment, and never changes it.
     pub(crate) fn load(root: &Path, options: &LoadOptions) -> Result<Self> {
-        let texts =
-            std::env::vars_os().map(|(name, value)| (name.into_string(), value.into_string()));
-        let environment = texts.filter_map(|(name, value)| name.ok().zip(value.ok())).collect();
-        Self::load_with(root, options, environment)
+        Self::load_with(root, options, process_environment())
     }
 
     pub(super) fn load_with(
@@ -67,26 +64,19 @@ impl Files {
         let mut folder =
             Folder { root, unmentioned: secret.map(|name| name.to_lowercase()).collect() };
         let mut warnings = Vec::new();
-        let manifest = Manifest::read(&mut folder, options.target.as_deref(), &mut warnings)?;
+        let written = Manifest::read(&mut folder)?;
         // A folder called `.env` is often a Python environment, so we check that this is a file.
         if root.join(dotenv::FILE).is_file() {
             environment = dotenv::parse(&folder.read(dotenv::FILE.as_ref())?, &environment)?;
         }
+        let profile = written
+            .is_dbt()?
+            .then(|| dbt::Profile::read(&mut folder, options, &environment))
+            .transpose()?;
+        let target = profile.as_ref().map(|it| &it.target).or(options.target.as_ref());
+        let manifest = written.for_target(target.map(String::as_str), &mut warnings)?;
         let renderer = renderer(&mut folder, &manifest, options, environment)?;
         let (connectors, default_connector) = Connectors::of(&manifest, &renderer)?;
-
-        let mut reader = Reader { folder, manifest: &manifest, renderer, connectors, warnings };
-        let found = reader.find()?;
-        reader.renderer.sources = Arc::new(Sources(found.sources));
-        let (mut models, mut disabled) = (Vec::new(), Vec::new());
-        for (path, files) in found.models {
-            match reader.model(&path, files, &default_connector)? {
-                (_, Some(model)) => models.push(model),
-                (name, None) => disabled.push(name),
-            }
-        }
-        models.sort_by(|a, b| a.name.cmp(&b.name));
-        let query_tests = query_tests(&mut reader)?;
 
         let name = manifest.settings.read("name", Node::name)?;
         let mut files = Self {
@@ -95,15 +85,21 @@ impl Files {
             declared_name: name,
             target: manifest.target.clone(),
             default_connector,
-            mirrors: models.iter().filter(|model| model.is_whole_mirror()).cloned().collect(),
-            models,
-            query_tests,
-            warnings: reader.warnings,
-            renderer: reader.renderer,
-            disabled,
-            connectors: reader.connectors,
-            unmentioned: reader.folder.unmentioned,
+            ..Self::default()
         };
+        let mut reader = Reader { folder, manifest: &manifest, renderer, connectors, warnings };
+        match profile {
+            Some(profile) => dbt::load(&mut reader, profile, options, &mut files)?,
+            None => files.read_own(&mut reader)?,
+        }
+        for mirror in manifest.settings.get("mirrors").map_or(Ok(&[][..]), Node::entries)? {
+            files.models.extend(reader.mirror(mirror.clone(), &files.default_connector)?);
+        }
+        files.models.sort_by(|a, b| a.name.cmp(&b.name));
+        files.mirrors =
+            files.models.iter().filter(|model| model.is_whole_mirror()).cloned().collect();
+        (files.warnings, files.renderer) = (reader.warnings, reader.renderer);
+        (files.connectors, files.unmentioned) = (reader.connectors, reader.folder.unmentioned);
         files.check_names()?;
         files.check_rejects()?;
         files.check_connectors()?;
@@ -113,11 +109,26 @@ impl Files {
         Ok(files)
     }
 
+    /// Reads the models and tests of a project that is not dbt's.
+    fn read_own(&mut self, reader: &mut Reader<'_>) -> Result<()> {
+        let found = reader.find()?;
+        reader.renderer.sources = Arc::new(Sources(found.sources));
+        for (path, files) in found.models {
+            match reader.model(&path, files, &self.default_connector)? {
+                (_, Some(model)) => self.models.push(model),
+                (name, None) => self.disabled.push(name),
+            }
+        }
+        self.query_tests = query_tests(reader)?;
+        Ok(())
+    }
+
     /// Makes this a project of one mirror, with further connectors.
     pub(crate) fn reduce_to(&mut self, mirror: Model, given: BTreeMap<String, ConnectorConfig>) {
         (self.name, self.default_connector) = (mirror.name.clone(), mirror.output.clone());
-        (self.models, self.mirrors, self.connectors.given) =
-            (vec![mirror.clone()], vec![mirror], given);
+        (self.models, self.mirrors) = (vec![mirror.clone()], vec![mirror]);
+        self.connectors.given.extend(given);
+        (self.dbt, self.run_hooks, self.freshness) = Default::default();
         (self.query_tests, self.warnings, self.declared_name) = Default::default();
     }
 
@@ -229,11 +240,17 @@ fn renderer(
         let value = resolve(node, &renderer).map(|value| value.to_json());
         (node.key.clone(), value.map_err(|error| error.to_string()))
     };
-    let declared = manifest.variables()?.into_iter().map(declare).collect();
+    let mut declared: BTreeMap<_, _> = manifest.variables()?.into_iter().map(declare).collect();
+    declared.extend(options.typed_vars()?.into_iter().map(|(name, value)| (name, Ok(value))));
     Arc::make_mut(&mut renderer.variables).declared = declared;
 
     let mut macros = Macros::default();
-    for path in sql_files(folder, &manifest.folder("macros")?)? {
+    let own = if manifest.is_dbt()? {
+        Vec::new()
+    } else {
+        sql_files(folder, &manifest.folder("macros")?)?
+    };
+    for path in own {
         macros.add_file(&folder.read(&path)?, &Location::new(path, None))?;
     }
     Ok(Renderer { macros: macros.into(), ..renderer })
@@ -244,8 +261,8 @@ fn query_tests(reader: &mut Reader<'_>) -> Result<Vec<QueryTest>> {
     for path in sql_files(&reader.folder, &reader.manifest.folder("tests")?)? {
         let location = Location::new(&path, None);
         let text = reader.folder.read(&path)?;
-        let sql = Template::parse(&text, location.clone(), reader.manifest.kind.language())?;
-        tests.push(QueryTest { name: stem(&path), sql, location });
+        let sql = Template::parse(&text, location, reader.manifest.kind.language())?;
+        tests.push(QueryTest::new(&stem(&path), sql));
     }
     Ok(tests)
 }

@@ -60,7 +60,7 @@ fn incremental(incremental: &Incremental) -> Parts {
     let named = |name: &str| ("incremental_strategy", name.to_owned());
     let mut parts = match &incremental.strategy {
         Strategy::Append => vec![named("append")],
-        Strategy::DeleteInsert { key } => {
+        Strategy::DeleteInsert { key, .. } => {
             vec![named("delete+insert"), ("unique_key", columns(key.columns()))]
         }
         Strategy::PartitionOverwrite { by } => {

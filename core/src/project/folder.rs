@@ -42,6 +42,16 @@ impl Folder<'_> {
     /// The SQL and YAML files at any depth under `start`, in order, relative to the root. Hidden
     /// files are left out, and so is whatever lies in `skip`.
     pub(super) fn list(&self, start: &Path, skip: &[PathBuf]) -> Result<Vec<PathBuf>> {
+        self.list_where(start, skip, &|path| FileKind::of(path).is_some())
+    }
+
+    /// As [`list`](Self::list), for the files of other kinds.
+    pub(super) fn list_where(
+        &self,
+        start: &Path,
+        skip: &[PathBuf],
+        is_of_kind: &dyn Fn(&Path) -> bool,
+    ) -> Result<Vec<PathBuf>> {
         let top = self.root.join(start);
         let relative = |path: &Path| path.strip_prefix(self.root).unwrap_or(path).to_owned();
         let is_wanted = |entry: &DirEntry| {
@@ -54,9 +64,7 @@ impl Folder<'_> {
         }
         for entry in WalkDir::new(&top).follow_links(true).into_iter().filter_entry(is_wanted) {
             match entry {
-                Ok(entry)
-                    if entry.file_type().is_file() && FileKind::of(entry.path()).is_some() =>
-                {
+                Ok(entry) if entry.file_type().is_file() && is_of_kind(entry.path()) => {
                     files.push(relative(entry.path()));
                 }
                 Ok(_) => {}
@@ -68,7 +76,7 @@ impl Folder<'_> {
                         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
                     if let Some(why) = error.io_error()
                         && !hidden
-                        && (path.is_dir() || FileKind::of(path).is_some())
+                        && (path.is_dir() || is_of_kind(path))
                     {
                         let place = Location::new(relative(path), None);
                         return Err(invalid(&place, format!("cannot read this: {why}")));

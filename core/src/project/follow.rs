@@ -43,8 +43,10 @@ impl Follow {
 
     /// A follower replaces all the rows of a key, as `delete+insert` does.
     pub(super) fn incremental(&self) -> Incremental {
-        let strategy =
-            self.key.clone().map_or(Strategy::Append, |key| Strategy::DeleteInsert { key });
+        let strategy = self
+            .key
+            .clone()
+            .map_or(Strategy::Append, |key| Strategy::DeleteInsert { key, predicates: Vec::new() });
         Incremental {
             strategy,
             on_schema_change: OnSchemaChange::Rebuild,

@@ -46,6 +46,9 @@ impl Graph {
                 let connector = declared_name(connector);
                 let reads = files.renderer.reads(query, Some(model.into()));
                 read.extend(index.models_in(&reads, connector, Some(own))?);
+                optional_edges.extend(
+                    index.writers(&reads.sources, connector, Some(own)).map(|other| (own, other)),
+                );
                 others
                     .extend(reads.tables.iter().filter_map(|it| index.outside(connector, it, own)));
             }
@@ -67,8 +70,17 @@ impl Graph {
             }
         }
         let test_parents = files.query_tests.iter().map(|test| {
-            let reads = files.renderer.reads(&test.sql, None);
-            Ok(Vec::from_iter(index.models_in(&reads, &files.default_connector, None)?))
+            if let Some(model) = test.model.as_deref().filter(|_| test.goes_first) {
+                return Ok(index
+                    .named(model, &test.location)?
+                    .map(|at| parents[at].clone())
+                    .unwrap_or_default());
+            }
+            let (reads, connector) =
+                (files.renderer.reads(&test.sql, None), &files.default_connector);
+            let mut read = index.models_in(&reads, connector, None)?;
+            read.extend(index.writers(&reads.sources, connector, None));
+            Ok(Vec::from_iter(read))
         });
         let test_parents = test_parents.collect::<Result<_>>()?;
 
@@ -112,7 +124,24 @@ impl Graph {
         &self.order
     }
 
-    /// The models that a file of `tests/` reads.
+    /// The models that must not be built if a test fails: those that lie below all that it reads.
+    pub(crate) fn guarded_by(&self, files: &Files, query_test: usize) -> BTreeSet<usize> {
+        let (test, parents) = (&files.query_tests[query_test], self.test_parents(query_test));
+        let index =
+            |name: &String| files.models.binary_search_by(|model| model.name.cmp(name)).ok();
+        if test.goes_first {
+            return test.model.iter().filter_map(index).collect();
+        }
+        let of_sources =
+            test.source_readers.iter().map(|names| names.iter().filter_map(index).collect());
+        let readers: Vec<Vec<_>> =
+            parents.iter().map(|at| self.children[*at].clone()).chain(of_sources).collect();
+        let below =
+            readers.into_iter().map(|readers| self.downstream(readers)).reduce(|a, b| &a & &b);
+        &below.unwrap_or_default() - &self.upstream(parents.iter().copied())
+    }
+
+    /// The models that a test reads.
     pub(crate) fn test_parents(&self, query_test: usize) -> &[usize] {
         &self.test_parents[query_test]
     }
@@ -306,17 +335,27 @@ impl<'a> Index<'a> {
         written.is_none().then(|| OutsideTable { connector: connector.to_owned(), schema, name })
     }
 
+    /// The models, other than `own`, that write these tables.
+    fn writers(
+        &self,
+        tables: &BTreeSet<Vec<String>>,
+        connector: &str,
+        own: Option<usize>,
+    ) -> impl Iterator<Item = usize> {
+        tables.iter().filter_map(move |parts| match &parts[..] {
+            [table] => self.writer_of(connector, None, table, own),
+            [schema, table] => self.writer_of(connector, Some(&schema.as_str().into()), table, own),
+            _ => None,
+        })
+    }
+
     fn models_in(
         &self,
         reads: &Reads,
         connector: &str,
         own: Option<usize>,
     ) -> Result<BTreeSet<usize>> {
-        let tables = reads.tables.iter().filter_map(|parts| match &parts[..] {
-            [table] => self.writer_of(connector, None, table, own),
-            [schema, table] => self.writer_of(connector, Some(&schema.as_str().into()), table, own),
-            _ => None,
-        });
+        let tables = self.writers(&reads.tables, connector, own);
         let named =
             reads.refs.iter().filter_map(|(name, location)| self.named(name, location).transpose());
         named.chain(tables.map(Ok)).collect()

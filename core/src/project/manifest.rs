@@ -1,11 +1,11 @@
-//! Reads the project file: `alluvia.yaml`, `rill.yaml` or `kelpmesh.yml`.
+//! Reads the project file: `alluvia.yaml`, `rill.yaml` or `kelpmesh.yml`. A dbt project needs none.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 
 use super::folder::Folder;
 use super::node::{Content, Node};
-use super::{drivers, keys, yaml};
+use super::{dbt, drivers, keys, yaml};
 use crate::template::Language;
 use crate::{Error, Location, Result, Warning};
 
@@ -34,7 +34,9 @@ impl Kind {
 
     pub(super) fn keys(self) -> &'static str {
         match self {
-            Self::Alluvia => "name description default_connector connectors vars models",
+            Self::Alluvia => {
+                "name description default_connector connectors vars models mirrors dbt"
+            }
             Self::Rill => {
                 "olap_connector connectors env vars variables models sources ignore_paths compiler \
                  name title display_name description ai_connector ai_instructions theme features \
@@ -54,17 +56,19 @@ fn project_file(folder: &Path) -> Option<(&'static str, Kind)> {
 }
 
 fn no_project(place: String) -> Error {
-    let message = format!("no alluvia.yaml, rill.yaml or kelpmesh.yml {place}");
+    let message = format!("no alluvia.yaml, dbt_project.yml, rill.yaml or kelpmesh.yml {place}");
     Error::project(message)
         .with_hint("name a project with --project-dir, or make one with `alluvia init`")
 }
 
-/// The nearest folder at or above `start` that has a project file.
+/// The nearest folder at or above `start` that has a project file, or failing that, dbt's.
 pub(crate) fn find_root(start: &Path) -> Result<PathBuf> {
     let start = start
         .canonicalize()
         .map_err(|error| Error::usage(format!("cannot open {}: {error}", start.display())))?;
     let root = start.ancestors().find(|folder| project_file(folder).is_some());
+    let root =
+        root.or_else(|| start.ancestors().find(|folder| folder.join(dbt::PROJECT_FILE).is_file()));
     root.map(Path::to_owned).ok_or_else(|| no_project(format!("in or above {}", start.display())))
 }
 
@@ -76,18 +80,36 @@ pub(super) struct Manifest {
 }
 
 impl Manifest {
-    pub(super) fn read(
-        folder: &mut Folder<'_>,
+    /// Reads the file as it is written, for no target yet.
+    pub(super) fn read(folder: &mut Folder<'_>) -> Result<Self> {
+        let (text, file, kind) = match project_file(folder.root) {
+            Some((file, kind)) => (folder.read(file.as_ref())?, file, kind),
+            None if folder.root.join(dbt::PROJECT_FILE).is_file() => {
+                ("dbt: true".to_owned(), FILES[0].0, Kind::Alluvia)
+            }
+            None => return Err(no_project(format!("in {}", folder.root.display()))),
+        };
+        let settings = yaml::parse(&text, &Location::new(file, None))?;
+        settings.entries()?;
+        Ok(Self { kind, target: String::new(), settings })
+    }
+
+    /// Whether the models are those of the `dbt_project.yml` beside it.
+    pub(super) fn is_dbt(&self) -> Result<bool> {
+        Ok(self.kind == Kind::Alluvia && self.settings.read("dbt", Node::flag)? == Some(true))
+    }
+
+    pub(super) fn for_target(
+        self,
         target: Option<&str>,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self> {
-        let (file, kind) = project_file(folder.root)
-            .ok_or_else(|| no_project(format!("in {}", folder.root.display())))?;
-        let mut settings = yaml::parse(&folder.read(file.as_ref())?, &Location::new(file, None))?;
-        settings.entries()?;
+        let (is_dbt, Self { kind, mut settings, .. }) = (self.is_dbt()?, self);
         let written = settings.read("target", Node::name)?.filter(|_| kind == Kind::KelpMesh);
         let target = target.or(written.as_deref()).unwrap_or("dev").to_owned();
-        check_target(&settings, kind, &target)?;
+        if !is_dbt {
+            check_target(&settings, kind, &target)?;
+        }
 
         for mut block in settings.take_overrides(&target)? {
             if kind == Kind::KelpMesh {
@@ -96,6 +118,17 @@ impl Manifest {
             settings.merge(block);
         }
         keys::check_all(&settings, kind.keys(), warnings)?;
+        for node in ["default_connector", "vars", "models"]
+            .into_iter()
+            .filter_map(|key| settings.get(key))
+            .filter(|_| is_dbt)
+        {
+            let why = format!(
+                "`{}` does not reach the models of a dbt project, which has its own",
+                node.key
+            );
+            warnings.push(Warning::new(why, Some(node.location.clone())));
+        }
         Ok(Self { kind, target, settings })
     }
 

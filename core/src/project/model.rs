@@ -1,10 +1,12 @@
 //! Defines a model independently of the format that it was written in. The types admit only valid settings.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use alluvia_abi::{Identifier, Layout};
 
+use super::Seed;
 use super::batches::Batches;
 use super::columns::{DeclaredColumn, OnBadRows};
 use super::deletes::Deletes;
@@ -12,8 +14,8 @@ use super::follow::Follow;
 use super::mirrored::Mirrored;
 use super::reader::FileReader;
 use super::refresh::Refresh;
-use crate::Location;
 use crate::template::{Macros, ModelScope, Paths, Template};
+use crate::{Error, Location};
 
 /// A query on one connector whose result lives in a table on the same connector or another.
 #[derive(Clone, Debug)]
@@ -53,6 +55,27 @@ pub(crate) struct Model {
     pub batches: Option<Batches>,
     /// The column by which a `microbatch` model that reads this one filters it.
     pub event_time: Option<Identifier>,
+    pub role: Role,
+    /// The rows that stand in the place of its query.
+    pub seed: Option<Arc<Seed>>,
+    /// The name by which SQL may qualify the table's schema.
+    pub database: Option<Identifier>,
+    /// Whether another tool may build the table between two runs. The table itself then says what kind of run is due,
+    /// whoever made it.
+    pub is_shared: bool,
+    /// Whether it is rebuilt by every run, or by none, whatever the command asks.
+    pub full_refresh: Option<bool>,
+    /// Why it cannot run. That fails it alone.
+    pub problem: Option<Error>,
+}
+
+/// Which command builds a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Model,
+    Seed,
+    /// Its query works out its versions, and its strategy only writes them.
+    Snapshot,
 }
 
 impl<'a> From<&'a Model> for ModelScope<'a> {
@@ -111,6 +134,12 @@ impl Model {
             follow: None,
             batches: None,
             event_time: None,
+            role: Role::Model,
+            seed: None,
+            database: None,
+            is_shared: false,
+            full_refresh: None,
+            problem: None,
         }
     }
 
@@ -216,6 +245,8 @@ pub(crate) enum Strategy {
     Merge(MergeOptions),
     DeleteInsert {
         key: Key,
+        /// SQL predicates on the table, aliased `target`.
+        predicates: Vec<String>,
     },
     /// `by` is a SQL expression, and is absent only in a partitioned model.
     PartitionOverwrite {
@@ -230,7 +261,7 @@ impl Strategy {
         match self {
             Self::Merge(MergeOptions { key, .. })
             | Self::Snapshot(Snapshot { key, .. })
-            | Self::DeleteInsert { key } => Some(key),
+            | Self::DeleteInsert { key, .. } => Some(key),
             Self::Append | Self::PartitionOverwrite { .. } => None,
         }
     }
@@ -238,16 +269,20 @@ impl Strategy {
 
 /// One or more distinct columns.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Key(Vec<Identifier>);
+pub(crate) struct Key {
+    columns: Vec<Identifier>,
+    /// Whether it has SQL's own meaning: a NULL in it matches nothing, and a first build may repeat it.
+    pub is_loose: bool,
+}
 
 impl Key {
     pub(crate) fn new(columns: Vec<Identifier>) -> Option<Self> {
         let repeats = columns.iter().enumerate().any(|(at, name)| columns[..at].contains(name));
-        (!columns.is_empty() && !repeats).then_some(Self(columns))
+        (!columns.is_empty() && !repeats).then_some(Self { columns, is_loose: false })
     }
 
     pub(crate) fn columns(&self) -> &[Identifier] {
-        &self.0
+        &self.columns
     }
 }
 
@@ -302,6 +337,8 @@ pub(crate) enum OnSchemaChange {
     AppendNewColumns,
     /// Like `AppendNewColumns`, but also widens a column's type to hold the new values.
     Evolve,
+    /// Like `Evolve`, but also drops the columns that the batch lacks.
+    SyncAllColumns,
     Rebuild,
 }
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::{Materialization, Model, Removal, Strategy, UpdateColumns};
+use super::{Materialization, Model, Removal, Role, Strategy, UpdateColumns};
 use crate::template::Renderer;
 
 static WRITES: LazyLock<Option<Regex>> =
@@ -41,8 +41,23 @@ impl Model {
         self.incremental().is_some() && !has_own_way && filters()
     }
 
+    /// Whether its table holds a history that no rebuild could bring back.
     pub(crate) fn is_snapshot(&self) -> bool {
+        self.has_version_columns() || self.role == Role::Snapshot
+    }
+
+    /// Whether its strategy adds `_valid_from` and the other columns of a snapshot.
+    pub(crate) fn has_version_columns(&self) -> bool {
         matches!(self.strategy(), Strategy::Snapshot(_))
+    }
+
+    /// What `ls` and `--resource-type` call it.
+    pub(crate) fn resource_type(&self) -> &'static str {
+        match self.role {
+            Role::Seed => "seed",
+            _ if self.is_snapshot() => "snapshot",
+            _ => "model",
+        }
     }
 
     /// Whether a row whose key is gone stays in the table, with the time at which that was seen.

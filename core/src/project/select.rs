@@ -7,9 +7,118 @@ use globset::GlobBuilder;
 
 use super::graph::reachable;
 use super::{Files, Graph, Model, nearest};
-use crate::{Error, Result};
+use crate::{Error, Listed, Location, Result, Selection, Warning};
+
+/// What a selection means, each by its place in its list of [`Files`].
+#[derive(Default)]
+pub(crate) struct Picked {
+    /// Each comes after those that it reads.
+    pub models: Vec<usize>,
+    pub tests: Vec<usize>,
+    /// The freshness checks.
+    pub sources: Vec<usize>,
+    pub warnings: Vec<Warning>,
+}
 
 impl Graph {
+    pub(crate) fn pick(&self, files: &Files, selection: &Selection) -> Result<Picked> {
+        let mut picked = match &files.dbt {
+            Some(dbt) => dbt.pick(files, self, selection)?,
+            None => self.pick_own(files, selection)?,
+        };
+        picked.models.retain(|at| selection.takes(files.models[*at].resource_type()));
+        picked.tests.retain(|at| selection.takes(files.query_tests[*at].resource_type()));
+        Ok(picked)
+    }
+
+    /// A test goes with any model that it reads. One that reads none, and a freshness check, go with the whole project.
+    fn pick_own(&self, files: &Files, selection: &Selection) -> Result<Picked> {
+        if selection.selector.is_some() || selection.state.is_some() {
+            return Err(Error::usage("`--selector` and `--state` work only in a dbt project"));
+        }
+        let split = |words: &[String]| {
+            words.iter().cloned().partition::<Vec<_>, _>(|it| it.starts_with("source:"))
+        };
+        let ((sources, select), (not_sources, exclude)) =
+            (split(&selection.select), split(&selection.exclude));
+        let models = if select.is_empty() && !sources.is_empty() {
+            Vec::new()
+        } else {
+            self.select(files, &select, &exclude)?
+        };
+        let everything = selection.select.is_empty() && selection.models.is_empty();
+        let is_among = |name: &str, words: &[String]| {
+            words.iter().any(|word| {
+                format!("source:{name}.").starts_with(&format!("{}.", word.trim_end_matches(".*")))
+            })
+        };
+        if let Some(stray) = sources.iter().find(|word| {
+            !files.freshness.iter().any(|it| is_among(&it.name, std::slice::from_ref(word)))
+        }) {
+            return Err(Error::usage(format!("no source with `freshness` matches `{stray}`")));
+        }
+        let is_checked =
+            |name: &str| (everything || is_among(name, &sources)) && !is_among(name, &not_sources);
+        Ok(Picked {
+            tests: self.tests_of(files, &models, everything),
+            sources: (0..files.freshness.len())
+                .filter(|at| is_checked(&files.freshness[*at].name))
+                .collect(),
+            models,
+            warnings: Vec::new(),
+        })
+    }
+
+    /// The tests that read one of these models, and with `everything`, those that read none.
+    pub(crate) fn tests_of(&self, files: &Files, models: &[usize], everything: bool) -> Vec<usize> {
+        let is_wanted = |at: &usize| match self.test_parents(*at) {
+            [] => everything,
+            reads => reads.iter().any(|model| models.contains(model)),
+        };
+        (0..files.query_tests.len()).filter(is_wanted).collect()
+    }
+
+    /// What `ls` shows.
+    pub(crate) fn list(&self, files: &Files, selection: &Selection) -> Result<Vec<Listed>> {
+        let picked = self.pick(files, selection)?;
+        let id = |at: &usize| {
+            format!(
+                "{}.{}.{}",
+                files.models[*at].resource_type(),
+                files.name,
+                files.models[*at].name
+            )
+        };
+        let listed =
+            |name: &String, resource_type: &str, location: &Location, parents: &[usize]| Listed {
+                name: name.clone(),
+                resource_type: resource_type.to_owned(),
+                unique_id: format!("{resource_type}.{}.{name}", files.name),
+                selector: name.clone(),
+                path: location.path.clone(),
+                tags: Vec::new(),
+                depends_on: parents.iter().map(id).collect(),
+            };
+        let own = picked
+            .models
+            .iter()
+            .map(|at| (*at, &files.models[*at]))
+            .filter(|(_, it)| files.dbt.is_none() || it.mirror.is_some());
+        let own = own.map(|(at, it)| Listed {
+            tags: it.tags.clone(),
+            ..listed(&it.name, it.resource_type(), &it.location, self.parents(at))
+        });
+        let others = match &files.dbt {
+            Some(dbt) => dbt.list(files, selection)?,
+            None => (picked.tests.iter().map(|at| (*at, &files.query_tests[*at])))
+                .map(|(at, it)| {
+                    listed(&it.name, it.resource_type(), &it.location, self.test_parents(at))
+                })
+                .collect(),
+        };
+        Ok(own.chain(others).collect())
+    }
+
     /// Returns the selected models in dependency order. An empty `select` means all models. As in dbt, a space between
     /// selectors means their union and a comma means their intersection.
     pub(crate) fn select(
@@ -74,6 +183,9 @@ fn matching(files: &Files, pattern: &str) -> BTreeSet<usize> {
     };
     if let Some(tag) = pattern.strip_prefix("tag:") {
         return all(&|model| model.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)));
+    }
+    if let Some(kind) = pattern.strip_prefix("resource_type:") {
+        return all(&|model| model.resource_type() == kind);
     }
     let lower = pattern.to_lowercase();
     let named = all(&|model| {

@@ -97,6 +97,7 @@ fn strategy(settings: &mut Settings<'_>, model: &Model) -> Result<Strategy> {
         Named::DeleteInsert => Strategy::DeleteInsert {
             key: key(settings)?
                 .ok_or_else(|| invalid(&location, "`delete+insert` needs a `unique_key`"))?,
+            predicates: Vec::new(),
         },
         Named::PartitionOverwrite => {
             let by = settings.read("partition_by", partition_by)?;

@@ -17,6 +17,15 @@ const WINDOW: usize = 8 << 10;
 
 /// Reads one document, whose first line is at `start`.
 pub(super) fn parse(text: &str, start: &Location) -> Result<Node> {
+    read(text, start, false)
+}
+
+/// As [`parse`], but of a key that is given twice the last counts, as it does for tools written in Python.
+pub(super) fn parse_leniently(text: &str, start: &Location) -> Result<Node> {
+    read(text, start, true)
+}
+
+fn read(text: &str, start: &Location, allows_repeats: bool) -> Result<Node> {
     let first = start.line.unwrap_or(1);
     let too_deep = format!("values nest more than {MAX_NESTING} deep");
     // The YAML scanner takes quadratic time on open brackets, so we refuse a flood of them before it runs.
@@ -28,7 +37,8 @@ pub(super) fn parse(text: &str, start: &Location) -> Result<Node> {
     if depths.max() > Some(16 * MAX_NESTING) {
         return Err(invalid(start, too_deep));
     }
-    let mut reader = Reader { text, start, at: 0, line: first, budget: 2 * MAX_FILE, too_deep };
+    let mut reader =
+        Reader { text, start, at: 0, line: first, budget: 2 * MAX_FILE, too_deep, allows_repeats };
     let seed =
         Seed { reader: &mut reader, key: "the file".into(), line: first, block: false, depth: 0 };
     seed.deserialize(serde_yaml::Deserializer::from_str(text)).map_err(|error| {
@@ -64,6 +74,7 @@ struct Reader<'a> {
     /// How many more bytes of values we accept. The limit is needed because aliases can expand a small file hugely.
     budget: usize,
     too_deep: String,
+    allows_repeats: bool,
 }
 
 impl Reader<'_> {
@@ -176,7 +187,10 @@ impl<'de> Visitor<'de> for Seed<'_, '_> {
         let (mut entries, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
         while let Some(key) = map.next_key::<String>()? {
             if !keys.insert(key.clone()) {
-                return Err(de::Error::custom(format!("the key `{key}` is given twice")));
+                if !self.reader.allows_repeats {
+                    return Err(de::Error::custom(format!("the key `{key}` is given twice")));
+                }
+                entries.retain(|entry: &Node| entry.key != key);
             }
             let place = self.reader.find(&key).unwrap_or((self.line, false));
             let entry = map.next_value_seed(self.inner(key, place)?)?;

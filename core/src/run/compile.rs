@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::{Access, Goal, HookScope, Invocation, Next, Target, Task, prepare};
 use crate::context::Context;
 use crate::mirror::ListFrom;
+use crate::project::Role;
 use crate::{Error, Project, Result, Row, RunOptions, Selection};
 
 /// A model's SQL, with its templates rendered.
@@ -35,7 +36,8 @@ impl Project {
         if let Some(project) = self.with_mirrored_tables(selection, ListFrom::Ledger)? {
             return project.compile(selection, full_refresh);
         }
-        let selected = self.select(selection)?;
+        let mut selected = self.select(selection)?;
+        selected.retain(|at| self.files.models[*at].role != Role::Seed);
         // With its name in the selection, a paused model shows what `refresh` would send.
         let mut options = RunOptions { full_refresh, ..RunOptions::default() };
         options.selection.models.extend(self.models_at(&selected).iter().map(|it| it.name.clone()));
@@ -75,7 +77,11 @@ impl Project {
             }
             compiled
         };
-        Ok(selected.iter().map(compile).collect())
+        let compiled: Vec<_> = selected.iter().map(compile).collect();
+        let texts = compiled.iter().filter_map(|it| Some((it.model.as_str(), it.sql.as_deref()?)));
+        self.files.record_compiled(&Vec::from_iter(texts))?;
+        self.files.record_project(&|text| self.secrets.hide_known(text))?;
+        Ok(compiled)
     }
 
     /// The selected models whose SQL depends on the ledger, and the models upstream of those, since

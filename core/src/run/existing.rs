@@ -40,7 +40,12 @@ impl Existing {
         };
         let matters = is_table && model.incremental().is_some() && model.partitions.is_none();
         // A table that is empty because its source or its query has no rows goes on from where it is.
-        let is_empty = matters && !was_empty && !has_witness && !output.finds(any_row(&name))?;
+        // So does a shared one, as it would under the other tool.
+        let is_empty = matters
+            && !was_empty
+            && !(model.is_shared && model.follow.is_none())
+            && !has_witness
+            && !output.finds(any_row(&name))?;
         Ok(Self { table, is_empty, has_witness })
     }
 
@@ -62,7 +67,9 @@ impl Existing {
             full_refresh: task.is_refreshed_whole(),
             reset_history: options.reset_history && super::is_named(options, model),
             // A refresh that is under way was allowed to take the table over when it began.
-            adopt: options.adopt || (head.built.is_none() && head.rebuild.is_some()),
+            adopt: options.adopt
+                || model.is_shared
+                || (head.built.is_none() && head.rebuild.is_some()),
             refreshed: options.selection.models.contains(&model.name),
         };
         decide(model, &facts)

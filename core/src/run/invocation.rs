@@ -12,11 +12,14 @@ use super::lineage::Lineages;
 use super::log::Turn;
 use super::orphans::Orphans;
 use super::queue::history::Logs;
-use crate::connect::{Pool, PooledConnection};
+use crate::connect::{Monitor, Pool, PooledConnection};
+use crate::context::Context;
 use crate::ledger::Address;
 use crate::plan::sql::STAGE_PREFIX;
 use crate::project::Model;
+use crate::runtime::Link;
 use crate::sync::locked;
+use crate::template::RunFacts;
 use crate::{Project, Result, RunOptions, clock};
 
 pub(crate) struct Invocation<'p> {
@@ -33,6 +36,7 @@ pub(crate) struct Invocation<'p> {
     outputs: Mutex<BTreeMap<String, Arc<Mutex<Output>>>>,
     pub heads: Heads,
     pub lineages: Lineages,
+    pub facts: RunFacts,
 }
 
 /// What is known of a connector that models write to.
@@ -66,7 +70,23 @@ impl<'p> Invocation<'p> {
             outputs: Mutex::default(),
             heads: Heads::default(),
             lineages: Lineages::default(),
+            facts: RunFacts { full_refresh: options.full_refresh, ..RunFacts::default() },
         }
+    }
+
+    /// What templates see in a full build of a model, or outside any.
+    pub(super) fn context<'a>(
+        &'a self,
+        model: Option<&'a Model>,
+        monitor: Option<&'a Monitor>,
+    ) -> Context<'a> {
+        let link = Link {
+            pool: &self.pool,
+            monitor,
+            writes: self.hooks == HookScope::All,
+            run: &self.facts,
+        };
+        Context { link: Some(link), ..Context::new(self.project, model) }
     }
 
     fn output(&self, name: &str) -> Arc<Mutex<Output>> {
@@ -91,11 +111,11 @@ impl<'p> Invocation<'p> {
 
     pub(super) fn ensure_schema(
         &self,
-        model: &Model,
+        connector: &str,
         schema: &Identifier,
         conn: &mut PooledConnection,
     ) -> Result<()> {
-        let output = self.output(&model.output);
+        let output = self.output(connector);
         let mut output = locked(&output);
         if !output.schemas.contains(schema) {
             conn.execute(Step::CreateSchema(schema.clone()))?;

@@ -24,7 +24,9 @@ mod log;
 pub(crate) mod model_tests;
 pub(crate) mod orphans;
 mod prepare;
+mod query_tests;
 mod queue;
+mod run_hooks;
 mod script;
 mod snapshot_call;
 mod source;
@@ -58,8 +60,8 @@ use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
 use crate::mirror::ListFrom;
 use crate::plan::calendar::Axis;
-use crate::project::{Model, Moment};
-use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection};
+use crate::project::{Model, Moment, Picked};
+use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection, Warning};
 
 impl Project {
     /// Brings the selected models up to date, telling `observer` on this thread how it goes.
@@ -68,7 +70,15 @@ impl Project {
     pub fn run(&self, options: &RunOptions, observer: impl FnMut(&Event)) -> Result<RunReport> {
         let listed = self.with_mirrored_tables(&options.selection, ListFrom::Source)?;
         let project = listed.as_ref().unwrap_or(self);
-        project.run_models(&project.select(&options.selection)?, options, observer)
+        project.run_picked(&project.pick_for_run(&options.selection)?, options, observer)
+    }
+
+    /// As [`run`](Self::run), with seeds, snapshots and tests too. Each test follows what it reads, and if it fails, the
+    /// models below are skipped.
+    pub fn build(&self, options: &RunOptions, observer: impl FnMut(&Event)) -> Result<RunReport> {
+        let listed = self.with_mirrored_tables(&options.selection, ListFrom::Source)?;
+        let project = listed.as_ref().unwrap_or(self);
+        project.run_picked(&project.pick(&options.selection)?, options, observer)
     }
 
     /// As [`run`](Self::run), for these models, which come in dependency order.
@@ -76,28 +86,56 @@ impl Project {
         &self,
         order: &[usize],
         options: &RunOptions,
+        observer: impl FnMut(&Event),
+    ) -> Result<RunReport> {
+        self.run_picked(&Picked { models: order.to_vec(), ..Picked::default() }, options, observer)
+    }
+
+    pub(crate) fn run_picked(
+        &self,
+        picked: &Picked,
+        options: &RunOptions,
         mut observer: impl FnMut(&Event),
     ) -> Result<RunReport> {
+        let order = &picked.models;
         if let Some(project) = self.with_tables_of(order, ListFrom::Source)? {
             let names = self.models_at(order);
             let is_meant =
                 |at: &usize| names.iter().any(|it| project.files.models[*at].answers_to(&it.name));
             let order: Vec<_> = project.graph.order().iter().copied().filter(is_meant).collect();
-            return project.run_models(&order, options, observer);
+            return project.run_picked(
+                &Picked { models: order, tests: picked.tests.clone(), ..Picked::default() },
+                options,
+                observer,
+            );
         }
         let started = Instant::now();
         let models = self.models_at(order);
         check_options(options, &models)?;
-        let run = Invocation::new(self, options, HookScope::All);
-        let names = models.iter().map(|model| model.name.clone()).collect();
+        let mut run = Invocation::new(self, options, HookScope::All);
+        let names: Vec<_> = models.iter().map(|model| model.name.clone()).collect();
+        let ids = picked.tests.iter().filter_map(|at| self.files.query_tests[*at].id.clone());
+        run.facts.selected = names.iter().cloned().chain(ids).collect();
         observer(&Event::RunStarted { run_id: run.id.clone(), models: names });
-        let reports = observed(observer, |events| run.carry_out(order, events));
-        Ok(RunReport {
-            run_id: run.id.clone(),
-            models: reports,
-            seconds: started.elapsed().as_secs_f64(),
-            interrupted: self.options.interrupt.is_raised(),
-        })
+        picked
+            .warnings
+            .iter()
+            .for_each(|it| observer(&Event::Warning { model: None, warning: it.clone() }));
+        let (mut report, described) = std::thread::scope(|scope| {
+            let describing =
+                scope.spawn(|| self.files.record_project(&|text| self.secrets.hide_known(text)));
+            (
+                observed(&mut observer, |events| run.carry_out(picked, events)),
+                describing.join().unwrap_or(Ok(())),
+            )
+        });
+        (report.seconds, report.interrupted) =
+            (started.elapsed().as_secs_f64(), self.options.interrupt.is_raised());
+        // The tables are built, so a file that cannot be written fails nothing.
+        if let Err(error) = self.files.record_run(&report).and(described) {
+            observer(&Event::Warning { model: None, warning: Warning::new(error.message(), None) });
+        }
+        Ok(report)
     }
 
     /// Does `work` on each selected model in turn, for a command that does not run them.

@@ -1,35 +1,75 @@
-//! Running models side by side, each after those that it reads.
+//! Running models and tests side by side, each after those that it reads.
 
 pub(super) mod history;
+mod order;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{Sender, channel};
 use std::time::Duration;
 
+use self::order::{Job, Queue};
 use super::{Invocation, Task};
 use crate::connect::Monitor;
-use crate::project::{Graph, Model};
-use crate::{Error, Event, Interrupt, ModelReport, Outcome};
+use crate::project::{Model, Picked};
+use crate::{Error, Event, Interrupt, ModelReport, Outcome, RunReport, TestOutcome, TestResult};
 
 const DEFAULT_THREADS: usize = 4;
 /// Embedded engines parse and plan on the calling thread, recursively.
 pub(super) const STACK_BYTES: usize = 16 << 20;
 
 impl Invocation<'_> {
-    /// Runs the models, which come in dependency order, and gives their reports in that order.
-    pub(super) fn carry_out(&self, order: &[usize], events: Sender<Event>) -> Vec<ModelReport> {
-        let models = self.project.models_at(order);
-        self.with_connectors(&models, &events, || {
-            let monitor = self.monitor(self.project.options.interrupt.clone(), &events);
+    /// Runs the models and the tests between the run's own hooks. The reports come in dependency order.
+    pub(super) fn carry_out(&self, picked: &Picked, events: Sender<Event>) -> RunReport {
+        let (order, models) = (&picked.models, self.project.models_at(&picked.models));
+        let has_work = !models.is_empty() || !picked.tests.is_empty();
+        let monitor = self.monitor(self.project.options.interrupt.clone(), &events);
+        let hooked = (has_work && !self.project.files.run_hooks.is_empty())
+            .then(|| self.project.default_connector());
+        let others = picked.tests.iter().map(|test| self.connector_of_test(*test)).chain(hooked);
+        self.with_connectors_and(&models, others, &events, || {
+            let (run_id, hooks) = (
+                self.id.clone(),
+                if has_work { self.run_first_hooks(&models, &monitor) } else { Vec::new() },
+            );
+            let mut report = RunReport {
+                run_id,
+                models: Vec::new(),
+                tests: Vec::new(),
+                hooks,
+                seconds: 0.0,
+                interrupted: false,
+            };
+            if !report.succeeded() {
+                let reason = Some("a hook at the start of the run failed".to_owned());
+                let skipped = |model: &&Model| ModelReport {
+                    reason: reason.clone(),
+                    ..ModelReport::new(&model.name, Outcome::Skipped)
+                };
+                report.models = models.iter().map(skipped).collect();
+                report.tests = picked
+                    .tests
+                    .iter()
+                    .map(|at| self.test_result(*at, TestOutcome::Skipped))
+                    .collect();
+                return report;
+            }
             self.recording(&models, &monitor, || {
-                let mut reports = self.schedule(order, &self.follow_logs(order, &events), &events);
+                (report.models, report.tests) = self.schedule_with(
+                    order,
+                    &picked.tests,
+                    &self.follow_logs(order, &events),
+                    &events,
+                );
                 // A mirror whose log failed has one report for all its tables.
                 let mut seen = HashSet::new();
-                reports.retain(|report| seen.insert(report.model.clone()));
+                report.models.retain(|report| seen.insert(report.model.clone()));
                 self.trim_records(&models, &monitor);
-                reports
-            })
+            });
+            if has_work {
+                self.run_last_hooks(&mut report, &monitor);
+            }
+            report
         })
     }
 
@@ -75,8 +115,19 @@ impl Invocation<'_> {
         events: &Sender<Event>,
         work: impl FnOnce() -> T,
     ) -> T {
+        self.with_connectors_and(models, [].into_iter(), events, work)
+    }
+
+    fn with_connectors_and<'m, T>(
+        &self,
+        models: &[&'m Model],
+        others: impl Iterator<Item = &'m str>,
+        events: &Sender<Event>,
+        work: impl FnOnce() -> T,
+    ) -> T {
         let monitor = |interrupt| self.monitor(interrupt, events);
-        let names: BTreeSet<_> = models.iter().flat_map(|model| model.connectors()).collect();
+        let names: BTreeSet<_> =
+            models.iter().flat_map(|model| model.connectors()).chain(others).collect();
         for connector in names.iter().filter_map(|name| self.project.connector(name).ok()) {
             for warning in connector.warnings.iter().cloned() {
                 let _ = events.send(Event::Warning { model: None, warning });
@@ -99,53 +150,68 @@ impl Invocation<'_> {
         done: &HashMap<usize, ModelReport>,
         events: &Sender<Event>,
     ) -> Vec<ModelReport> {
-        let mut queue = Queue::new(&self.project.graph, order);
-        let mut reports: Vec<Option<ModelReport>> = vec![None; order.len()];
+        self.schedule_with(order, &[], done, events).0
+    }
+
+    fn schedule_with(
+        &self,
+        order: &[usize],
+        tests: &[usize],
+        done: &HashMap<usize, ModelReport>,
+        events: &Sender<Event>,
+    ) -> (Vec<ModelReport>, Vec<TestResult>) {
+        let mut queue = Queue::new(self.project, order, tests);
+        let mut results: Vec<Option<Ended>> = vec![None; queue.jobs.len()];
         let mut failed = done.values().any(|report| report.outcome == Outcome::Failed);
-        let mut running = BTreeSet::new();
+        let (mut running, threads) =
+            (BTreeSet::new(), self.options.threads.or(self.project.files.threads));
         let connectors = self.project.models_at(order).into_iter().map(Model::connectors);
         let connectors: Vec<BTreeSet<_>> = connectors.map(Iterator::collect).collect();
         let (ended, finished) = channel();
+        let of_tests = (!tests.is_empty())
+            .then(|| self.monitor(self.project.options.interrupt.clone(), events));
         std::thread::scope(|scope| {
             loop {
-                let room = running.len() < self.options.threads.unwrap_or(DEFAULT_THREADS);
+                let room = running.len() < threads.unwrap_or(DEFAULT_THREADS);
                 let is_apart = |at: &usize| {
-                    running.iter().all(|other: &usize| connectors[*other] != connectors[*at])
+                    running
+                        .iter()
+                        .all(|other: &usize| connectors.get(*other) != connectors.get(*at))
                 };
                 let next = match (room, self.options.spreads) {
                     (true, _) => queue.ready.first().copied(),
                     (false, true) => queue.ready.iter().copied().find(is_apart),
                     (false, false) => None,
                 };
-                let (at, report) = if let Some(at) = next {
+                let (at, result) = if let Some(at) = next {
                     queue.ready.remove(&at);
-                    if let Some(report) = done.get(&order[at]) {
-                        reports[at] = Some(report.clone());
+                    let job = queue.jobs[at];
+                    if let Some(report) = order.get(at).and_then(|model| done.get(model)) {
+                        results[at] = Some(Ended::Model(report.clone()));
                         queue.finish(at);
                         continue;
                     }
-                    let model = &self.project.files.models[order[at]];
-                    let blocked = queue.needs[at].iter().filter_map(|need| reports[*need].as_ref());
-                    let Some(report) = self.skipped(model, blocked, failed) else {
-                        let (own_end, events) = (ended.clone(), events.clone());
-                        let parents = self.project.graph.parents(order[at]);
+                    let needs = queue.needs[at].iter().filter_map(|need| results[*need].as_ref());
+                    let Some(reason) = self.reason_to_skip(needs, failed) else {
+                        let (own_end, events, of_tests) =
+                            (ended.clone(), events.clone(), of_tests.as_ref());
                         let work = move || {
-                            let report = catch_unwind(AssertUnwindSafe(|| {
-                                self.run_model(model, parents, events)
+                            let result = catch_unwind(AssertUnwindSafe(|| {
+                                self.do_job(job, events, of_tests)
                             }));
                             let _ = own_end.send((
                                 at,
-                                report.unwrap_or_else(|_| broken(model, "its thread panicked")),
+                                result.unwrap_or_else(|_| self.broken(job, "its thread panicked")),
                             ));
                         };
                         let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
                         if let Err(error) = thread.spawn_scoped(scope, work) {
-                            let _ = ended.send((at, broken(model, &error.to_string())));
+                            let _ = ended.send((at, self.broken(job, &error.to_string())));
                         }
                         running.insert(at);
                         continue;
                     };
-                    (at, report)
+                    (at, self.skipped(job, reason))
                 } else if !running.is_empty()
                     && let Ok(ended) = finished.recv()
                 {
@@ -154,88 +220,96 @@ impl Invocation<'_> {
                 } else {
                     break;
                 };
-                failed |= report.outcome == Outcome::Failed;
-                let _ = events.send(Event::ModelFinished(Box::new(report.clone())));
-                reports[at] = Some(report);
+                let (is_failure, event) = match &result {
+                    Ended::Model(report) => (
+                        report.outcome == Outcome::Failed,
+                        Event::ModelFinished(report.clone().into()),
+                    ),
+                    Ended::Test(test) => (
+                        test.outcome == TestOutcome::Failed,
+                        Event::TestFinished(test.clone().into()),
+                    ),
+                };
+                failed |= is_failure;
+                let _ = events.send(event);
+                results[at] = Some(result);
                 queue.finish(at);
             }
         });
-        reports.into_iter().flatten().collect()
+        let (mut models, mut tests) = (Vec::new(), Vec::new());
+        results.into_iter().flatten().for_each(|result| match result {
+            Ended::Model(report) => models.push(report),
+            Ended::Test(test) => tests.push(test),
+        });
+        (models, tests)
     }
 
-    /// The report of a model that must not start.
-    fn skipped<'a>(
+    fn do_job(&self, job: Job, events: Sender<Event>, of_tests: Option<&Monitor>) -> Ended {
+        match (job, of_tests) {
+            (Job::Model(at), _) => Ended::Model(self.run_model(
+                &self.project.files.models[at],
+                self.project.graph.parents(at),
+                events,
+            )),
+            (Job::Test(at), Some(monitor)) => Ended::Test(self.run_query_test(at, monitor)),
+            (Job::Test(_), None) => self.broken(job, "the run has no tests"),
+        }
+    }
+
+    fn reason_to_skip<'a>(
         &self,
-        model: &Model,
-        mut needs: impl Iterator<Item = &'a ModelReport>,
+        mut needs: impl Iterator<Item = &'a Ended>,
         failed: bool,
-    ) -> Option<ModelReport> {
-        let reason = if self.project.options.interrupt.is_raised() {
-            "the run was interrupted".to_owned()
-        } else if let Some(need) = needs.find(|need| need.outcome != Outcome::Succeeded) {
-            let what = match need.outcome {
-                Outcome::Paused => "is paused",
-                Outcome::Skipped => "was skipped",
-                _ => "failed",
-            };
-            format!("{}, which it reads, {what}", need.model)
-        } else if failed && self.options.fail_fast {
-            "another model failed".to_owned()
-        } else {
-            return None;
-        };
-        Some(ModelReport {
-            reason: Some(reason),
-            ..ModelReport::new(&model.name, Outcome::Skipped)
-        })
-    }
-}
-
-fn broken(model: &Model, why: &str) -> ModelReport {
-    let error = Error::adapter(format!("the model could not be run: {why}"));
-    ModelReport { error: Some(error), ..ModelReport::new(&model.name, Outcome::Failed) }
-}
-
-/// Which models wait for which, by their places in the run.
-struct Queue {
-    needs: Vec<Vec<usize>>,
-    needed_by: Vec<Vec<usize>>,
-    unfinished: Vec<usize>,
-    ready: BTreeSet<usize>,
-}
-
-impl Queue {
-    fn new(graph: &Graph, order: &[usize]) -> Self {
-        let places: HashMap<_, _> =
-            order.iter().enumerate().map(|(at, model)| (*model, at)).collect();
-        // If a parent is not in this run, the model waits for that parent's own parents instead.
-        let needs_of = |model: &usize| {
-            let (mut needs, mut seen, mut open) =
-                (Vec::new(), HashSet::new(), graph.parents(*model).to_vec());
-            while let Some(parent) = open.pop() {
-                match places.get(&parent) {
-                    _ if !seen.insert(parent) => {}
-                    Some(at) => needs.push(*at),
-                    None => open.extend(graph.parents(parent)),
-                }
+    ) -> Option<String> {
+        let obstacle = |need: &Ended| match need {
+            Ended::Model(report) => {
+                let what = match report.outcome {
+                    Outcome::Succeeded => return None,
+                    Outcome::Paused => "is paused",
+                    Outcome::Skipped => "was skipped",
+                    _ => "failed",
+                };
+                Some(format!("{}, which it reads, {what}", report.model))
             }
-            needs
+            Ended::Test(test) => {
+                test.stops().then(|| format!("the test {} did not pass", test.name))
+            }
         };
-        let needs: Vec<_> = order.iter().map(needs_of).collect();
-        let mut needed_by = vec![Vec::new(); order.len()];
-        for (at, needs) in needs.iter().enumerate() {
-            needs.iter().for_each(|need| needed_by[*need].push(at));
-        }
-        let ready = (0..order.len()).filter(|at| needs[*at].is_empty()).collect();
-        Self { unfinished: needs.iter().map(Vec::len).collect(), needs, needed_by, ready }
+        let is_interrupted = self.project.options.interrupt.is_raised();
+        (is_interrupted.then(|| "the run was interrupted".to_owned()))
+            .or_else(|| needs.find_map(obstacle))
+            .or_else(|| {
+                (failed && self.options.fail_fast).then(|| "another model failed".to_owned())
+            })
     }
 
-    fn finish(&mut self, at: usize) {
-        for next in &self.needed_by[at] {
-            self.unfinished[*next] -= 1;
-            if self.unfinished[*next] == 0 {
-                self.ready.insert(*next);
+    fn skipped(&self, job: Job, reason: String) -> Ended {
+        match job {
+            Job::Model(at) => Ended::Model(ModelReport {
+                reason: Some(reason),
+                ..ModelReport::new(&self.project.files.models[at].name, Outcome::Skipped)
+            }),
+            Job::Test(at) => Ended::Test(self.test_result(at, TestOutcome::Skipped)),
+        }
+    }
+
+    fn broken(&self, job: Job, why: &str) -> Ended {
+        let error = Some(Error::adapter(format!("it could not be run: {why}")));
+        match job {
+            Job::Model(at) => Ended::Model(ModelReport {
+                error,
+                ..ModelReport::new(&self.project.files.models[at].name, Outcome::Failed)
+            }),
+            Job::Test(at) => {
+                Ended::Test(TestResult { error, ..self.test_result(at, TestOutcome::Failed) })
             }
         }
     }
+}
+
+#[derive(Clone)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each job")]
+enum Ended {
+    Model(ModelReport),
+    Test(TestResult),
 }

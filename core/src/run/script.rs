@@ -69,7 +69,8 @@ impl<'a> Script<'a> {
     ) -> Self {
         // Batches, and a full refresh of partitions, run a hook once, unless the hook needs a unit's values.
         let runs_once = |hook: &&Hook| {
-            let needs_no_unit = || task.context().script(&hook.sql, &hook.connector).is_ok();
+            let needs_no_unit =
+                || task.context().quiet().script(&hook.sql, &hook.connector).is_ok();
             match (&task.model.partitions, &task.model.batches) {
                 (None, None) => true,
                 (Some(_), _) => kind == RunKind::Full && needs_no_unit(),
@@ -127,7 +128,7 @@ impl<'a> Script<'a> {
 
     /// Whether a hook before the model has a statement that only a real run sends.
     pub(super) fn has_writing_hook(&self) -> bool {
-        let context = self.units().next().map_or(self.context(), Unit::context);
+        let context = self.units().next().map_or(self.context(), Unit::context).quiet();
         self.pre.once.iter().chain(&self.pre.each).any(|hook| {
             let Ok(connector) = self.task.project.connector(&hook.connector) else { return false };
             let script = context.script(&hook.sql, &hook.connector);

@@ -85,8 +85,8 @@ impl<'a> Task<'a> {
 
     /// Whether the user, or a schedule, asked for a full refresh.
     pub(super) fn is_refreshed_whole(&self) -> bool {
-        self.options.full_refresh
-            || self.options.rebuilt.iter().any(|name| self.model.answers_to(name))
+        let is_scheduled = || self.options.rebuilt.iter().any(|name| self.model.answers_to(name));
+        self.model.full_refresh.unwrap_or_else(|| self.options.full_refresh || is_scheduled())
     }
 
     /// Why the table may no longer equal its rebuild.
@@ -96,7 +96,7 @@ impl<'a> Task<'a> {
 
     /// Refuses a model whose connectors cannot work, before anything is made for it.
     pub(super) fn check_connectors(&self) -> Result<()> {
-        self.model.mirror_problem().cloned().map_or(Ok(()), Err)?;
+        self.model.mirror_problem().or(self.model.problem.as_ref()).cloned().map_or(Ok(()), Err)?;
         if self.project.connector(&self.model.output)?.is_read_only() {
             let message = format!("the connector \"{}\" is read-only", self.model.output);
             let hint = "give the model another output";
@@ -106,8 +106,8 @@ impl<'a> Task<'a> {
     }
 
     /// What the model's templates see in a full build.
-    pub(super) fn context(&self) -> Context<'a> {
-        Context::new(self.project, Some(self.model))
+    pub(super) fn context(&self) -> Context<'_> {
+        self.invocation.context(Some(self.model), Some(&self.monitor))
     }
 
     pub(super) fn commands(&self) -> Commands<'a> {
@@ -141,7 +141,12 @@ false => format!("copy the column as text, with `{table}: {{text_columns: [{colu
     pub(super) fn sql(&self, context: Context<'_>) -> Result<String> {
         let model = self.model;
         let sql = context.query(&model.sql, &model.input)?;
-        if !context.incremental && model.input == model.output && self.reads_target(&sql)? {
+        // A shared table's model may look for itself whether the table is there.
+        if !context.incremental
+            && !model.is_shared
+            && model.input == model.output
+            && self.reads_target(&sql)?
+        {
             let table = self.project.address(model)?.table;
             let message = format!("the first load of {table} would read {table} itself");
             return Err(Error::project(message).with_hint(

@@ -42,7 +42,7 @@ impl Project {
                 listed => listed?,
             };
             let project = listed.as_ref().unwrap_or(self);
-            let selected = project.select(&options.selection)?;
+            let selected = project.pick_for_run(&options.selection)?.models;
             let mut mirrors = project
                 .models_at(&selected)
                 .into_iter()

@@ -4,11 +4,13 @@
 //! state or a partition is data, and is escaped for the place where it lands (see [`data`]).
 
 mod data;
+pub(crate) mod dbt;
 mod file_names;
 mod go;
 mod jinja;
 mod normal_form;
 mod reads;
+mod runtime;
 mod sources;
 mod sql;
 mod tags;
@@ -26,6 +28,7 @@ use self::data::Marks;
 pub(crate) use self::file_names::{Paths, check_readable, exact_pattern};
 pub(crate) use self::jinja::Macros;
 pub(crate) use self::reads::Reads;
+pub(crate) use self::runtime::{RunFacts, Runtime};
 pub(crate) use self::sources::{Source, Sources};
 pub(crate) use self::sql::{
     Aliases, Lookup, Mention, Wanted, limits_result, mentions, not_row_by_row, reads_clock,
@@ -35,7 +38,7 @@ pub(crate) use self::sql::{
 pub(crate) use self::tags::Language;
 use self::text::Body;
 pub(crate) use self::text::Template;
-pub(crate) use self::variables::{Variables, looks_secret};
+pub(crate) use self::variables::{Variables, looks_secret, typed};
 use crate::{Error, Result, Row};
 
 /// How deep brackets, blocks and YAML may nest.
@@ -75,6 +78,9 @@ pub(crate) struct Scope<'a> {
     pub files_root: Option<&'a Path>,
     pub syntax: Syntax,
     pub names: &'a dyn Names,
+    /// The warehouse, for a template that asks it something.
+    pub runtime: Option<&'a dyn Runtime>,
+    pub run: Option<&'a RunFacts>,
 }
 
 /// What a template can see of its model.
@@ -92,7 +98,20 @@ impl<'a> Scope<'a> {
     fn bare(names: &'a dyn Names) -> Self {
         let (model, incremental, state, partition, table, file, files_root, syntax) =
             Default::default();
-        Self { model, incremental, state, partition, table, file, files_root, syntax, names }
+        let (runtime, run) = (None, None);
+        Self {
+            model,
+            incremental,
+            state,
+            partition,
+            table,
+            file,
+            files_root,
+            syntax,
+            names,
+            runtime,
+            run,
+        }
     }
 
     fn has_batches(&self) -> bool {
@@ -109,6 +128,7 @@ pub(crate) struct Renderer {
     pub sources: Arc<Sources>,
     /// Whether a timestamp with no zone prints with a `Z` too, as it does in Rill.
     pub zoned_timestamps: bool,
+    pub dbt: Option<Arc<dbt::Dialect>>,
 }
 
 impl Renderer {
@@ -138,6 +158,10 @@ impl Renderer {
         match template.body() {
             Body::Plain => Ok((template.text().to_owned(), Marks::default())),
             Body::Go(tree) => go::evaluate(self, template, tree, scope, name),
+            Body::Dbt(binding) => {
+                let dialect = self.dbt.as_ref().ok_or_else(|| invalid("this is no dbt project"))?;
+                Ok((dialect.render(*binding, template.text(), scope)?, Marks::default()))
+            }
             Body::Jinja => {
                 jinja::evaluate(self, template, scope).map(|(text, it)| (text, it.marks))
             }
@@ -146,7 +170,10 @@ impl Renderer {
 
     /// Whether the template, or a macro that it uses, tells an incremental run from a first one.
     pub(crate) fn has_incremental_condition(&self, template: &Template) -> bool {
-        self.mentions(template, &["incremental", "is_incremental", "state"])
+        match template.body() {
+            Body::Dbt(binding) => binding.has_incremental_condition,
+            _ => self.mentions(template, &["incremental", "is_incremental", "state"]),
+        }
     }
 
     /// Whether a tag of the template, or of a macro that it uses, has one of these words.

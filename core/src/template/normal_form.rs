@@ -46,8 +46,11 @@ impl Template {
             if matches!(self.body(), Body::Jinja) { Language::Jinja } else { Language::Go };
         self.with_tags_as(|tag| match tag.kind {
             TagKind::Print => {
-                let alone =
-                    Self::parse(&self.text()[tag.range.clone()], self.location().clone(), language);
+                let (text, location) = (&self.text()[tag.range.clone()], self.location().clone());
+                let alone = match self.body() {
+                    Body::Dbt(binding) => Ok(Self::dbt(text, location, *binding)),
+                    _ => Self::parse(text, location, language),
+                };
                 alone.ok().as_ref().and_then(&render).unwrap_or_else(|| "0".to_owned())
             }
             _ => " ".to_owned(),

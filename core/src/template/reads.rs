@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use alluvia_abi::Identifier;
 
 use super::tags::{TagKind, string_of};
-use super::text::line_in;
+use super::text::{Body, line_in};
 use super::{ModelScope, Names, Renderer, Scope, Template, sql};
 use crate::{Location, Result};
 
@@ -19,12 +19,17 @@ pub(crate) struct Reads {
     pub refs: BTreeMap<String, Location>,
     /// The tables named in the SQL itself, each as the parts of its name.
     pub tables: BTreeSet<Vec<String>>,
+    /// Tables that it takes for sources. It waits for a model that writes one only if that makes no cycle.
+    pub sources: BTreeSet<Vec<String>>,
 }
 
 impl Renderer {
     /// Looks at the text of every branch, and tries the template both as a first run and as an
     /// incremental one, for the names that it works out. Errors are left for the run to report.
     pub(crate) fn reads(&self, template: &Template, model: Option<ModelScope<'_>>) -> Reads {
+        if let (Body::Dbt(binding), Some(dialect)) = (template.body(), &self.dbt) {
+            return dialect.reads(*binding);
+        }
         let mut reads = Reads::default();
         reads.add_written(template);
         self.macros.used_by(template).into_iter().for_each(|used| reads.add_written(used));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use gotmpl::parse::ListNode;
 
+use super::dbt::Binding;
 use super::tags::{Language, ScanError, Tag};
 use super::{data, go, invalid, jinja};
 use crate::{Error, Location, Result};
@@ -25,12 +26,19 @@ pub(super) enum Body {
     Plain,
     Go(ListNode),
     Jinja,
+    Dbt(Binding),
 }
 
 impl Template {
     /// A text that is used as it is.
     pub(crate) fn plain(text: &str, location: Location) -> Self {
         Self(Arc::new(Parsed { text: text.into(), location, tags: Vec::new(), body: Body::Plain }))
+    }
+
+    /// A template of a dbt project. Its errors are left for when it is rendered, so that they fail only its resource.
+    pub(crate) fn dbt(text: &str, location: Location, binding: Binding) -> Self {
+        let tags = Language::Jinja.tags(text).unwrap_or_default();
+        Self(Arc::new(Parsed { text: text.into(), location, tags, body: Body::Dbt(binding) }))
     }
 
     /// Parses `text`, which starts at `location`, as `usual` unless it is plainly in the other language.

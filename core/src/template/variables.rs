@@ -74,7 +74,7 @@ impl Variables {
 }
 
 /// Makes `--var full=false` false and `--var days=3` a number. Both still print as they were given.
-fn typed(text: &str) -> Value {
+pub(crate) fn typed(text: &str) -> Value {
     match (text.parse::<bool>(), text.parse::<i64>()) {
         (Ok(flag), _) => flag.into(),
         (_, Ok(number)) if number.to_string() == text => number.into(),

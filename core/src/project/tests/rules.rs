@@ -150,7 +150,7 @@ fn follow_and_batches_make_a_model_incremental_in_any_format() {
         let model = project.model();
         assert_eq!(
             (strategy(&model), model.change_mode),
-            (&Strategy::DeleteInsert { key: key(&["a"]) }, ChangeMode::Reset)
+            (&Strategy::DeleteInsert { key: key(&["a"]), predicates: vec![] }, ChangeMode::Reset)
         );
         assert_eq!(model.follow.unwrap().inputs[0].expressions[0].text(), "f(a, b)");
     }

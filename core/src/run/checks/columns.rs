@@ -25,13 +25,14 @@ impl Checks<'_, '_> {
         };
         // An upstream model's marker, come through `SELECT *`, gives way to this model's.
         incoming.retain(|column| !is_marker(column));
-        if self.model.is_snapshot() {
+        if self.model.has_version_columns() {
             snapshot::check_names(&incoming)?;
         }
         let mut batch = Batch::new(staged.table, staged.rows, incoming, target, table.columns);
         (batch.is_placeholder, batch.known) = (staged.is_placeholder, staged.known);
         let is_own = |column: &Column| {
-            is_marker(column) || (self.model.is_snapshot() && snapshot::is_own(&column.name))
+            is_marker(column)
+                || (self.model.has_version_columns() && snapshot::is_own(&column.name))
         };
         batch.missing.retain(|column| !is_own(column));
         self.finish_lining_up(&mut batch, &table.defaulted)?;
@@ -113,6 +114,9 @@ impl Checks<'_, '_> {
             Some(model) if model.on_schema_change == OnSchemaChange::Evolve => {
                 let again = "; a file with rejects is read again once you save it anew";
                 format!("run the model {cure}{}", if self.model.quarantines() { again } else { "" })
+            }
+            Some(_) if self.model.is_shared => {
+                format!("set `on_schema_change` to `sync_all_columns` {cure}")
             }
             Some(_) => format!("set `on_schema_change: evolve` (in YAML, under `output`) {cure}"),
             None => format!(

@@ -50,7 +50,13 @@ impl<'c, 'a> Checks<'c, 'a> {
         if batch.rows == 0 {
             return Ok(());
         }
-        self.fit_types(batch, self.model.on_schema_change() == OnSchemaChange::Evolve)?;
+        self.fit_types(
+            batch,
+            matches!(
+                self.model.on_schema_change(),
+                OnSchemaChange::Evolve | OnSchemaChange::SyncAllColumns
+            ),
+        )?;
         self.check_asserts(batch, unit)
     }
 
@@ -76,9 +82,9 @@ impl<'c, 'a> Checks<'c, 'a> {
                 Ok(plan.clear_marked().into_iter().chain(plan.changes(merge)).collect())
             }
             Strategy::Snapshot(options) => self.snapshot_changes(batch, options),
-            Strategy::DeleteInsert { key } => {
+            Strategy::DeleteInsert { key, predicates } => {
                 let key = self.bind(key, batch)?;
-                self.replace_rows(batch, &Replacement::of_keys(batch, &key))
+                self.replace_rows(batch, &Replacement::of_keys(batch, &key).within(predicates))
             }
             _ if batch.rows == 0 => Ok(Vec::new()),
             Strategy::PartitionOverwrite { by: Some(by) } => {
@@ -94,6 +100,9 @@ impl<'c, 'a> Checks<'c, 'a> {
     /// Makes a stage fit to become the table.
     pub(super) fn shape_table(&mut self, batch: &mut Batch) -> Result<()> {
         match self.model.strategy() {
+            Strategy::Merge(MergeOptions { key, .. }) if key.is_loose => {
+                drop(BoundKey::new(key, batch)?)
+            }
             Strategy::Merge(options) => {
                 let key = self.unique_rows(batch, options, true)?;
                 MergePlan::new(batch, &key, options)?;
@@ -107,7 +116,7 @@ impl<'c, 'a> Checks<'c, 'a> {
                 let versions = self.snapshot_plan(batch, &key, options)?.first_versions();
                 batch.stage = self.staging.derive(versions, true)?.table;
             }
-            Strategy::DeleteInsert { key } => drop(BoundKey::new(key, batch)?),
+            Strategy::DeleteInsert { key, .. } => drop(BoundKey::new(key, batch)?),
             Strategy::PartitionOverwrite { by: Some(by) } => {
                 drop(self.partition_values(by, batch)?)
             }
@@ -174,6 +183,8 @@ impl<'c, 'a> Checks<'c, 'a> {
                 repeats,
                 match self.model.mirror {
 Some(_) => KEY_HINT,
+None if self.model.is_snapshot() => "a snapshot needs one row for each key, and a changed row needs a new `updated_at`",
+None if self.model.is_shared => "give each key one row in the query, or use the `delete+insert` strategy to keep them all",
 None => "set `latest_by` to keep each key's newest row, or use the `delete+insert` strategy to keep them all",
 },
             ));

@@ -36,7 +36,10 @@ impl Checks<'_, '_> {
             }
             if count.as_integer() == Some(0) && Some(count) != counts.last() {
                 batch.columns[at].is_null = true;
-            } else if may_grow {
+            } else if may_grow
+                || (self.model.is_shared
+                    && [&incoming, &stored].iter().all(|it| it.ty.sql == SqlType::Text))
+            {
                 self.grow(batch, at, &incoming, &stored)?;
             } else if let Some(what) = self.loss(batch, &batch.stage, &incoming, &stored.ty)? {
                 let refresh_helps = self.model.partitions.is_none();
@@ -170,9 +173,10 @@ impl Checks<'_, '_> {
     pub(crate) fn reshape(&mut self, batch: &Batch) -> Result<Vec<Step>> {
         let (table, columns) = (batch.target.clone(), batch.widened.clone());
         let mut steps = Vec::new();
-        if !columns.is_empty() || batch.unpadded.is_some() {
+        let needs_copy = batch.unpadded.is_some() || batch.drops_columns;
+        if !columns.is_empty() || needs_copy {
             let ask = Request::CanAlter { table: table.clone(), columns: columns.clone() };
-            if batch.unpadded.is_none()
+            if !needs_copy
                 && self.output_has(Description::ALTER_COLUMNS)?
                 && self.staging.output()?.request(&ask)?
             {

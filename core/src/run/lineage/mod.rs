@@ -131,7 +131,7 @@ impl Project {
             let table = connector.address(model).ok()?.table;
             let bare_is_own =
                 table.schema.as_ref().is_some_and(|own| own.matches(&connector.profile.schema));
-            Some(mention.is(
+            Some(mention.within(model.database.as_ref()).is(
                 &table,
                 &connector.render(Render::Table(table.clone())).ok()?,
                 bare_is_own,

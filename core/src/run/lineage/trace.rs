@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use super::{Lineage, Mapping, Part, Route};
-use crate::context::Context;
 use crate::project::{Follow, Model};
 use crate::run::Invocation;
 use crate::run::script::is_of_the_session;
@@ -33,7 +32,7 @@ impl<'a> Tracer<'a> {
 
     fn render(&self, index: usize) -> Result<String> {
         let model = self.model(index);
-        Context::new(self.invocation.project, Some(model)).query(&model.sql, &model.input)
+        self.invocation.context(Some(model), None).quiet().query(&model.sql, &model.input)
     }
 
     fn refuse(&self, message: String, hint: impl Into<String>) -> Error {
@@ -71,7 +70,11 @@ impl<'a> Tracer<'a> {
         for (input, route) in self.follow.inputs.iter().zip(&routes) {
             let mut parts = Vec::new();
             for expression in &input.expressions {
-                let sql = Context::new(project, Some(model)).query(expression, &model.input)?;
+                let sql = self
+                    .invocation
+                    .context(Some(model), None)
+                    .quiet()
+                    .query(expression, &model.input)?;
                 let looked_into = self.read(self.index, &sql, false)?;
                 let lookup = Lookup::of(&sql).and_then(|lookup| {
                     let route_of = |mention: Mention| {
@@ -94,7 +97,10 @@ impl<'a> Tracer<'a> {
         for hook in model.pre_hooks.iter().filter(|hook| hook.connector == model.input) {
             let (syntax, script) = (
                 project.connector(&hook.connector)?.profile.syntax,
-                Context::new(project, Some(model)).script(&hook.sql, &hook.connector)?,
+                self.invocation
+                    .context(Some(model), None)
+                    .quiet()
+                    .script(&hook.sql, &hook.connector)?,
             );
             for sql in script.into_iter().filter(|sql| is_of_the_session(sql, syntax)) {
                 self.note_clock("a hook before it", &sql);

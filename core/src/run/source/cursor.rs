@@ -70,7 +70,7 @@ impl Window {
         Ok(match model.strategy() {
             _ if window.filter.is_none() => all,
             // The batch replaces all the rows of its keys, so it must have them all.
-            Strategy::DeleteInsert { key } => {
+            Strategy::DeleteInsert { key, .. } => {
                 let spelt = |name| required(&columns, name, "unique_key").map(|it| it.name.clone());
                 let key = key.columns().iter().map(spelt).collect::<Result<Vec<_>>>()?;
                 cursor::rows_of_keys(window, &key).into()

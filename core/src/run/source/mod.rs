@@ -17,6 +17,7 @@ pub(super) mod mirror;
 pub(super) mod partitions;
 pub(super) mod query;
 mod restores;
+mod seed;
 mod state;
 
 use alluvia_abi::Query;

@@ -119,7 +119,7 @@ pub(super) fn with_mark(target: &mut Target<'_>, mut staged: Staged) -> Result<S
 impl Source for QuerySource {
     fn query(&mut self, target: &mut Target<'_>, unit: Unit<'_>) -> Result<Option<Query>> {
         let stored = self.stored.as_ref().map(|table| &table.columns[..]);
-        if let Some(stored) = stored.filter(|_| target.task.model.is_snapshot()) {
+        if let Some(stored) = stored.filter(|_| target.task.model.has_version_columns()) {
             check_is_snapshot(target, stored)?;
         }
         self.window
@@ -133,7 +133,10 @@ impl Source for QuerySource {
         unit: Unit<'_>,
         query: Option<Query>,
     ) -> Result<Staged> {
-        let query = query.map_or_else(|| unit.sql().map(Query::Sql), Ok)?;
+        let query = match &target.task.model.seed {
+            Some(seed) => super::seed::load(target, seed)?,
+            None => query.map_or_else(|| unit.sql().map(Query::Sql), Ok)?,
+        };
         let (task, staging) = (target.task, &mut target.staging);
         task.take_outside_state(&mut staging.conns, &mut self.built, unit.context())?;
         self.window.begin_reading(task, &mut staging.conns, &query, &mut self.built)?;

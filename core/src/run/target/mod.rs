@@ -132,7 +132,7 @@ impl<'a> Target<'a> {
 
     pub(super) fn ensure_schema(&mut self) -> Result<()> {
         let Some(schema) = &self.address.table.schema else { return Ok(()) };
-        self.task.invocation.ensure_schema(self.task.model, schema, self.staging.output()?)
+        self.task.invocation.ensure_schema(&self.task.model.output, schema, self.staging.output()?)
     }
 
     /// The command that rebuilds the table as it now stands, for hints.

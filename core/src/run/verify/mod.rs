@@ -54,7 +54,10 @@ impl Invocation<'_> {
     ) -> Verification {
         let model = &self.project.files.models[index];
         let mut found = Verification::new(&model.name);
-        if matches!(model.materialization, Materialization::View) {
+        // A snapshot that works out its own versions has no rebuild to be compared with.
+        if matches!(model.materialization, Materialization::View)
+            || model.role == crate::project::Role::Snapshot
+        {
             return found;
         }
         if model.mirrored_table().is_some_and(|it| it.is_gone) {

@@ -62,6 +62,13 @@ impl Mention {
         self.is_table && (is_named || is_spelt())
     }
 
+    /// The mention without its first part, if that is this database.
+    pub(crate) fn within(&self, database: Option<&Identifier>) -> Self {
+        let is_qualified = self.parts.len() == 3
+            && database.is_some_and(|own| own.matches(&self.parts[0].as_str().into()));
+        Self { parts: self.parts[is_qualified.into()..].to_vec(), ..self.clone() }
+    }
+
     /// Whether a user who writes `name` means this: its whole name, or the last parts of that.
     pub(crate) fn answers_to(&self, name: &str) -> bool {
         let [own, name] = [self.parts.join("."), name.replace(['"', '`'], "")]

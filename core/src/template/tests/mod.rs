@@ -78,6 +78,8 @@ impl Given {
     fn render(&self, text: &str, language: Language) -> Result<String> {
         let tables = Tables::default();
         let scope = Scope {
+            runtime: None,
+            run: None,
             incremental: self.state.is_some(),
             state: self.state.as_ref(),
             partition: self.partition.as_ref(),

@@ -88,7 +88,14 @@ pub(crate) fn open<'a>(
         Some(stored) => BatchState { column, ..stored },
         None => BatchState { column, ranges: Default::default(), seen: Default::default() },
     };
-    if start.action == Action::Incremental && !is_aside && !task.model.hooks_write() {
+    if start.action == Action::Incremental && !is_aside && task.model.is_shared {
+        // The other tool has done the earlier batches, whose source may be gone by now.
+        if start.built.batches.is_none() {
+            all.iter()
+                .filter(|batch| batch.end <= now)
+                .for_each(|batch| state.ranges.insert(batch.clone(), Standing::Done));
+        }
+    } else if start.action == Action::Incremental && !is_aside && !task.model.hooks_write() {
         target.was_restored =
             restores::lacks_last_write(target, &start.built, start.existing.has_witness)?;
     }

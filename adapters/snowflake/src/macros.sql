@@ -1,0 +1,26 @@
+{# dbt's macros, as this warehouse spells them. #}
+
+{% macro snowflake__conventions() %}{{ return({'quoting': false, 'strategy': 'merge'}) }}{% endmacro %}
+
+{% macro snowflake__current_timestamp() %}convert_timezone('UTC', current_timestamp()){% endmacro %}
+{% macro snowflake__snapshot_get_time() %}to_timestamp_ntz({{ dbt.current_timestamp() }}){% endmacro %}
+{% macro snowflake__bool_or(expression) %}boolor_agg({{ expression }}){% endmacro %}
+{% macro snowflake__safe_cast(field, type) %} try_cast({{ "'" ~ field ~ "'" if field is number else field }} as {{ type }}) {% endmacro %}
+{% macro snowflake__array_construct(inputs, data_type) %}array_construct({{ inputs | join(', ') }}){% endmacro %}
+{% macro snowflake__escape_single_quotes(expression) %}{{ expression | replace("'", "\\'") }}{% endmacro %}
+
+{% macro snowflake__right(string_text, length_expression) %}
+  case when {{ length_expression }} = 0 then '' else right({{ string_text }}, {{ length_expression }}) end
+{%- endmacro %}
+
+{% macro snowflake__alluvia_layout(config) %}
+  {{ return({'cluster_by': [config.cluster_by] if config.cluster_by is string else config.cluster_by}) }}
+{% endmacro %}
+
+{% macro snowflake__alluvia_granted(relation) %}
+  {% set held = [] %}
+  {% for row in run_query('show grants on ' ~ relation) if row.privilege != 'OWNERSHIP' and row.granted_to == 'ROLE' %}
+    {% do held.append((row.privilege, row.grantee_name)) %}
+  {% endfor %}
+  {{ return(held) }}
+{% endmacro %}

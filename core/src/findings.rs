@@ -1,0 +1,121 @@
+//! What tests, freshness checks and listings find. All of it serialises to the JSON that the command line prints.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use crate::{Error, Row};
+
+/// How a test ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TestOutcome {
+    /// No row offends.
+    Passed,
+    /// Rows offend, and its severity is `warn`.
+    Warned,
+    /// Rows offend, or it could not run.
+    Failed,
+    /// It did not run, since something that it reads was not built.
+    Skipped,
+}
+
+/// One test, run on the tables as they stand.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TestResult {
+    /// The test's name.
+    pub name: String,
+    /// Its model; none for a file in `tests/`.
+    pub model: Option<String>,
+    /// How it ended.
+    pub outcome: TestOutcome,
+    /// Some offending rows.
+    pub rows: Vec<Row>,
+    /// Why it could not run.
+    pub error: Option<Error>,
+    /// dbt's `unique_id` for it, in a dbt project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// How many rows offend, if they were counted.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failures: Option<i64>,
+    /// How long it took.
+    #[serde(skip)]
+    pub seconds: f64,
+}
+
+impl TestResult {
+    pub(crate) fn new(name: &str, model: Option<&str>, outcome: TestOutcome) -> Self {
+        let (name, model) = (name.to_owned(), model.map(str::to_owned));
+        Self {
+            name,
+            model,
+            outcome,
+            rows: Vec::new(),
+            error: None,
+            id: None,
+            failures: None,
+            seconds: 0.0,
+        }
+    }
+
+    /// Whether it stops what lies below it.
+    pub(crate) fn stops(&self) -> bool {
+        matches!(self.outcome, TestOutcome::Failed | TestOutcome::Skipped)
+    }
+}
+
+/// How a source's table stands against its `freshness`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum FreshnessOutcome {
+    /// It was loaded recently enough.
+    Passed,
+    /// It is older than `warn_after`.
+    Warned,
+    /// It is older than `error_after`, or could not be checked.
+    Failed,
+}
+
+/// One table of a source, checked for its latest load.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct SourceFreshness {
+    /// The source's name and the table's.
+    pub source: String,
+    /// dbt's `unique_id` for it, in a dbt project.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
+    /// How it stands.
+    pub outcome: FreshnessOutcome,
+    /// The time of its latest load. An empty table has none, and is past every limit.
+    pub loaded_at: Option<String>,
+    /// How long ago that was.
+    pub age_seconds: Option<f64>,
+    /// Why it could not be checked.
+    pub error: Option<Error>,
+}
+
+/// A model, a test or another resource that a selection means.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its name.
+    pub name: String,
+    /// `model`, `seed`, `snapshot`, `test`, or in a dbt project any of dbt's.
+    pub resource_type: String,
+    /// Its type, its project and its name.
+    pub unique_id: String,
+    /// A selector that means it.
+    pub selector: String,
+    /// Its file.
+    #[serde(rename = "original_file_path")]
+    pub path: PathBuf,
+    /// Its tags.
+    pub tags: Vec<String>,
+    /// The `unique_id` of all that it reads.
+    pub depends_on: Vec<String>,
+}

@@ -1,0 +1,199 @@
+//! Turns a target of `profiles.yml` into a connector, and into the `target` that templates see.
+
+use std::path::Path;
+
+use serde_json::{Map, Value as Json};
+
+use super::{Profile, entries, flag, items, text};
+use crate::Warning;
+use crate::project::keys::is_among;
+
+/// Each row is a driver, a key of its profile, and our connector's name for that key.
+const RENAMED: [(&str, &str, &str); 23] = [
+    ("postgres", "database", "dbname"),
+    ("postgres", "pass", "password"),
+    ("redshift", "database", "dbname"),
+    ("redshift", "pass", "password"),
+    ("snowflake", "private_key", "privateKey"),
+    ("bigquery", "project", "project_id"),
+    ("bigquery", "database", "project_id"),
+    ("bigquery", "schema", "dataset"),
+    ("bigquery", "keyfile", "google_application_credentials"),
+    ("bigquery", "keyfile_json", "google_application_credentials"),
+    ("bigquery", "token", "access_token"),
+    ("bigquery", "maximum_bytes_billed", "max_bytes_billed"),
+    ("bigquery", "api_endpoint", "endpoint"),
+    ("databricks", "database", "catalog"),
+    ("fabric", "server", "host"),
+    ("fabric", "access_token", "token"),
+    ("fabric", "login_timeout", "connect_timeout"),
+    ("fabric", "app_id", "client_id"),
+    ("fabric", "app_secret", "client_secret"),
+    ("duckdb", "extensions", "init_sql"),
+    ("duckdb", "settings", "init_sql"),
+    ("duckdb", "secrets", "init_sql"),
+    ("duckdb", "attach", "init_sql"),
+];
+
+/// The keys that only tune dbt's own client.
+const OF_THE_CLIENT: &str = "type threads retries keepalives_idle connect_retries retry_on_database_errors retry_all \
+    reuse_connections client_session_keep_alive job_retries job_creation_timeout_seconds job_retry_deadline_seconds \
+    job_execution_timeout_seconds timeout_seconds priority keep_open disable_transactions autocommit ra3_node auth_type \
+    driver authentication encrypt trust_cert query_timeout method external_root";
+
+/// The keys of a profile that templates may see. The others may hold secrets.
+const VISIBLE: &str = "type host server port user account warehouse role path location http_path sslmode threads priority \
+    execution_project external_root";
+
+/// The database and the schema, by any of their names.
+pub(super) fn target(driver: &str, keys: &Map<String, Json>) -> Map<String, Json> {
+    let first = |names: &[&str]| names.iter().find_map(|name| text(keys.get(*name)?));
+    let of_file = (driver == "duckdb").then(|| {
+        let path = first(&["path"]).unwrap_or_else(|| ":memory:".to_owned());
+        let name = path
+            .strip_prefix("md:")
+            .map_or(path.as_str(), |name| name.split('?').next().unwrap_or(name));
+        Path::new(name)
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace(":memory:", "memory")
+    });
+    let database = first(&["database", "dbname", "project", "catalog"]).or(of_file);
+    let schema = first(&["schema", "dataset"]).unwrap_or_else(|| "main".to_owned());
+    let mut visible: Map<_, _> =
+        keys.clone().into_iter().filter(|(key, _)| is_among(key, VISIBLE)).collect();
+    visible.entry("threads").or_insert(1.into());
+    let (databases, schemas): (&[_], &[_]) = match driver {
+        "postgres" | "redshift" => (&["database", "dbname"], &["schema"]),
+        "bigquery" => (&["database", "project"], &["schema", "dataset"]),
+        "databricks" => (&["database", "catalog"], &["schema"]),
+        _ => (&["database"], &["schema"]),
+    };
+    visible.extend(databases.iter().map(|key| ((*key).to_owned(), database.clone().into())));
+    visible.extend(schemas.iter().map(|key| ((*key).to_owned(), schema.as_str().into())));
+    visible
+}
+
+/// The key that chooses a connector's database, where a query can read the tables of another.
+pub(super) fn database_key(driver: &str) -> Option<&'static str> {
+    match driver {
+        "snowflake" | "fabric" => Some("database"),
+        "redshift" => Some("dbname"),
+        "bigquery" => Some("project_id"),
+        "databricks" => Some("catalog"),
+        _ => None,
+    }
+}
+
+/// The connector's keys. One that we do not know is passed on, and the adapter's check of its keys then reports it.
+pub(super) fn keys(profile: &Profile, warnings: &mut Vec<Warning>) -> Map<String, Json> {
+    let (driver, mut keys) = (profile.dialect.settings.driver.as_str(), Map::new());
+    let mut statements = Vec::new();
+    for (key, value) in profile.keys.iter().filter(|(_, value)| !value.is_null()) {
+        let name = RENAMED
+            .iter()
+            .find(|row| (row.0, row.1) == (driver, key))
+            .map_or(key.as_str(), |row| row.2);
+        let shown = text(value).unwrap_or_default();
+        let (name, value) = match (driver, name) {
+            ("duckdb", "init_sql") => {
+                statements.push((key, value));
+                continue;
+            }
+            ("duckdb", "config_options") => {
+                let installs = flag(&value["autoinstall_known_extensions"]);
+                keys.extend(installs.map(|it| ("auto_install_extensions".to_owned(), it.into())));
+                statements.push((key, value));
+                continue;
+            }
+            ("postgres" | "redshift", "search_path" | "role") => {
+                let earlier = keys.get("options").and_then(text).unwrap_or_default();
+                ("options", format!("{earlier} -c {name}={}", shown.replace(' ', "")).trim().into())
+            }
+            ("snowflake", "query_tag") => {
+                ("session_parameters", serde_json::json!({"QUERY_TAG": value}))
+            }
+            ("snowflake", "token") if profile.keys.contains_key("oauth_client_id") => {
+                ("refresh_token", value.clone())
+            }
+            ("bigquery", "google_application_credentials") => (name, shown.into()),
+            ("bigquery", "method") if shown == "oauth" => ("credentials", "ambient".into()),
+            ("redshift", "method") if shown != "database" => {
+                let why = format!(
+                    "the sign-in `method: {shown}` is not supported; give a user and a password"
+                );
+                warnings.push(Warning::new(why, Some(profile.location.clone())));
+                continue;
+            }
+            ("duckdb", "database") | ("snowflake", "connect_timeout") | ("redshift", "region") => {
+                continue;
+            }
+            _ if is_among(name, OF_THE_CLIENT) => continue,
+            _ => (name, value.clone()),
+        };
+        keys.insert(name.to_owned(), value);
+    }
+    if driver == "duckdb" {
+        keys.entry("path").or_insert(":memory:".into());
+        // Extensions go first, since the others may need them.
+        statements.sort_by_key(|(key, _)| {
+            ["extensions", "config_options", "settings", "secrets"].map(|own| *key != own)
+        });
+        let all: Vec<_> =
+            statements.into_iter().flat_map(|(key, value)| duckdb_statements(key, value)).collect();
+        keys.extend((!all.is_empty()).then(|| ("init_sql".to_owned(), all.into())));
+    }
+    keys
+}
+
+fn duckdb_statements(key: &str, value: &Json) -> Vec<String> {
+    let string =
+        |value: &Json| format!("'{}'", text(value).unwrap_or_default().replace('\'', "''"));
+    let word = |value: &Json| text(value).unwrap_or_default();
+    let each = items(value).iter();
+    match key {
+        "extensions" => each
+            .flat_map(|it| {
+                let name = string(it.get("name").unwrap_or(it));
+                let from = text(&it["repo"]).map(|repo| {
+                    format!(" FROM {}", if repo.contains('/') { string(&it["repo"]) } else { repo })
+                });
+                [format!("INSTALL {name}{}", from.unwrap_or_default()), format!("LOAD {name}")]
+            })
+            .collect(),
+        "secrets" => (each.enumerate())
+            .map(|(at, it)| {
+                let options = entries(it).filter(|(key, _)| !is_among(key, "name persistent"));
+                let options = options.map(|(key, value)| {
+                    format!(
+                        "{key} {}",
+                        if is_among(key, "type provider") { word(value) } else { string(value) }
+                    )
+                });
+                let name = text(&it["name"]).unwrap_or_else(|| format!("profile_secret_{at}"));
+                format!("CREATE OR REPLACE SECRET {name} ({})", Vec::from_iter(options).join(", "))
+            })
+            .collect(),
+        "attach" => each
+            .map(|it| {
+                let alias =
+                    text(&it["alias"]).map(|alias| format!(" AS {alias}")).unwrap_or_default();
+                let named = ["type", "secret"]
+                    .into_iter()
+                    .filter_map(|key| Some(format!("{key} {}", text(&it[key])?)));
+                let others =
+                    entries(&it["options"]).map(|(key, value)| format!("{key} {}", string(value)));
+                let mode = (flag(&it["read_only"]) == Some(true)).then(|| "READ_ONLY".to_owned());
+                let options = Vec::from_iter(named.chain(others).chain(mode)).join(", ");
+                let options = if options.is_empty() { options } else { format!(" ({options})") };
+                format!("ATTACH IF NOT EXISTS {}{alias}{options}", string(&it["path"]))
+            })
+            .collect(),
+        "init_sql" => each.map(word).collect(),
+        _ => entries(value)
+            .filter(|(name, _)| *name != "autoinstall_known_extensions")
+            .map(|(name, value)| format!("SET {name} = {}", string(value)))
+            .collect(),
+    }
+}

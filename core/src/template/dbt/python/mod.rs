@@ -1,0 +1,55 @@
+//! Python's values and habits, which dbt's templates count on and `minijinja` lacks.
+
+mod arguments;
+mod collections;
+mod datetime;
+mod filters;
+mod json;
+mod operators;
+mod re;
+mod strings;
+
+use minijinja::{Environment, Error, ErrorKind, State, Value};
+
+pub(super) use self::arguments::{Arguments, Function, Functions, Module};
+pub(super) use self::collections::{Dict, List, dict, list, own};
+pub(super) use self::datetime::Moment;
+pub(super) use self::json::{dumps, from_json, to_json};
+
+pub(super) type Outcome<T = Value> = Result<T, Error>;
+
+pub(super) fn fail(why: impl Into<String>) -> Error {
+    Error::new(ErrorKind::InvalidOperation, why.into())
+}
+
+pub(super) fn unknown_method() -> Error {
+    ErrorKind::UnknownMethod.into()
+}
+
+/// Adds the filters and tests, and the functions that [`rewrite`](super::rewrite) puts into templates.
+pub(super) fn add_to(environment: &mut Environment<'static>) {
+    filters::add_to(environment);
+    environment.add_function("_own", |value: &Value| own(value));
+    environment.add_function("_add", operators::add);
+    environment.add_function("_subtract", operators::subtract);
+    environment.add_function("_modulo", operators::modulo);
+}
+
+pub(super) fn method(state: &mut State, value: &Value, name: &str, given: &[Value]) -> Outcome {
+    match value.as_str().and_then(|text| strings::method(text, name, given).transpose()) {
+        Some(outcome) => outcome,
+        None if name == "index" => collections::position(value, &Arguments::new(given)),
+        None => minijinja_contrib::pycompat::unknown_method_callback(state, value, name, given),
+    }
+}
+
+/// The value of dbt's `modules`.
+pub(super) fn modules() -> Value {
+    Module::with_fields("modules", &[], |name| match name {
+        "re" => Some(re::module()),
+        "datetime" => Some(datetime::module()),
+        "pytz" => Some(datetime::pytz()),
+        "itertools" => Some(Module::value("itertools", collections::ITERTOOLS)),
+        _ => None,
+    })
+}
