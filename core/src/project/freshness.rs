@@ -33,6 +33,7 @@ pub(super) fn merged(of_project: Option<&Json>, source: &Json, table: &Json) -> 
     of_project.into_iter().chain(layers).fold(Json::Null, |mut all, layer| {
         match layer.as_object() {
             Some(entries) => {
+                all = if all.is_null() { serde_json::Map::new().into() } else { all };
                 entries.iter().for_each(|(key, value)| all[key] = value.clone());
                 all
             }
@@ -51,7 +52,12 @@ impl Freshness {
         template: impl Fn(&str) -> Result<Template>,
     ) -> Option<Self> {
         let entry = Node::from_json(name, entry.clone(), location);
-        let limits = ["warn_after", "error_after"].map(|key| entry.get("freshness")?.get(key));
+        let limits = ["warn_after", "error_after"].map(|key| {
+            entry
+                .get("freshness")?
+                .get(key)
+                .filter(|it| !it.is_map() || it.get("count").or(it.get("period")).is_some())
+        });
         let rule = || {
             let sql = match (entry.get("loaded_at_query"), entry.get("loaded_at_field")) {
                 (Some(query), _) => query.text()?,

@@ -152,9 +152,19 @@ pub(super) fn columns(entry: &Json) -> Map<String, Json> {
             .chain(entries(&column["config"]))
             .filter(|(key, value)| !key.ends_with("tests") && !value.is_null());
         given.for_each(|(key, value)| all[key] = value.clone());
+        all["constraints"] = items(&all["constraints"]).iter().map(constraint).collect();
         Some((text(&column["name"])?, all))
     };
     items(&entry["columns"]).iter().filter_map(described).collect()
+}
+
+/// A constraint with every key, as `graph` has it.
+fn constraint(written: &Json) -> Json {
+    let mut all = json!({
+        "type": null, "name": null, "expression": null, "warn_unenforced": true, "warn_unsupported": true, "to": null, "to_columns": [],
+    });
+    entries(written).for_each(|(key, value)| all[key] = value.clone());
+    all
 }
 
 /// A version has its model's columns, less those that it excludes, and its own.

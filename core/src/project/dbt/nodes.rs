@@ -67,7 +67,12 @@ impl Loader<'_, '_> {
             {
                 let mut meant =
                     stems.iter().find_map(|stem| by_name.get(stem)).cloned().unwrap_or_default();
-                if meant.iter().any(|at| found[*at].resource.package == description.package) {
+                // A project may disable a package's model, and put its own in that place.
+                let is_own = |at: &usize| {
+                    found[*at].resource.package == description.package
+                        && !self.is_switched_off(&found[*at].resource)
+                };
+                if meant.len() > 1 && meant.iter().any(is_own) {
                     meant.retain(|at| found[*at].resource.package == description.package);
                 }
                 if let Some(relation) =
@@ -95,6 +100,13 @@ impl Loader<'_, '_> {
         found.extend(tests);
         self.read_templates(found);
         Ok(())
+    }
+
+    /// Whether the project files alone disable it.
+    fn is_switched_off(&self, resource: &Resource) -> bool {
+        let mut configured = resource.clone();
+        config::apply(&mut configured, &self.packages, &[]);
+        !config::is_enabled(&configured)
     }
 
     fn find_in(&mut self, package: &Package, found: &mut Vec<Unread>) -> Result<()> {

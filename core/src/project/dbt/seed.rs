@@ -139,6 +139,19 @@ fn is_null(text: &str) -> bool {
     text.trim().is_empty() || text.trim().eq_ignore_ascii_case("null")
 }
 
+/// A warehouse that reads the file itself takes `'` for its quote if every value that begins with one ends with one.
+fn drop_single_quotes(rows: &mut [Vec<Option<String>>]) {
+    let inside = |text: &str| Some(text.strip_prefix('\'')?.strip_suffix('\'')?.replace("''", "'"));
+    let is_quoted =
+        |cell: &&mut Option<String>| cell.as_ref().is_some_and(|text| text.starts_with('\''));
+    let quoted = Vec::from_iter(rows.iter_mut().flatten().filter(is_quoted));
+    if quoted.iter().all(|cell| cell.as_deref().and_then(inside).is_some()) {
+        quoted.into_iter().for_each(|cell| {
+            *cell = cell.as_deref().and_then(inside).filter(|text| !text.is_empty())
+        });
+    }
+}
+
 impl Seed {
     pub(super) fn of(resource: &Resource, dialect: &Dialect) -> Result<Self> {
         let (conventions, setting) =
@@ -167,7 +180,8 @@ impl Seed {
     }
 
     pub(crate) fn read(&self, root: &Path) -> Result<SeedRows> {
-        let (names, mut rows) = self.cells(&self.text(root)?)?;
+        let text = self.text(root)?;
+        let (names, mut rows) = self.cells(&text)?;
         let column = |(at, name): (usize, &String)| {
             let (ty, is_boolean) = self.settle(name, &mut rows, at)?;
             Ok(SeedColumn {
@@ -179,7 +193,11 @@ impl Seed {
                 is_boolean,
             })
         };
-        Ok(SeedRows { columns: names.iter().enumerate().map(column).collect::<Result<_>>()?, rows })
+        let columns = names.iter().enumerate().map(column).collect::<Result<_>>()?;
+        if self.keeps_text && !text.contains('"') {
+            drop_single_quotes(&mut rows);
+        }
+        Ok(SeedRows { columns, rows })
     }
 
     fn text(&self, root: &Path) -> Result<String> {

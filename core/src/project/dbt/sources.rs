@@ -8,6 +8,7 @@ use super::descriptions::{Description, columns};
 use super::nodes::in_file;
 use super::{Draft, Loader, entries, flag, items, object, text, texts};
 use crate::Result;
+use crate::project::freshness::merged;
 use crate::project::invalid;
 use crate::template::dbt::{Dialect, Kind, Resource};
 
@@ -99,6 +100,7 @@ fn describe(resource: &mut Resource, source: &Json, table: &Json, dialect: &Dial
         .or(text(&source["project"]))
         .or(text(&dialect.settings.target["database"]));
     let schema = text(&source["schema"]).or(text(&source["dataset"])).or(text(&source["name"]));
+    let freshness = whole_freshness(resource, source, table);
     let described = json!({
         "source_name": source["name"],
         "source_description": text(&source["description"]).unwrap_or_default(),
@@ -109,10 +111,11 @@ fn describe(resource: &mut Resource, source: &Json, table: &Json, dialect: &Dial
         "external": table["external"],
         "loaded_at_field": either("loaded_at_field"),
         "loaded_at_query": either("loaded_at_query"),
-        "freshness": crate::project::freshness::merged(resource.config.get("freshness"), source, table),
+        "freshness": freshness,
         "path": resource.property("original_file_path"),
     });
     resource.properties.extend(object(&described));
+    resource.config.insert("freshness".to_owned(), freshness);
     resource.place.parts = [database, schema, text(&table["identifier"]).or(text(&table["name"]))];
     resource.place.is_quoted = ["database", "schema", "identifier"].map(|part| {
         flag(&table["quoting"][part])
@@ -121,6 +124,21 @@ fn describe(resource: &mut Resource, source: &Json, table: &Json, dialect: &Dial
     });
     if dialect.conventions.reads_external_locations {
         resource.place.sql = external_location(resource);
+    }
+}
+
+/// A table's `freshness` with every key, as `graph` has it, unless it is switched off.
+fn whole_freshness(resource: &Resource, source: &Json, table: &Json) -> Json {
+    let unset = json!({"warn_after": {"count": null, "period": null}, "error_after": {"count": null, "period": null}, "filter": null});
+    let written =
+        merged(Some(resource.config.get("freshness").unwrap_or(&json!({}))), source, table);
+    let set = entries(&written)
+        .filter(|(_, value)| !value.is_null())
+        .map(|(key, value)| (key.clone(), value.clone()));
+    if written.is_null() {
+        written.clone()
+    } else {
+        object(&unset).into_iter().chain(set).collect()
     }
 }
 

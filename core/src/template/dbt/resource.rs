@@ -203,6 +203,14 @@ impl Resource {
         if self.kind.section() == "nodes" {
             (entry["raw_code"], entry["columns"]) = (json!(self.code), json!({}));
         }
+        if self.kind == Kind::Model {
+            entry["access"] = self.configured("access").unwrap_or("protected").into();
+            (entry["constraints"], entry["contract"]) =
+                (json!([]), json!(self.config.get("contract")));
+            ["version", "latest_version", "deprecation_date", "patch_path"]
+                .into_iter()
+                .for_each(|key| entry[key] = Json::Null);
+        }
         self.properties.iter().for_each(|(key, value)| entry[key] = value.clone());
         entry["tags"] = json!(self.tags());
         entry

@@ -52,6 +52,11 @@ pub(crate) fn own(value: &Value) -> Outcome {
     own_at(value, 0)
 }
 
+/// As [`own`], if that gives another value.
+pub(super) fn newly_owned(value: &Value) -> Outcome<Option<Value>> {
+    Ok((depth_of(value) == 0).then(|| own(value)).transpose()?.filter(|owned| depth_of(owned) > 0))
+}
+
 fn own_at(value: &Value, depth: usize) -> Outcome {
     let Some(object) = value.as_object() else { return Ok(value.clone()) };
     if depth + depth_of(value) > 2 * MAX_NESTING {
@@ -193,6 +198,9 @@ impl Dict {
     }
 
     pub(crate) fn insert(&self, key: Value, value: &Value) -> Outcome {
+        if depth_of(&key) > 0 {
+            return Err(fail("a list or a dictionary cannot be a key"));
+        }
         let value = admit(value, &self.depth)?;
         locked(&self.entries).insert(key, value.clone());
         Ok(value)
@@ -201,9 +209,8 @@ impl Dict {
 
 impl Object for Dict {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        key.as_object()
-            .is_none_or(|_| key.is_tuple())
-            .then(|| locked(&self.entries).get(key).cloned())?
+        // Hashing a list or a dictionary, which is no key anyway, could need this very lock.
+        (depth_of(key) == 0).then(|| locked(&self.entries).get(key).cloned())?
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -242,7 +249,10 @@ impl Object for Dict {
             }
             "pop" => {
                 let (key, default) = (key()?, arguments.passed(1, "default").cloned());
-                let found = locked(&self.entries).shift_remove(&key).or(default);
+                let found = (depth_of(&key) == 0)
+                    .then(|| locked(&self.entries).shift_remove(&key))
+                    .flatten()
+                    .or(default);
                 return found.ok_or_else(|| fail(format!("there is no key {key:?}")));
             }
             "clear" => locked(&self.entries).clear(),

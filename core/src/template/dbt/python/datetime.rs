@@ -222,7 +222,9 @@ impl Object for Moment {
                 let zone = zone_in(&arguments, 0, "tz")?.unwrap_or_else(TimeZone::system);
                 Ok(Self::at(self.instant()?, Some(zone))?.into())
             }
-            "timestamp" => Ok((self.instant()?.as_microsecond() as f64 / 1e6).into()),
+            "timestamp" => {
+                Ok(self.since(&Self::utc(civil::date(1970, 1, 1).into())).as_secs_f64().into())
+            }
             "weekday" => Ok(weekday.to_monday_zero_offset().into()),
             "isoweekday" => Ok(weekday.to_monday_one_offset().into()),
             "isocalendar" => {

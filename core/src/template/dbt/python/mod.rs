@@ -39,6 +39,10 @@ pub(super) fn method(state: &mut State, value: &Value, name: &str, given: &[Valu
     match value.as_str().and_then(|text| strings::method(text, name, given).transpose()) {
         Some(outcome) => outcome,
         None if name == "index" => collections::position(value, &Arguments::new(given)),
+        // A list or a map that was just made has no name yet, and so is not changeable.
+        None if let Some(owned) = collections::newly_owned(value)? => {
+            owned.call_method(state, name, given)
+        }
         None => minijinja_contrib::pycompat::unknown_method_callback(state, value, name, given),
     }
 }
