@@ -12,6 +12,7 @@ import growth
 import marts
 import resync
 import watching
+import whole_project
 import workloads
 from rig import Rig
 
@@ -28,6 +29,7 @@ PARTS = {
     "w10": marts.follow_inputs,
     "w11": watching.keep_up,
     "w12": batches.three_years,
+    "w13": whole_project.compile_and_build,
     "rows": growth.memory_by_rows,
     "values": growth.memory_by_values,
     "table": growth.larger_table,

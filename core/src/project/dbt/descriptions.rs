@@ -132,7 +132,14 @@ impl Description {
 
     /// Gives a resource what its description says, apart from its config.
     pub(super) fn apply(&self, resource: &mut Resource) {
-        for key in ["description", "version", "latest_version", "constraints", "deprecation_date"] {
+        for key in [
+            "description",
+            "version",
+            "latest_version",
+            "constraints",
+            "deprecation_date",
+            "time_spine",
+        ] {
             resource
                 .properties
                 .extend(self.entry.get(key).map(|value| (key.to_owned(), value.clone())));

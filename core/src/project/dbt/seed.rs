@@ -47,6 +47,10 @@ pub(crate) struct SeedColumn {
 }
 
 impl SeedColumn {
+    pub(crate) fn name(&self) -> &str {
+        &self.name
+    }
+
     /// The column in a select list, given the SQL of its text.
     pub(crate) fn selected(&self, text: &str) -> String {
         // Not every warehouse casts a text to a boolean, but each casts a digit.
@@ -59,15 +63,9 @@ impl SeedColumn {
 type Reader = fn(&str) -> Option<String>;
 
 /// The types in the order in which they are tried, each with the usual name for it.
-const TYPES: [(&str, &str, Reader); 7] = [
-    ("integer", "integer", |text| whole(text).filter(|it| it.parse::<i32>().is_ok())),
-    ("bigint", "bigint", |text| whole(text).filter(|it| it.parse::<i64>().is_ok())),
-    ("float", "float8", |text| {
-        number(text).filter(|it| {
-            !it.trim_start_matches('-').bytes().all(|b| b.is_ascii_digit())
-                || it.parse::<i64>().is_ok()
-        })
-    }),
+const TYPES: [(&str, &str, Reader); 6] = [
+    ("integer", "integer", whole),
+    ("float", "float8", number),
     ("date", "date", |text| {
         civil::Date::strptime("%Y-%m-%d", text)
             .ok()
@@ -117,7 +115,7 @@ fn whole(text: &str) -> Option<String> {
             plain.parse::<f64>().ok().filter(|it| it.fract() == 0.0).map(|it| format!("{it:.0}"))
         }
         Some((digits, zeros)) => zeros.bytes().all(|b| b == b'0').then(|| digits.to_owned()),
-        None => Some(plain),
+        None => plain.ends_with(|c: char| c.is_ascii_digit()).then_some(plain),
     }
 }
 
@@ -306,12 +304,11 @@ impl Seed {
             ),
             None => match TYPES.iter().find(|(.., read)| fits(*read)) {
                 Some((label, usual, read)) => (spelt(label, usual), Some(*read)),
-                // dbt would drop these commas, or round these digits.
+                // dbt would drop these commas.
                 None if values()
                     .all(|value| number(value).is_some() || DECIMAL_COMMA.is_match(value)) =>
                 {
-                    let odd =
-                        values().find(|value| TYPES[2].2(value).is_none()).unwrap_or_default();
+                    let odd = values().find(|value| number(value).is_none()).unwrap_or_default();
                     return Err(self.refuse(None, format!("the column `{name}` has the number {odd}, which no usual type holds as it is written"))
                         .with_hint("write decimals with a point, or give the column a type under `column_types`"));
                 }
@@ -331,11 +328,14 @@ impl Seed {
                 format!("the column `{name}` is {ty}, which is too short for {long:?}"),
             ));
         }
+        if self.keeps_text {
+            return Ok((ty, false));
+        }
         let is_boolean = read.is_some() && values().next().is_some() && fits(boolean);
         for cell in rows.iter_mut().map(|row| &mut row[at]) {
             *cell = cell.take().and_then(|value| match read {
                 Some(read) => read(value.trim()),
-                None => (self.keeps_text || !is_null(&value)).then_some(value),
+                None => (!is_null(&value)).then_some(value),
             });
         }
         Ok((ty, is_boolean))

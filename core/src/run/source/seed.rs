@@ -27,5 +27,10 @@ pub(super) fn load(target: &mut Target<'_>, seed: &Seed) -> Result<Query> {
         Ok(column.selected(&connector.render(Render::Identifier(text.name))?))
     });
     let selected = selected.collect::<Result<Vec<_>>>()?.join(", ");
-    Ok(Query::Sql(format!("SELECT {selected} FROM {}", output.render(Render::Table(stage))?)))
+    // Any word may follow AS. Naming the columns again refuses one that the table's readers could not name so.
+    let (names, stage) = (
+        Vec::from_iter(columns.iter().map(|it| it.name())).join(", "),
+        output.render(Render::Table(stage))?,
+    );
+    Ok(Query::Sql(format!("SELECT {names} FROM (SELECT {selected} FROM {stage}) AS seed")))
 }

@@ -82,9 +82,9 @@ pub(crate) struct Conventions {
     pub strategy: String,
     /// The warehouse's types for the labels of `api.Column.translate_type`, which are in upper case.
     pub types: HashMap<String, String>,
-    /// Its types for a seed's `text`, `integer`, `bigint`, `float`, `boolean`, `date` and `timestamp`.
+    /// Its types for a seed's `text`, `integer`, `float`, `boolean`, `date` and `timestamp`.
     pub seed_types: HashMap<String, String>,
-    /// Whether a seed's text is loaded as it is, though it is blank or says `null`.
+    /// Whether a seed's values are cast as they are written, though they are blank or say `null`.
     pub keeps_seed_text: bool,
     /// Whether a column's `dtype` includes its size.
     pub sizes_in_dtype: bool,

@@ -202,12 +202,14 @@ impl Resource {
         entry[if self.kind == Kind::Source { "identifier" } else { "alias" }] = json!(table);
         if self.kind.section() == "nodes" {
             (entry["raw_code"], entry["columns"]) = (json!(self.code), json!({}));
+            (entry["patch_path"], entry["metrics"]) = (Json::Null, json!([]));
+            entry["docs"] = json!(self.config.get("docs"));
         }
         if self.kind == Kind::Model {
             entry["access"] = self.configured("access").unwrap_or("protected").into();
             (entry["constraints"], entry["contract"]) =
                 (json!([]), json!(self.config.get("contract")));
-            ["version", "latest_version", "deprecation_date", "patch_path"]
+            ["version", "latest_version", "deprecation_date", "time_spine"]
                 .into_iter()
                 .for_each(|key| entry[key] = Json::Null);
         }

@@ -1,6 +1,6 @@
 //! Rewrites a template, line for line, so that `minijinja` gives it the meaning that it has in Python.
 //!
-//! `set a = b` becomes `set a = _own((b))`, which makes a list changeable. `a + b` becomes `_add(a, b)`, and likewise for
+//! `set a = b` becomes `set a = _own((b))`, which makes a list changeable, and so does a literal `[a]`. `a + b` becomes `_add(a, b)`, and likewise for
 //! `-` and `%`.
 
 use crate::template::tags::{Language, ScanError, Tag, TagKind};
@@ -73,6 +73,8 @@ struct Level {
     sum: Chain,
     product: Chain,
     after_operand: bool,
+    /// Whether the bracket that is open inside it makes a list or a dictionary.
+    opened_literal: bool,
 }
 
 impl Level {
@@ -99,11 +101,20 @@ fn call_operators(old: &[&str], tag: &Tag, new: &mut [String]) {
         match *token {
             "(" | "[" | "{" => {
                 level.operand(at);
+                // After an operand, a bracket is a subscript or a call. After a test's name, it begins that test's argument.
+                level.opened_literal = *token != "("
+                    && (!is_binary || before(2) == "is" || (before(3), before(2)) == ("is", "not"));
+                if level.opened_literal {
+                    new[at].insert_str(0, " _own(");
+                }
                 outer.push(std::mem::take(&mut level));
             }
             ")" | "]" | "}" => {
                 level.end(new, at);
                 level = Level { after_operand: true, ..outer.pop().unwrap_or_default() };
+                if level.opened_literal {
+                    new[at].push(')');
+                }
             }
             "+" | "-" if is_binary && !in_exponent => {
                 level.product.end(new, at);

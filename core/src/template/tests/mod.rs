@@ -1,6 +1,7 @@
 //! Renders templates against a fixed project.
 
 mod data;
+mod dbt;
 mod go;
 mod jinja;
 mod lineage;

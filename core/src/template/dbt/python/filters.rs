@@ -1,6 +1,6 @@
 //! dbt's filters, and those of Jinja that `minijinja` lacks or gives another meaning.
 
-use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
+use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, State, Value};
 
 use super::{Arguments, Outcome, dumps, fail, to_json};
@@ -25,6 +25,21 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
     environment.add_filter("wordcount", |text: String| {
         text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()).count()
     });
+    environment.add_filter("int", |value: &Value, given: Given| {
+        let exact = || value.to_string().trim().parse::<i64>().ok();
+        let whole = exact().or_else(|| real(value).filter(|it| it.is_finite()).map(|it| it as i64));
+        whole.map_or_else(|| fallback(given, 0.into()), Value::from)
+    });
+    environment.add_filter("float", |value: &Value, given: Given| {
+        real(value).map_or_else(|| fallback(given, 0.0.into()), Value::from)
+    });
+    let sort = Value::from_function(minijinja::filters::sort);
+    environment.add_filter("sort", move |state: &mut State, value: Value, given: Given| {
+        let Arguments { given, named } = Arguments::new(&given.into_values());
+        let by_position =
+            ["reverse", "case_sensitive", "attribute"].map(str::to_owned).into_iter().zip(given);
+        sort.call(state, &[value, Kwargs::from_iter(by_position.chain(named)).into()])
+    });
     environment.add_filter("join", join);
     environment.add_filter("truncate", truncate);
     for name in ["default", "d"] {
@@ -46,6 +61,17 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
         has_items(value) || value.kind() == ValueKind::Iterable
     });
     environment.add_test("callable", |value: &Value| value.kind() == ValueKind::Plain);
+}
+
+fn real(value: &Value) -> Option<f64> {
+    match value.kind() {
+        ValueKind::Bool => Some(value.is_true().into()),
+        _ => value.to_string().trim().parse().ok(),
+    }
+}
+
+fn fallback(given: Given, usual: Value) -> Value {
+    Arguments::new(&given.into_values()).passed(0, "default").cloned().unwrap_or(usual)
 }
 
 /// These filters convert only in YAML and in a test's arguments. In SQL they do nothing.

@@ -9,6 +9,7 @@ mod operators;
 mod re;
 mod strings;
 
+use minijinja::value::{Rest, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 pub(super) use self::arguments::{Arguments, Function, Functions, Module};
@@ -30,6 +31,14 @@ pub(super) fn unknown_method() -> Error {
 pub(super) fn add_to(environment: &mut Environment<'static>) {
     filters::add_to(environment);
     environment.add_function("_own", |value: &Value| own(value));
+    let namespace = Value::from_function(minijinja::functions::namespace);
+    environment.add_function("namespace", move |state: &mut State, given: Rest<ValueOrKwargs>| {
+        namespace.call(state, &given.into_values().iter().map(own).collect::<Outcome<Vec<_>>>()?)
+    });
+    environment.add_function("dict", |state: &mut State, given: Rest<ValueOrKwargs>| {
+        let made = dict(Vec::<(Value, Value)>::new());
+        made.call_method(state, "update", &given.into_values()).map(|_| made)
+    });
     environment.add_function("_add", operators::add);
     environment.add_function("_subtract", operators::subtract);
     environment.add_function("_modulo", operators::modulo);

@@ -1,6 +1,7 @@
 //! The methods of Python's `str` that `minijinja-contrib` lacks, or takes no names for.
 
 use minijinja::Value;
+use minijinja::formatting::{FormatStyle, format};
 use minijinja::value::Tuple;
 
 use super::{Arguments, Outcome, fail, list};
@@ -48,6 +49,16 @@ pub(super) fn method(text: &str, name: &str, given: &[Value]) -> Outcome<Option<
         }
         "rjust" => (padding()? + text).into(),
         "ljust" => format!("{text}{}", padding()?).into(),
+        // The formatter knows no conversions, which macros mostly use in their messages.
+        "format" if text.contains("!r}") => {
+            let shown = Vec::from_iter(
+                arguments.given.iter().map(|value| Value::from(format!("{value:?}"))),
+            );
+            match text.matches('{').count() == text.matches("!r}").count() {
+                true => format(FormatStyle::StrFormat, &text.replace("!r}", "}"), &shown)?.into(),
+                false => return Ok(None),
+            }
+        }
         "casefold" => text.to_lowercase().into(),
         "isdecimal" => (!text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())).into(),
         _ => return Ok(None),
