@@ -21,6 +21,8 @@ pub(super) const IS_CURRENT: &str = "_is_current";
 const SCD_ID: &str = "_scd_id";
 /// The columns that a snapshot adds.
 pub(crate) const COLUMNS: [&str; 4] = [VALID_FROM, VALID_TO, IS_CURRENT, SCD_ID];
+/// A snapshot that KelpMesh built has this column too. It is kept filled, so that KelpMesh can go on from the table.
+const UPDATED_AT: &str = "_dbt_updated_at";
 
 const TIME: SqlType = SqlType::Timestamp(TimeUnit::Micro);
 /// The aliases of a key's current version, and of a summary of all its versions.
@@ -42,6 +44,11 @@ enum Detect<'a> {
 
 pub(crate) fn is_own(name: &Identifier) -> bool {
     COLUMNS.iter().any(|own| name.matches(&(*own).into()))
+}
+
+/// Whether a snapshot fills this column of its table, where its query does not.
+pub(crate) fn fills(name: &Identifier) -> bool {
+    is_own(name) || name.matches(&UPDATED_AT.into())
 }
 
 /// Refuses a query that has one of the snapshot's own columns.
@@ -159,7 +166,11 @@ impl<'a> SnapshotPlan<'a> {
             ],
             filter: all([self.key.matches(Step::TARGET), is_current(Step::TARGET)]),
         };
-        let own = self.own_columns(start, column_of(BATCH, SCD_ID));
+        let is_it = |column: &&Column| column.name.matches(&UPDATED_AT.into());
+        let is_given = self.batch.columns.iter().any(|column| is_it(&&column.incoming));
+        let updated = self.batch.table_columns.iter().find(is_it).filter(|_| !is_given);
+        let updated = updated.map(|column| set(column.name.as_str(), self.start()));
+        let own = self.own_columns(start, column_of(BATCH, SCD_ID)).into_iter().chain(updated);
         let insert = staged.map(|staged| self.batch.insert(table(staged, BATCH), None, own));
         [Tally::Updated.of(close)].into_iter().chain(insert).collect()
     }

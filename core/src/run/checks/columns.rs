@@ -31,8 +31,7 @@ impl Checks<'_, '_> {
         let mut batch = Batch::new(staged.table, staged.rows, incoming, target, table.columns);
         (batch.is_placeholder, batch.known) = (staged.is_placeholder, staged.known);
         let is_own = |column: &Column| {
-            is_marker(column)
-                || (self.model.has_version_columns() && snapshot::is_own(&column.name))
+            is_marker(column) || (self.model.has_version_columns() && snapshot::fills(&column.name))
         };
         batch.missing.retain(|column| !is_own(column));
         self.finish_lining_up(&mut batch, &table.defaulted)?;

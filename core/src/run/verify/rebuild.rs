@@ -78,7 +78,7 @@ pub(super) fn build(
     if model.is_snapshot() {
         // A snapshot's current versions are compared by the query's columns alone.
         for columns in [&mut stored.columns, &mut staged.columns] {
-            columns.retain(|column| !snapshot::is_own(&column.name));
+            columns.retain(|column| !snapshot::fills(&column.name));
         }
     }
     target.output()?.execute(Step::Analyze(staged.table.clone()))?;
