@@ -259,6 +259,12 @@ impl Warning {
     pub(crate) fn new(message: impl Into<String>, location: Option<Location>) -> Self {
         Self { message: message.into(), location }
     }
+
+    /// Tells of an error that has only this `effect`.
+    pub(crate) fn of(effect: &str, error: &Error) -> Self {
+        let hint = error.hint().map(|hint| format!("; {hint}")).unwrap_or_default();
+        Self::new(format!("{effect}: {}{hint}", error.message()), error.location().cloned())
+    }
 }
 
 impl fmt::Display for Warning {

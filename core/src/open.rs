@@ -152,14 +152,22 @@ impl Project {
         Ok(models)
     }
 
-    /// What `run` takes: no tests, and seeds and dbt's snapshots only by their type or their exact names.
+    /// What `run` takes: no tests but audits, and seeds and dbt's snapshots only by their type or their exact names.
     pub(crate) fn pick_for_run(&self, selection: &Selection) -> Result<Picked> {
-        let mut picked = Picked { tests: Vec::new(), ..self.pick(selection)? };
+        let mut picked = self.pick(selection)?;
         picked.models.retain(|at| {
             let model = &self.files.models[*at];
             model.role == Role::Model
                 || !selection.resource_types.is_empty()
                 || selection.models.contains(&model.name)
+        });
+        picked.tests.retain(|at| {
+            let test = &self.files.query_tests[*at];
+            test.is_audit
+                && picked
+                    .models
+                    .iter()
+                    .any(|at| test.model.as_ref() == Some(&self.files.models[*at].name))
         });
         Ok(picked)
     }

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use super::build::{self, Context};
 use super::connectors::Connectors;
+use super::descriptions::Descriptions;
 use super::folder::{FileKind, Folder, stem};
 use super::keys::{is_among, near_miss};
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::sql_model::SqlFile;
-use super::{Model, drivers, invalid, reader, sources, yaml};
+use super::{Model, drivers, invalid, kelpmesh, reader, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
@@ -35,6 +36,7 @@ pub(super) struct Found {
     /// The files of each model, by their path without the extension.
     pub models: BTreeMap<PathBuf, ModelFiles>,
     pub sources: Vec<Source>,
+    pub descriptions: Descriptions,
     skipped: BTreeMap<String, usize>,
 }
 
@@ -115,10 +117,10 @@ impl Reader<'_> {
         };
         let written = node.get("type").or_else(|| node.get("kind"));
         let named = written.and_then(|node| node.name().ok()).map(|name| name.to_lowercase());
-        let describes =
-            node.get("sql").is_none() && node.get("sources").or(node.get("models")).is_some();
+        let describes = node.get("sql").is_none()
+            && ["sources", "models", "seeds"].iter().any(|key| node.get(key).is_some());
         let kind = match named.as_deref() {
-            None if describes && expected => return self.add_descriptions(&node, found),
+            None if describes && expected => return self.add_descriptions(node, found),
             None if is_in("connectors") => "connector",
             None if among_models || self.folder.root.join(path.with_extension("sql")).is_file() => {
                 "model"
@@ -155,16 +157,12 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads a file in the style of dbt's `schema.yml`. Only its sources are used.
-    fn add_descriptions(&mut self, file: &Node, found: &mut Found) -> Result<()> {
+    /// Reads a file in the style of dbt's `schema.yml`. All but its sources must wait for the models.
+    fn add_descriptions(&self, file: Node, found: &mut Found) -> Result<()> {
         if let Some(list) = file.get("sources") {
             found.sources.extend(sources::parse(list, &self.renderer)?);
         }
-        if let Some(models) = file.get("models") {
-            let why = "the descriptions, settings and tests under `models` are not read; \
-                       put settings in each model, and tests in the model or in tests/";
-            self.warnings.push(Warning::new(why, Some(models.location.clone())));
-        }
+        found.descriptions.0.push(file);
         Ok(())
     }
 
@@ -197,12 +195,15 @@ impl Reader<'_> {
             reader::from_rill(yaml, &self.manifest.target, files.sql.is_some())?;
         }
         let usual = if files.yaml.is_some() { Language::Go } else { kind.language() };
-        let sql = match &files.sql {
+        let mut sql = match &files.sql {
             Some(path) => {
                 Some(SqlFile::parse(&self.folder.read(path)?, path, usual, &self.renderer)?)
             }
             None => None,
         };
+        if let Some(sql) = sql.as_mut().filter(|_| kind == Kind::KelpMesh) {
+            kelpmesh::adapt_header(sql, &mut self.warnings)?;
+        }
         let (header, annotations) =
             sql.as_ref().map_or((&[][..], &[][..]), |sql| (&sql.header, &sql.annotations));
         let layers = || files.yaml.iter().chain(annotations);

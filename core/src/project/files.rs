@@ -11,7 +11,9 @@ use super::folder::{FileKind, Folder, stem};
 use super::freshness::Freshness;
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
-use super::{LoadOptions, Model, QueryTest, dotenv, drivers, invalid, process_environment};
+use super::{
+    LoadOptions, Model, QueryTest, dotenv, drivers, invalid, kelpmesh, process_environment, seeds,
+};
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Location, Result, Warning};
 
@@ -109,9 +111,9 @@ impl Files {
         Ok(files)
     }
 
-    /// Reads the models and tests of a project that is not dbt's.
+    /// Reads the models, seeds and tests of a project that is not dbt's.
     fn read_own(&mut self, reader: &mut Reader<'_>) -> Result<()> {
-        let found = reader.find()?;
+        let mut found = reader.find()?;
         reader.renderer.sources = Arc::new(Sources(found.sources));
         for (path, files) in found.models {
             match reader.model(&path, files, &self.default_connector)? {
@@ -120,6 +122,14 @@ impl Files {
             }
         }
         self.query_tests = query_tests(reader)?;
+        if reader.manifest.kind == Kind::KelpMesh {
+            kelpmesh::adapt_project(reader, self)?;
+        }
+        if reader.manifest.kind != Kind::Rill {
+            found.descriptions.add_others(reader)?;
+            seeds::add(reader, &found.descriptions.entries("seeds"), self);
+        }
+        found.descriptions.add_checks(reader, self);
         Ok(())
     }
 

@@ -16,6 +16,13 @@ impl Model {
         self.incremental().map_or(&Strategy::Append, |incremental| &incremental.strategy)
     }
 
+    /// Whether another model could not have this name, with its table in the default schema of this connector.
+    pub(super) fn is_named_or_writes(&self, name: &str, connector: &str) -> bool {
+        // Only the warehouse knows whether a schema is the default one.
+        self.name.to_lowercase() == name.to_lowercase()
+            || (self.output == connector && self.table.matches(&name.into()))
+    }
+
     pub(crate) fn is_view(&self) -> bool {
         matches!(self.materialization, Materialization::View)
     }

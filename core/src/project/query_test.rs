@@ -21,14 +21,32 @@ pub(crate) struct QueryTest {
     pub warn: bool,
     /// With none, it passes if it gives no row, or only a count of 0.
     pub measure: Option<Measure>,
+    /// For a test with no measure, the names of the columns in which a row may count its failures.
+    pub counts: &'static [&'static str],
+    /// Whether `run` does it too, after its model. It then only warns, even if it cannot run.
+    pub is_audit: bool,
     pub store: Option<FailureStore>,
 }
 
 impl QueryTest {
     pub(super) fn new(name: &str, sql: Template) -> Self {
-        let (id, model, goes_first, source_readers, warn, measure, store) = Default::default();
+        let (id, model, goes_first, source_readers, warn, measure, counts, is_audit, store) =
+            Default::default();
         let (name, location) = (name.to_owned(), sql.location().clone());
-        Self { name, id, sql, location, model, goes_first, source_readers, warn, measure, store }
+        Self {
+            name,
+            id,
+            sql,
+            location,
+            model,
+            goes_first,
+            source_readers,
+            warn,
+            measure,
+            counts,
+            is_audit,
+            store,
+        }
     }
 
     /// What `ls` and `--resource-type` call it.
@@ -49,6 +67,17 @@ pub(crate) struct Measure {
     /// What follows that value in a condition, such as `> 10`.
     pub warn_if: String,
     pub error_if: String,
+}
+
+impl Measure {
+    /// Fails a test that gives a row.
+    pub(super) fn any_row() -> Self {
+        Self {
+            value: "COUNT(*)".to_owned(),
+            warn_if: "<> 0".to_owned(),
+            error_if: "<> 0".to_owned(),
+        }
+    }
 }
 
 /// Where a test's rows are kept.

@@ -58,6 +58,9 @@ impl Project {
             if model.mirror.is_some() {
                 return Compiled { sql: Some(model.sql.text().to_owned()), ..compiled };
             }
+            if model.problem.is_some() && model.sql.text().is_empty() {
+                return Compiled { error: model.problem.clone(), ..compiled };
+            }
             let asks = needs_ledger.contains(index) && !unreachable.contains(&&model.output);
             let parents = if asks { self.graph.parents(*index) } else { &[] };
             let task = Task::new(&invocation, model, parents, self.monitor());

@@ -52,7 +52,7 @@ impl<'p> Invocation<'p> {
         };
         if let Err(error) = run() {
             (result.outcome, result.error) = (
-                TestOutcome::Failed,
+                if test.is_audit { TestOutcome::Warned } else { TestOutcome::Failed },
                 Some(secrets.hide_in(monitor.explain(error)).at(test.location.clone())),
             );
         }
@@ -118,11 +118,16 @@ fn judge(
             (warns, fails)
         }
         None => {
-            let found = conn.fetch(sample)?;
+            let mut found = conn.fetch(sample)?;
             // A count of the offending rows is a common way to write such a test.
             let is_zero = |value: &Value| {
                 value.compare(&Value::Integer(0)).is_some_and(|order| order.is_eq())
             };
+            let place =
+                |name: &&str| found.columns.iter().position(|it| it.name.matches(&(*name).into()));
+            if let Some(at) = test.counts.iter().find_map(place) {
+                found.values.retain(|row| !row[at].is_null() && !is_zero(&row[at]));
+            }
             if !matches!(&found.values[..], [row] if matches!(&row[..], [only] if is_zero(only))) {
                 result.rows = found.into_named();
             }

@@ -5,6 +5,7 @@
 
 mod data;
 pub(crate) mod dbt;
+mod edit;
 mod file_names;
 mod go;
 mod jinja;
@@ -25,15 +26,16 @@ use std::sync::Arc;
 use alluvia_abi::{Identifier, Syntax};
 
 use self::data::Marks;
+pub(crate) use self::edit::{jinja_string, verbatim};
 pub(crate) use self::file_names::{Paths, check_readable, exact_pattern};
 pub(crate) use self::jinja::Macros;
 pub(crate) use self::reads::Reads;
 pub(crate) use self::runtime::{RunFacts, Runtime};
 pub(crate) use self::sources::{Source, Sources};
 pub(crate) use self::sql::{
-    Aliases, Lookup, Mention, Wanted, limits_result, mentions, not_row_by_row, reads_clock,
-    reads_table, references, truncated_column, with_implied_from, with_tables_replaced,
-    written_tables,
+    Aliases, Call, Lookup, Mention, Wanted, limits_result, mentions, not_row_by_row, reads_clock,
+    reads_table, references, truncated_column, with_calls_replaced, with_implied_from,
+    with_tables_renamed, with_tables_replaced, written_tables,
 };
 pub(crate) use self::tags::Language;
 use self::text::Body;

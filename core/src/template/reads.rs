@@ -49,6 +49,21 @@ impl Renderer {
         }
         reads
     }
+
+    /// The tables that the SQL of a first run names, if the template can be rendered before a run.
+    pub(crate) fn tables_of_first_run(
+        &self,
+        template: &Template,
+        model: ModelScope<'_>,
+    ) -> Option<Vec<Vec<String>>> {
+        let recorder = Recorder::default();
+        let scope = Scope { model: Some(model), ..Scope::bare(&recorder) };
+        Some(sql::tables(&self.evaluate(template, &scope, Some(model.name)).ok()?.0))
+    }
+
+    pub(crate) fn names_tables_in_tags(&self, template: &Template) -> bool {
+        self.mentions(template, &["ref", "source"])
+    }
 }
 
 impl Reads {

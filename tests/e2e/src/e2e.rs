@@ -5,6 +5,7 @@ mod harness;
 
 mod batches;
 mod buckets;
+mod column_tests;
 mod commands;
 mod engines;
 mod examples;
@@ -19,5 +20,6 @@ mod manual;
 mod mirrors;
 mod page;
 mod rill;
+mod seeds;
 mod silent;
 mod third_party;

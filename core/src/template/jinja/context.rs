@@ -143,6 +143,8 @@ pub(super) fn add_functions(environment: &mut Environment<'static>) {
     environment.add_function("is_incremental", || current(|context| context.scope.incremental));
     environment.add_function("ref", |model: &str| sql_name(|names| names.model(model)));
     environment.add_function("source", source);
+    environment
+        .add_function("_identifier", |name: &str| sql_name(|names| names.identifier(&name.into())));
     environment.add_function("var", move |name: &str, rest: Arguments| {
         match variables().var(name) {
             Some(value) => value.map(|json| Serde(json).into()).map_err(fail),

@@ -4,6 +4,7 @@
 //! parser knows, and on the branches of a template laid end to end.
 
 mod aliases;
+mod edits;
 mod effects;
 mod implied_from;
 mod lookup;
@@ -17,6 +18,7 @@ use std::ops::Range;
 use alluvia_abi::{SpanKind, Syntax};
 
 pub(crate) use self::aliases::Aliases;
+pub(crate) use self::edits::{Call, with_calls_replaced, with_tables_renamed};
 pub(crate) use self::effects::{reads_clock, written_tables};
 pub(crate) use self::implied_from::with_implied_from;
 pub(crate) use self::lookup::{Lookup, references, truncated_column};

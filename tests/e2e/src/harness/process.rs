@@ -162,6 +162,16 @@ impl Output {
         let entries = json[list].as_array().unwrap_or_else(|| panic!("no {list}\n{self}"));
         entries.iter().map(|entry| entry[key].as_str().unwrap_or("NULL").to_owned()).collect()
     }
+
+    /// Each test of a report as its name and its outcome, sorted.
+    #[track_caller]
+    pub(crate) fn verdicts(&self) -> Vec<String> {
+        let tests = self.each("tests", "name").into_iter().zip(self.each("tests", "outcome"));
+        let mut verdicts: Vec<_> =
+            tests.map(|(name, outcome)| format!("{name} {outcome}")).collect();
+        verdicts.sort();
+        verdicts
+    }
 }
 
 impl fmt::Display for Output {

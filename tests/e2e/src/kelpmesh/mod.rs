@@ -1,5 +1,10 @@
 //! A KelpMesh project runs as it is, and does what KelpMesh's manual says of incremental models.
 
+mod checks;
+mod macros;
+mod models;
+mod seeds;
+
 use crate::harness::{Engine, Output, Project, keys};
 
 on_each_warehouse!(
@@ -26,6 +31,14 @@ fn convert(project: &Project, sources: &str) {
     };
     let warehouse = format!("warehouse:\n  type: {}\n  {keys}\n", project.output.name());
     project.write("kelpmesh.yml", &format!("name: shop\nmodels_path: models\n{warehouse}"));
+}
+
+/// A KelpMesh project on DuckDB, with these sources and these files.
+fn on_duckdb(sources: &str, files: &[(&str, &str)]) -> Project {
+    let project = Project::duckdb();
+    convert(&project, sources);
+    files.iter().for_each(|(file, text)| project.write(file, text));
+    project
 }
 
 fn change_source(project: &Project, sql: &str) {
