@@ -12,7 +12,7 @@ use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::sql_model::SqlFile;
-use super::{Model, drivers, invalid, kelpmesh, reader, sources, yaml};
+use super::{Model, drivers, invalid, kelpmesh, reader, rill, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
@@ -108,7 +108,8 @@ impl Reader<'_> {
             .any(|word| is_among(word.trim().trim_matches(['"', '\'']), "model source connector"));
         let expected =
             among_models || typed_as_ours || is_in("connectors") || stem(path) == "sources";
-        let node = match yaml::parse(&text, &Location::new(path, None)) {
+        let parse = if self.manifest.kind == Kind::Rill { rill::parse } else { yaml::parse };
+        let node = match parse(&text, &Location::new(path, None)) {
             Ok(node) if node.is_map() || (expected && node.entries().is_ok()) => node,
             Ok(node) if expected => return Err(node.must_be("a map of keys and values")),
             Err(error) if expected => return Err(error),
@@ -244,7 +245,12 @@ impl Reader<'_> {
         };
         let snapshots_by_time = kind == Kind::KelpMesh;
         let context = Context { default_connector, is_source, snapshots_by_time, reads_files };
-        Ok((name, Some(build::model(settings, sql.map(|file| file.sql), &context)?)))
+        let is_rebuilt = kind == Kind::Rill && rill::apply_strategy(&mut settings)?;
+        let mut model = build::model(settings, sql.map(|file| file.sql), &context)?;
+        if is_rebuilt {
+            rill::rebuild_each_run(&mut model);
+        }
+        Ok((name, Some(model)))
     }
 }
 

@@ -36,6 +36,7 @@ mod query_test;
 mod reader;
 mod reader_call;
 mod refresh;
+mod rill;
 mod seeds;
 mod select;
 mod settings;

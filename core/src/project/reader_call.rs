@@ -7,11 +7,16 @@ use crate::template::exact_pattern;
 
 /// `function('uri', name = value, …)`. The options' names must be plain words.
 pub(crate) fn reader_call(function: &str, uri: &str, options: &Map<String, Json>) -> String {
+    pattern_call(function, &exact_pattern(uri), options)
+}
+
+/// As [`reader_call`], with the address as it is.
+pub(super) fn pattern_call(function: &str, pattern: &str, options: &Map<String, Json>) -> String {
     let options = options.iter().map(|(name, value)| match name.as_str() {
         "null" | "array" => format!(", \"{name}\" = {}", constant(value)),
         _ => format!(", {name} = {}", constant(value)),
     });
-    format!("{function}({}{})", string(&exact_pattern(uri)), options.collect::<String>())
+    format!("{function}({}{})", string(pattern), options.collect::<String>())
 }
 
 /// The call that reads a file with the model's options, and with none of DuckDB's guesses that

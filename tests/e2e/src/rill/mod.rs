@@ -2,6 +2,7 @@
 
 mod change_modes;
 mod incremental;
+mod leniency;
 mod schema_changes;
 mod sources;
 
