@@ -10,7 +10,7 @@ fn follow(page: &str) {
     for block in text.split("```").skip(1).step_by(2) {
         let (language, body) = block.split_once('\n').unwrap();
         let name = body.lines().next().unwrap().trim_start_matches(['#', '-', ' ']);
-        if name.starts_with("models/") || name.starts_with("tests/") {
+        if ["models/", "tests/", "seeds/", "sources.yml"].iter().any(|it| name.starts_with(it)) {
             project.write(name, body);
         }
         for step in format!("\n{body}").split("\n$ ").skip(1).filter(|_| language == "console") {
