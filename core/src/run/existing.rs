@@ -41,11 +41,8 @@ impl Existing {
         let matters = is_table && model.incremental().is_some() && model.partitions.is_none();
         // A table that is empty because its source or its query has no rows goes on from where it is.
         // So does a shared one, as it would under the other tool.
-        let is_empty = matters
-            && !was_empty
-            && !(model.is_shared && model.follow.is_none())
-            && !has_witness
-            && !output.finds(any_row(&name))?;
+        let goes_on = was_empty || (model.is_shared && model.follow.is_none());
+        let is_empty = matters && !goes_on && !has_witness && !output.finds(any_row(&name))?;
         Ok(Self { table, is_empty, has_witness })
     }
 

@@ -9,7 +9,7 @@ use crate::connect::{Connections, Monitor, PooledConnection};
 use crate::plan::SAMPLE;
 use crate::plan::sql::{aggregate, choose, limited, literal, select, subquery, table};
 use crate::project::{FailureStore, Measure, QueryTest};
-use crate::{Result, TestOutcome, TestResult};
+use crate::{Error, Result, TestOutcome, TestResult};
 
 /// The alias of a test's rows, which a measure may use.
 const ROWS: &str = "dbt_internal_test";
@@ -103,14 +103,24 @@ fn judge(
             let holds = |condition| {
                 choose(Condition::Sql(format!("{value} {condition}")), literal(1), literal(0))
             };
+            // The usual conditions need no SQL, and planning is most of what a small test costs.
+            let conditions =
+                [warn_if, error_if].into_iter().filter(|_| warn_if != "!= 0" || error_if != "!= 0");
             let found = conn.fetch_row(aggregate(
                 rows,
-                [Expr::Sql(value.clone()), holds(warn_if), holds(error_if)],
+                [Expr::Sql(value.clone())].into_iter().chain(conditions.map(holds)),
             ))?;
-            let number =
-                |at: usize| found.get(at).and_then(|it| it.to_string().parse::<f64>().ok());
+            let number = |at: usize| match found.get(at).or(found.first())? {
+                Value::Boolean(flag) => Some(f64::from(*flag)),
+                other => other.to_string().parse::<f64>().ok(),
+            };
+            if number(0).is_none() && found.first().is_some_and(|it| !it.is_null()) {
+                return Err(Error::data(format!(
+                    "`{value}` is no number, so it cannot count the test's failures"
+                )));
+            }
             result.failures = number(0).map(|count| count as i64);
-            let [warns, fails] = [1, 2].map(|at| number(at) == Some(1.0));
+            let [warns, fails] = [1, 2].map(|at| number(at).is_some_and(|it| it != 0.0));
             if warns || fails {
                 // The verdict stands even if the rows have a type that cannot be fetched.
                 result.rows = conn.fetch(sample).map(|rows| rows.into_named()).unwrap_or_default();

@@ -1,8 +1,5 @@
 //! Makes a resource of each generic test in a description, with the name and the id that dbt gives it.
 
-use std::sync::LazyLock;
-
-use regex_lite::Regex;
 use serde_json::{Map, Value as Json, json};
 
 use super::descriptions::Description;
@@ -14,9 +11,6 @@ use crate::template::dbt::{Dialect, Kind, TEST_ARGUMENTS, md5_of, python_repr, q
 
 /// The settings that may stand among a test's arguments.
 const SETTINGS: &str = "severity tags enabled where limit warn_if error_if fail_calc store_failures store_failures_as meta database schema alias";
-
-static GAP: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new("[^0-9a-zA-Z_]+").expect("the pattern is valid"));
 
 /// What some tests are about.
 pub(super) struct Subject<'a> {
@@ -173,10 +167,20 @@ impl Subject<'_> {
             Json::Array(items) => items.iter().collect(),
             other => vec![other],
         });
-        let words = values.map(|value| GAP.replace_all(&python_text(value), "_").into_owned());
+        let words = values.map(|value| as_word(&python_text(value)));
         let whole = format!("{start}_{}", Vec::from_iter(words).join("__"));
         (start, whole)
     }
+}
+
+/// Puts one `_` in the place of each run of other characters than ASCII's letters, its digits and `_`.
+fn as_word(text: &str) -> String {
+    let pieces = Vec::from_iter(text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_'));
+    let kept = pieces
+        .iter()
+        .enumerate()
+        .filter(|(at, piece)| !piece.is_empty() || [0, pieces.len() - 1].contains(at));
+    Vec::from_iter(kept.map(|(_, piece)| *piece)).join("_")
 }
 
 fn python_text(value: &Json) -> String {

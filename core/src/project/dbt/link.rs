@@ -31,7 +31,8 @@ impl Loader<'_, '_> {
             let problem = missing.map(|(reference, _)| {
                 not_found(reference, &catalog.resources[at], &catalog, &disabled)
             });
-            let parents = found.into_iter().flatten().filter(|parent| *parent != at).collect();
+            let parents: Vec<_> =
+                found.into_iter().flatten().filter(|parent| *parent != at).collect();
             let ids = ids(&catalog, &parents);
             connect(&mut catalog.resources[at], references, parents, ids);
             catalog.resources[at].problem = catalog.resources[at].problem.take().or(problem);
@@ -72,7 +73,7 @@ impl Loader<'_, '_> {
     }
 }
 
-fn ids(catalog: &Catalog, places: &Vec<usize>) -> Vec<String> {
+fn ids(catalog: &Catalog, places: &[usize]) -> Vec<String> {
     indexmap::IndexSet::<_>::from_iter(places.iter().map(|at| catalog.resources[*at].id.clone()))
         .into_iter()
         .collect()

@@ -92,7 +92,7 @@ pub(super) fn load(
         warnings.push(Warning::new(why, None));
     }
     let mut macros = Macros::built_in(adapter.map_or("", |it| &it.macros))?;
-    packages.iter().try_for_each(|package| package.add_macros(folder, &mut macros))?;
+    packages.iter().try_for_each(|package| package.add_macros(folder, &mut macros, warnings))?;
 
     let dialect = Dialect::new(settings, macros)?;
     let mut loader = Loader {

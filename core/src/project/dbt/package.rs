@@ -11,8 +11,9 @@ use super::{
 };
 use crate::project::folder::Folder;
 use crate::project::invalid;
+use crate::project::keys::is_among;
 use crate::template::dbt::{Dialect, Macros, Settings, blocks, docs};
-use crate::{Location, Result};
+use crate::{Location, Result, Warning};
 
 /// The kinds of folder, each with its key, its key before dbt 1.0, and its default.
 const FOLDERS: [[&str; 3]; 6] = [
@@ -159,16 +160,45 @@ impl Package {
         Ok(found)
     }
 
-    pub(super) fn add_macros(&self, folder: &mut Folder<'_>, macros: &mut Macros) -> Result<()> {
+    pub(super) fn add_macros(
+        &self,
+        folder: &mut Folder<'_>,
+        macros: &mut Macros,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<()> {
         let generic = self
             .files(folder, "tests", &["sql"])?
             .into_iter()
             .filter(|it| it.in_folder.starts_with("generic"));
         macros.add_blocks(&self.name, &[])?;
         for file in self.files(folder, "macros", &["sql"])?.into_iter().chain(generic) {
-            macros.add_blocks(&self.name, &blocks(&folder.read(&file.path)?, &file.location())?)?;
+            let text = folder.read(&file.path)?;
+            let found = blocks(&text, &file.location())?;
+            macros.add_blocks(&self.name, &found)?;
+            let is_root = self.folder.as_os_str().is_empty();
+            for block in
+                found.iter().filter(|block| is_root && replaces_a_step(block.kind, block.name))
+            {
+                let why = format!(
+                    "the {} `{}` is not used, since Alluvia writes tables in its own way",
+                    block.kind, block.name
+                );
+                warnings.push(Warning::new(why, Some(block.location.clone())));
+            }
         }
         Ok(())
+    }
+}
+
+/// Whether a block would change how dbt writes a table.
+fn replaces_a_step(kind: &str, name: &str) -> bool {
+    const MACROS: &str = "create_table_as get_create_table_as_sql create_view_as get_create_view_as_sql get_merge_sql \
+        get_delete_insert_merge_sql get_insert_overwrite_merge_sql get_incremental_default_sql get_incremental_append_sql \
+        get_incremental_merge_sql get_incremental_delete_insert_sql snapshot_merge_sql snapshot_staging_table \
+        build_snapshot_table create_csv_table load_csv_rows get_test_sql";
+    match kind {
+        "materialization" => is_among(name, "view table incremental snapshot seed test unit"),
+        _ => is_among(name.rsplit("__").next().unwrap_or(name), MACROS),
     }
 }
 

@@ -34,9 +34,11 @@ pub(crate) struct Seed {
     keeps_text: bool,
 }
 
+type Cells = Vec<Option<String>>;
+
 /// A seed's values as text, and the SQL that gives them their names and types.
 pub(crate) struct SeedRows {
-    pub rows: Vec<Vec<Option<String>>>,
+    pub rows: Vec<Cells>,
     pub columns: Vec<SeedColumn>,
 }
 
@@ -138,7 +140,7 @@ fn is_null(text: &str) -> bool {
 }
 
 /// A warehouse that reads the file itself takes `'` for its quote if every value that begins with one ends with one.
-fn drop_single_quotes(rows: &mut [Vec<Option<String>>]) {
+fn drop_single_quotes(rows: &mut [Cells]) {
     let inside = |text: &str| Some(text.strip_prefix('\'')?.strip_suffix('\'')?.replace("''", "'"));
     let is_quoted =
         |cell: &&mut Option<String>| cell.as_ref().is_some_and(|text| text.starts_with('\''));
@@ -217,7 +219,7 @@ impl Seed {
     }
 
     /// The header and the rows.
-    fn cells(&self, text: &str) -> Result<(Vec<String>, Vec<Vec<Option<String>>>)> {
+    fn cells(&self, text: &str) -> Result<(Vec<String>, Vec<Cells>)> {
         let header = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
         let is_narrow = !header.contains(char::from(self.delimiter));
         if let Some(other) = header.chars().find(|c| is_narrow && ",;\t|".contains(*c)) {
@@ -276,12 +278,7 @@ impl Seed {
     }
 
     /// Gives a column's values their plain spelling. It gives the column's type, and whether that is a boolean.
-    fn settle(
-        &self,
-        name: &str,
-        rows: &mut [Vec<Option<String>>],
-        at: usize,
-    ) -> Result<(String, bool)> {
+    fn settle(&self, name: &str, rows: &mut [Cells], at: usize) -> Result<(String, bool)> {
         static SIZED: LazyLock<Regex> = LazyLock::new(|| {
             pattern(r"(?i)^(?:n?var|n)?char(?:acter)?(?: varying)?\s*\(\s*(\d+)\s*\)")
         });

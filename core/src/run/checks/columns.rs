@@ -114,7 +114,7 @@ impl Checks<'_, '_> {
                 let again = "; a file with rejects is read again once you save it anew";
                 format!("run the model {cure}{}", if self.model.quarantines() { again } else { "" })
             }
-            Some(_) if self.model.is_shared => {
+            Some(_) if self.model.database.is_some() => {
                 format!("set `on_schema_change` to `sync_all_columns` {cure}")
             }
             Some(_) => format!("set `on_schema_change: evolve` (in YAML, under `output`) {cure}"),

@@ -9,8 +9,8 @@ use super::Target;
 use super::commit::was_refused;
 use crate::context::Context;
 use crate::ledger::{Built, Head, Pending, TableCopy};
-use crate::run::failpoint;
-use crate::{ErrorKind, Result, RowCounts};
+use crate::run::{Task, failpoint};
+use crate::{Cause, Error, ErrorKind, Result, RowCounts};
 
 /// What takes the target's place.
 pub(crate) enum Successor {
@@ -39,15 +39,32 @@ impl Target<'_> {
             self.track_replacement(existing, stage.as_ref(), &mut built, counts)?;
         let mut checked = Ok(());
         if self.transactions()? == Transactions::Full {
-            self.transaction(steps, |target| {
-                tracker.insert(target.output()?, differing)?;
-                target.run_tests(&task.sql_tests(), context)?;
-                task.update_state(&mut target.staging.conns, &mut built, context)?;
-                Ok((
-                    Head { version: tracker.version(counts), ..built.into() },
-                    vec![target.history(counts)],
-                ))
-            })?;
+            let mut dropped = Vec::new();
+            loop {
+                let drops = dropped.iter().cloned().map(Step::DropView);
+                let replaced = self.transaction(drops.chain(steps.clone()).collect(), |target| {
+                    tracker.insert(target.output()?, differing.clone())?;
+                    target.run_tests(&task.sql_tests(), context)?;
+                    task.update_state(&mut target.staging.conns, &mut built, context)?;
+                    Ok((
+                        Head { version: tracker.version(counts), ..built.clone().into() },
+                        vec![target.history(counts)],
+                    ))
+                });
+                match replaced {
+                    Err(error)
+                        if dropped.is_empty()
+                            && let Some(views) = self.views_in_the_way(&error) =>
+                    {
+                        dropped = views
+                    }
+                    replaced => break replaced?,
+                }
+            }
+            if !dropped.is_empty() {
+                let names = Vec::from_iter(dropped.iter().map(TableName::to_string)).join(", ");
+                task.warn(format!("its new columns do not fit the views above it, which are gone until their models run: {names}"));
+            }
         } else {
             let tests = match &stage {
                 Some(stage) => task.run_sql_tests_on_stage(self.output()?, stage, context)?,
@@ -72,6 +89,37 @@ impl Target<'_> {
         checked.map_err(|error| {
             error.context("the table was replaced, which this warehouse cannot undo").settled()
         })
+    }
+
+    /// If the error names one of the project's views above a shared table, it gives them all, the topmost first. The other
+    /// tool drops them with the table, and so a model may lose a column in the same change as its readers.
+    fn views_in_the_way(&mut self, error: &Error) -> Option<Vec<TableName>> {
+        let Task { project, model, .. } = *self.task;
+        let own = project
+            .index_of(&model.name)
+            .ok()
+            .filter(|_| model.is_shared && error.is(Cause::Sql))?;
+        let (mut above, mut views) = (vec![own], Vec::new());
+        for at in project.graph.order() {
+            let other = &project.files.models[*at];
+            if other.is_view()
+                && other.output == model.output
+                && project.graph.parents(*at).iter().any(|it| above.contains(it))
+            {
+                above.push(*at);
+                let name = project.address(other).ok()?.table;
+                views.extend(
+                    self.output()
+                        .ok()?
+                        .table(&name)
+                        .ok()?
+                        .filter(|it| it.kind == TableKind::View)
+                        .map(|_| name),
+                );
+            }
+        }
+        views.reverse();
+        views.iter().any(|view| error.message().contains(view.name.as_str())).then_some(views)
     }
 
     /// Ends a full refresh that was built in several commits, by putting its table in the model's place.

@@ -62,7 +62,7 @@ pub(super) fn text_of(it: &Evaluation<'_>, text: &str) -> Outcome<String> {
 
 fn argument(it: &Evaluation<'_>, written: &Json) -> Outcome {
     match written {
-        Json::String(text) if CALL.is_match(text) => {
+        Json::String(text) if !text.starts_with('{') && CALL.is_match(text) => {
             it.typed(&format!("{{{{ {text} }}}}"), &it.resource.location)
         }
         Json::String(text) => it.typed(text, &it.resource.location),
