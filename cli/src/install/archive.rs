@@ -62,32 +62,52 @@ pub(super) fn checksum(path: &Path) -> Result<String> {
     }
 }
 
-/// Unpacks an archive, and returns the folder that has the manifest. It accepts only plain files and folders, because a
-/// link could make a later entry end up outside `into`.
-fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
+/// What an archive held. Its plain files are written, and its links are left to the caller.
+#[derive(Default)]
+pub(crate) struct Extracted {
+    pub files: Vec<PathBuf>,
+    /// The name of each symbolic link in the archive, with its target.
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+/// Writes an archive's plain files into a folder. It makes no link, because one could make a later entry end up outside `into`.
+pub(crate) fn extract(archive: &Path, into: &Path, most_entries: usize) -> io::Result<Extracted> {
     let mut archive = tar::Archive::new(GzDecoder::new(File::open(archive)?));
-    let (mut bytes, mut adapters) = (0_u64, Vec::new());
+    let (mut bytes, mut extracted) = (0_u64, Extracted::default());
     for (count, entry) in archive.entries()?.enumerate() {
         let mut entry = entry?;
         let (name, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
-        let refused =
-            |why: &str| Err(io::Error::other(format!("its entry {} {why}", name.display())));
         bytes = bytes.saturating_add(entry.size());
         if !name.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir)) {
-            return refused("lies outside the archive's folder");
-        } else if bytes > MOST_BYTES || count >= MOST_ENTRIES {
-            return refused("takes it past 2 GiB or 1,000 entries");
-        } else if kind.is_dir() || kind.is_pax_global_extensions() {
-            continue;
-        } else if !kind.is_file() {
-            return refused("is not a plain file");
+            return Err(refused(&name, "lies outside the archive's folder"));
+        } else if bytes > MOST_BYTES || count >= most_entries {
+            return Err(refused(&name, &format!("takes it past 2 GiB or {most_entries} entries")));
+        } else if kind.is_symlink() {
+            extracted.links.push((name, entry.link_name()?.unwrap_or_default().into_owned()));
+        } else if kind.is_file() {
+            let file = into.join(&name);
+            fs::create_dir_all(file.parent().unwrap_or(into))?;
+            io::copy(&mut entry, &mut File::create_new(&file)?)?;
+            extracted.files.push(file);
+        } else if !kind.is_dir() && !kind.is_pax_global_extensions() {
+            return Err(refused(&name, "is not a plain file"));
         }
-        let file = into.join(&name);
-        let folder = file.parent().unwrap_or(into);
-        fs::create_dir_all(folder)?;
-        io::copy(&mut entry, &mut File::create_new(&file)?)?;
-        adapters.extend(name.ends_with(installation::MANIFEST).then(|| folder.to_owned()));
     }
+    Ok(extracted)
+}
+
+pub(crate) fn refused(entry: &Path, why: &str) -> io::Error {
+    io::Error::other(format!("its entry {} {why}", entry.display()))
+}
+
+/// Unpacks an adapter's archive, and returns the folder that has the manifest.
+fn unpack(archive: &Path, into: &Path) -> io::Result<PathBuf> {
+    let Extracted { files, links } = extract(archive, into, MOST_ENTRIES)?;
+    if let Some((name, _)) = links.first() {
+        return Err(refused(name, "is not a plain file"));
+    }
+    let manifests = files.iter().filter(|file| file.ends_with(installation::MANIFEST));
+    let adapters = Vec::from_iter(manifests.filter_map(|file| Some(file.parent()?.to_owned())));
     match <[PathBuf; 1]>::try_from(adapters) {
         Ok([folder]) => Ok(folder),
         Err(all) => Err(io::Error::other(format!(

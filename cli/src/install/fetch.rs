@@ -7,7 +7,7 @@ use super::archive::MOST_BYTES;
 use super::{Result, failed, output_of};
 
 /// Returns a local path with the contents of `place`. A URL is downloaded to `into` first.
-pub(super) fn file(place: &str, into: &Path) -> Result<PathBuf> {
+pub(crate) fn file(place: &str, into: &Path) -> Result<PathBuf> {
     if !place.starts_with("http://") && !place.starts_with("https://") {
         return Ok(place.strip_prefix("file://").unwrap_or(place).into());
     }
@@ -27,15 +27,15 @@ pub(super) fn file(place: &str, into: &Path) -> Result<PathBuf> {
 }
 
 /// Returns a path or URL for display, without the parts of a URL that may be credentials.
-pub(super) fn shown(place: &str) -> String {
+pub(crate) fn shown(place: &str) -> String {
     let Some((scheme, rest)) = place.split_once("://") else { return place.to_owned() };
     let rest = rest.split(['?', '#']).next().unwrap_or_default();
     let (host, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
     format!("{scheme}://{}{path}", host.rsplit('@').next().unwrap_or(host))
 }
 
-/// Checks a repository out into an empty folder, at `rev` or at its default branch.
-pub(super) fn git(url: &str, rev: Option<&str>, into: &Path) -> Result<()> {
+/// Checks a repository out into an empty folder, at `rev` or at its default branch, and returns the commit.
+pub(crate) fn git(url: &str, rev: Option<&str>, into: &Path) -> Result<String> {
     let git = |arguments: &[&str]| {
         output_of(Command::new("git").args(arguments), "to fetch an adapter's source")
     };
@@ -60,7 +60,8 @@ pub(super) fn git(url: &str, rev: Option<&str>, into: &Path) -> Result<()> {
             .with_hint("give a commit, tag or branch with `--rev`")
     })?;
     git(&["-C", &folder, "checkout", "--quiet", "--detach", commit.trim()])?;
-    git(&["-C", &folder, "submodule", "--quiet", "update", "--init", "--recursive"]).map(drop)
+    git(&["-C", &folder, "submodule", "--quiet", "update", "--init", "--recursive"])?;
+    Ok(commit.trim().to_owned())
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 pub(crate) mod archive;
 mod bundle;
 pub(crate) mod cargo;
-mod fetch;
+pub(crate) mod fetch;
 pub(crate) mod origin;
 mod store;
 
@@ -27,7 +27,7 @@ fn failed(message: impl Into<String>) -> Box<Failure> {
 }
 
 /// Returns a function for `map_err` that says what could not be done to which file.
-fn cannot<E: Display>(doing: &str, path: &Path) -> impl FnOnce(E) -> Box<Failure> {
+pub(crate) fn cannot<E: Display>(doing: &str, path: &Path) -> impl FnOnce(E) -> Box<Failure> {
     let what = format!("cannot {doing} {}", path.display());
     move |error| failed(format!("{what}: {error}"))
 }

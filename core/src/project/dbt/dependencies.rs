@@ -17,10 +17,11 @@ const LOCK_FILE: &str = "package-lock.yml";
 #[derive(Clone, PartialEq, Eq)]
 #[allow(missing_docs, reason = "the fields are the keys of the file")]
 pub enum Dependency {
+    /// `written` is the path or the URL before its variables were filled in.
     Local {
         path: PathBuf,
+        written: String,
     },
-    /// `written` is the URL before its variables were filled in.
     Git {
         url: String,
         written: String,
@@ -48,13 +49,20 @@ pub struct Dependencies {
     pub install_path: PathBuf,
     /// The entries of `packages.yml` or `dependencies.yml`.
     pub declared: Vec<Dependency>,
+    /// The same entries with all their keys, each as it was rendered and as it is written.
+    pub entries: Vec<[Json; 2]>,
     /// The entries of the lock file.
     pub locked: Vec<Dependency>,
+    /// The lock file's `sha1_hash`, which says for which entries it was made.
+    pub locked_for: Option<String>,
     /// The lock file, which need not exist.
     pub lock_file: PathBuf,
 }
 
 impl Dependencies {
+    /// The version of dbt that a package's `require-dbt-version` is compared with.
+    pub const DBT_VERSION: &str = crate::template::dbt::DBT_VERSION;
+
     /// Reads those of the nearest project at or above `dir`.
     pub fn of_project(dir: &Path, options: &OpenOptions) -> Result<Self> {
         Self::of_package(&find_root(dir)?, options)
@@ -79,6 +87,9 @@ impl Dependencies {
         let install_path = root.join(install_path(
             &serde_json::json!({"packages-install-path": value("packages-install-path")?}),
         ));
+        let (list, lock) = (declared(folder, &dialect)?, listed(folder, LOCK_FILE, &dialect)?);
+        let (list, lock) =
+            (list.map(|(_, list)| list).unwrap_or_default(), lock.unwrap_or_default());
         Ok(Self {
             root: root.to_owned(),
             name: name.filter(|name| !name.is_empty()).ok_or_else(|| {
@@ -88,8 +99,10 @@ impl Dependencies {
                 )
             })?,
             install_path,
-            declared: declared(folder, &dialect)?.map(|(_, all)| all).unwrap_or_default(),
-            locked: listed(folder, LOCK_FILE, &dialect)?.unwrap_or_default(),
+            declared: list.packages,
+            entries: list.entries,
+            locked: lock.packages,
+            locked_for: lock.hash,
             lock_file: root.join(LOCK_FILE),
         })
     }
@@ -99,11 +112,19 @@ pub(super) fn install_path(project: &Json) -> PathBuf {
     project["packages-install-path"].as_str().unwrap_or("dbt_packages").into()
 }
 
+/// A file that lists packages.
+#[derive(Default)]
+pub(super) struct List {
+    pub packages: Vec<Dependency>,
+    entries: Vec<[Json; 2]>,
+    hash: Option<String>,
+}
+
 /// The packages that the project asks for, with the file that lists them.
 pub(super) fn declared(
     folder: &mut Folder<'_>,
     dialect: &Dialect,
-) -> Result<Option<(Location, Vec<Dependency>)>> {
+) -> Result<Option<(Location, List)>> {
     for file in ["packages.yml", "dependencies.yml"] {
         if let Some(all) = listed(folder, file, dialect)? {
             return Ok(Some((Location::new(file, None), all)));
@@ -112,23 +133,20 @@ pub(super) fn declared(
     Ok(None)
 }
 
-fn listed(
-    folder: &mut Folder<'_>,
-    file: &str,
-    dialect: &Dialect,
-) -> Result<Option<Vec<Dependency>>> {
+fn listed(folder: &mut Folder<'_>, file: &str, dialect: &Dialect) -> Result<Option<List>> {
     let Some(list) =
         folder.root.join(file).is_file().then(|| read_yaml(folder, file)).transpose()?
     else {
         return Ok(None);
     };
+    let hash = text(&list.to_json()["sha1_hash"]);
     let Some(list) = list.get("packages") else { return Ok(None) };
-    let (mut all, values) = (Vec::new(), rendered(list, dialect, None, &[])?);
+    let (mut all, values) = (List { hash, ..List::default() }, rendered(list, dialect, None, &[])?);
     for (node, entry) in list.items().iter().zip(items(&values)) {
         let (value, written) =
             (|key| text(&entry[key]), |key| text(&node.to_json()[key]).unwrap_or_default());
         let dependency = if let Some(path) = value("local") {
-            Dependency::Local { path: path.into() }
+            Dependency::Local { path: path.into(), written: written("local") }
         } else if let Some(url) = value("git") {
             Dependency::Git {
                 url,
@@ -144,9 +162,10 @@ fn listed(
         } else {
             return Err(node.invalid("a package needs `package`, `git`, `local` or `tarball`; no other kind is supported"));
         };
-        if !all.contains(&dependency) {
-            all.push(dependency);
+        if !all.packages.contains(&dependency) {
+            all.packages.push(dependency);
         }
+        all.entries.push([entry.clone(), node.to_json()]);
     }
     Ok(Some(all))
 }

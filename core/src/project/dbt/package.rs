@@ -72,12 +72,12 @@ impl Package {
             return Err(invalid(&all[pair].location(), why).with_hint("run `alluvia deps` again"));
         }
         if let Some((location, declared)) = dependencies::declared(folder, dialect)?
-            && declared.len() > all.len() - 1
+            && declared.packages.len() > all.len() - 1
         {
             let why = format!(
                 "{} of the {} packages are installed in {}",
                 all.len() - 1,
-                declared.len(),
+                declared.packages.len(),
                 installed.display()
             );
             return Err(invalid(&location, why).with_hint("run `alluvia deps`"));
