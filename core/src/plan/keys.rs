@@ -1,13 +1,13 @@
 //! Builds the queries that match rows by a unique key, find duplicate keys, and keep each key's latest row.
 
-use alluvia_abi::{Condition, Expr, Identifier, Order, Projection, Select, Value};
+use alluvia_abi::{Condition, Expr, Identifier, Order, Projection, Select, Step, Value};
 
 use super::SAMPLE;
 use super::batch::{BATCH, Batch, MatchedColumn};
 use super::cursor::is_time;
 use super::sql::{
-    aggregate, all, column_of, comparable, count_of, equal, filtered, greater, limited, literal,
-    matching, named, not, select, subquery,
+    aggregate, all, column_of, comparable, count_of, equal, exists, filtered, greater, limited,
+    literal, matching, named, select, subquery,
 };
 use crate::project::Key;
 use crate::{Error, Result, Row};
@@ -101,11 +101,18 @@ impl BoundKey {
 
     /// Selects a few keys that occur more than once in the batch, each followed by its number of rows.
     pub(crate) fn repeats(&self, batch: &Batch) -> Select {
+        self.repeats_among(batch, None)
+    }
+
+    /// As [`repeats`](Self::repeats), for the keys that the table has. SQL's own merge inserts all rows of any other.
+    pub(crate) fn matched_repeats(&self, batch: &Batch) -> Select {
+        self.repeats_among(batch, Some(exists(batch.stored_rows(), self.matches(Step::TARGET))))
+    }
+
+    fn repeats_among(&self, batch: &Batch, filter: Option<Condition>) -> Select {
         let columns = self.projections().chain([named(Expr::CountRows, "_alluvia_rows")]);
         let groups = Select {
-            filter: self.is_loose.then(|| {
-                all(self.in_batch().into_iter().map(|value| not(Condition::IsNull(value))))
-            }),
+            filter,
             group_by: self.in_batch(),
             having: Some(greater(Expr::CountRows, literal(1))),
             ..select(batch.source(), columns)

@@ -20,7 +20,7 @@ use crate::project::{DELETED_AT, MergeOptions, UpdateColumns};
 const UNCHANGED: &str = "unchanged";
 const FOUND: &str = "_alluvia_found";
 
-/// A merge of a batch whose keys do not repeat.
+/// A merge of a batch that repeats none of the table's keys.
 pub(crate) struct MergePlan<'a> {
     batch: &'a Batch,
     source: Source,
@@ -144,7 +144,9 @@ impl<'a> MergePlan<'a> {
         let insert = |only| self.batch.insert(self.source.clone(), both(keeps.clone(), only), []);
         let mut changes = Vec::from_iter(removes.map(Some).map(delete));
         let absent = not(exists(self.batch.stored_rows(), self.on.clone()));
+        // A table with a loose key may hold it twice, and then keeps both rows.
         let whole_rows = self.options.update == UpdateColumns::All
+            && !self.options.key.is_loose
             && !self.set.is_empty()
             && !self.batch.has_defaults;
         if style == MergeStyle::DeleteInsert && whole_rows {

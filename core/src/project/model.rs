@@ -271,7 +271,7 @@ impl Strategy {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Key {
     columns: Vec<Identifier>,
-    /// Whether it has SQL's own meaning: a NULL in it matches nothing, and a first build may repeat it.
+    /// Whether it has SQL's own meaning: a NULL in it matches nothing, and rows that the table lacks may repeat it.
     pub is_loose: bool,
 }
 

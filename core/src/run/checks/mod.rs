@@ -174,7 +174,11 @@ impl<'c, 'a> Checks<'c, 'a> {
         becomes_table: bool,
     ) -> Result<BoundKey> {
         let key = self.bind(&options.key, batch)?;
-        let (latest_by, repeats) = (merge::latest_by(batch, options)?, self.repeats(&key, batch)?);
+        let latest_by = merge::latest_by(batch, options)?;
+        let mut repeats = self.repeats(&key, batch)?;
+        if options.key.is_loose && !repeats.is_empty() {
+            repeats = self.staging.output()?.fetch(key.matched_repeats(batch))?.values;
+        }
         if repeats.is_empty() {
             return Ok(key);
         }

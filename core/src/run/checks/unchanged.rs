@@ -24,6 +24,10 @@ impl Checks<'_, '_> {
         if batch.rows == 0 || batch.makes_table || batch.known.changed == Changed::All {
             return Ok(());
         }
+        // Of the table's rows with one loose key, one may be unchanged while another is not.
+        if options.key.is_loose {
+            return Ok(());
+        }
         let plan = MergePlan::new(batch, key, options)?;
         if batch.known.changed == Changed::Most
             && let Some(query) = plan.count_seemingly_unchanged()
