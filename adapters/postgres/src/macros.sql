@@ -2,7 +2,7 @@
 
 {% macro postgres__conventions() %}
   {{ return({
-    'subqueries_need_alias': true, 'folds_to_lower_case': true,
+    'subqueries_need_alias': true, 'folds_to_lower_case': true, 'merges_batches': true,
     'constraints': ['not_null', 'unique', 'primary_key', 'check'],
   }) }}
 {% endmacro %}

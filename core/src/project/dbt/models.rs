@@ -181,7 +181,7 @@ impl Maker<'_> {
             reads_files: &|_| false,
         };
         let mut model = build::model(settings, Some(self.query()), &context)?;
-        strategy::loosen(&mut model, resource)?;
+        strategy::loosen(&mut model, resource, dialect)?;
         if resource.kind == Kind::Seed {
             model.seed = Some(Seed::of(resource, dialect)?.into());
         }

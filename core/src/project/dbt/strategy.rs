@@ -1,11 +1,14 @@
 //! Says in our settings how dbt materializes a resource.
 
+use alluvia_abi::Identifier;
 use serde_json::{Value as Json, json};
 
 use super::models::Header;
 use super::{items, object, text, texts};
 use crate::project::node::Node;
-use crate::project::{Materialization, Model, OnSchemaChange, Strategy, invalid};
+use crate::project::{
+    Key, Materialization, MergeOptions, Model, OnSchemaChange, Strategy, UpdateColumns, invalid,
+};
 use crate::template::dbt::{Dialect, Kind, Resource};
 use crate::{Error, Result, Warning};
 
@@ -88,10 +91,7 @@ fn incremental(resource: &Resource, dialect: &Dialect) -> Result<Json> {
         return Err(unsupported(resource, format!("the setting `{key}`")));
     }
     let named = resource.configured("incremental_strategy").filter(|name| *name != "default");
-    let keys = texts(get(resource, "unique_key"));
-    let keys = Vec::from_iter(
-        keys.iter().flat_map(|key| key.split(',')).map(str::trim).filter(|key| !key.is_empty()),
-    );
+    let keys = keys(resource);
     let mut settings = match named.unwrap_or(&dialect.conventions.strategy) {
         "append" => json!({"incremental_strategy": "append"}),
         "merge" | "delete+insert" if keys.is_empty() => json!({"incremental_strategy": "append"}),
@@ -138,6 +138,30 @@ fn incremental(resource: &Resource, dialect: &Dialect) -> Result<Json> {
     Ok(settings)
 }
 
+fn keys(resource: &Resource) -> Vec<String> {
+    let written = texts(get(resource, "unique_key"));
+    let keys = written.iter().flat_map(|key| key.split(',')).map(str::trim);
+    keys.filter(|key| !key.is_empty()).map(str::to_owned).collect()
+}
+
+/// The merge of each batch of a `microbatch` model that has a key.
+fn batch_merge(resource: &Resource) -> Option<MergeOptions> {
+    let columns = |key| Vec::from_iter(texts(get(resource, key)).into_iter().map(Identifier::from));
+    let update = match (columns("merge_update_columns"), columns("merge_exclude_columns")) {
+        (only, _) if !only.is_empty() => UpdateColumns::Only(only),
+        (_, except) if !except.is_empty() => UpdateColumns::Except(except),
+        _ => UpdateColumns::All,
+    };
+    let key = Key::new(keys(resource).into_iter().map(Identifier::from).collect())?;
+    Some(MergeOptions {
+        key,
+        latest_by: None,
+        delete_when: None,
+        update,
+        predicates: predicates(resource),
+    })
+}
+
 /// The conditions on the rows that a write may replace, with our names for its two sides.
 fn predicates(resource: &Resource) -> Vec<String> {
     let written =
@@ -155,7 +179,7 @@ fn predicates(resource: &Resource) -> Vec<String> {
 }
 
 /// Gives a model the habits of dbt that no setting of ours asks for.
-pub(super) fn loosen(model: &mut Model, resource: &Resource) -> Result<()> {
+pub(super) fn loosen(model: &mut Model, resource: &Resource, dialect: &Dialect) -> Result<()> {
     let Materialization::Incremental(incremental) = &mut model.materialization else {
         return Ok(());
     };
@@ -177,6 +201,12 @@ pub(super) fn loosen(model: &mut Model, resource: &Resource) -> Result<()> {
             ("sync_all_columns", OnSchemaChange::SyncAllColumns),
         ])?,
     };
+    if model.batches.is_some()
+        && dialect.conventions.merges_batches
+        && let Some(merge) = batch_merge(resource)
+    {
+        incremental.strategy = Strategy::Merge(merge);
+    }
     match &mut incremental.strategy {
         Strategy::Merge(merge) => merge.key.is_loose = true,
         Strategy::DeleteInsert { key, predicates: own }

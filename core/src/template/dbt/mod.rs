@@ -88,6 +88,8 @@ pub(crate) struct Conventions {
     pub keeps_seed_text: bool,
     /// Whether a column's `dtype` includes its size.
     pub sizes_in_dtype: bool,
+    /// Whether `microbatch` merges each batch by the `unique_key`, and so deletes no row.
+    pub merges_batches: bool,
     pub subqueries_need_alias: bool,
     /// Whether a name with no quotes is stored in lower case.
     pub folds_to_lower_case: bool,
@@ -108,6 +110,7 @@ impl Default for Conventions {
             seed_types: HashMap::new(),
             keeps_seed_text: false,
             sizes_in_dtype: false,
+            merges_batches: false,
             subqueries_need_alias: false,
             folds_to_lower_case: false,
             reads_external_locations: false,

@@ -73,8 +73,10 @@ impl BatchSource<'_> {
             &time.ty.sql,
             &self.span(),
         ));
+        let is_merged = model.strategy().key().is_some() && !batch.makes_table;
         let is_new = batch.makes_table
             || (read > 0
+                && !is_merged
                 && !batch.is_placeholder
                 && !target.output()?.finds(replacement.any_row(&batch))?);
         let mut checks = Checks::new(target);
@@ -85,6 +87,7 @@ impl BatchSource<'_> {
         };
         let changes = match is_new {
             true => Vec::from_iter((read > 0).then(|| batch.insert(batch.source(), None, []))),
+            false if is_merged => checks.changes(&mut batch)?,
             false => checks.replace_or_clear(&batch, &replacement)?,
         };
         Ok(Some(Write { ddl, changes, span, ..Write::new(batch, read) }))
@@ -132,7 +135,7 @@ impl BatchSource<'_> {
         }
         self.counts.succeeded += self.group.len();
         (self.failures_in_a_row, self.has_columns) = (0, true);
-        if !self.batches.independent && !self.has_own_hooks {
+        if !self.batches.independent && !self.goes_singly {
             self.most = self.most.saturating_mul(2);
         }
         self.tell(None);

@@ -40,8 +40,8 @@ struct BatchSource<'a> {
     /// Whether the batches go to a table that will replace the model's, which is `existing`.
     is_aside: bool,
     existing: Option<TableKind>,
-    /// Whether a hook needs each batch's bounds, so that no two batches can be grouped.
-    has_own_hooks: bool,
+    /// Whether no two batches can be grouped, because a hook needs each one's bounds, or each is merged into the earlier.
+    goes_singly: bool,
     /// Whether there is a table with the columns that batches must fit.
     has_columns: bool,
     /// Whether this is a run, in which a group's stage may become the table, and whether the last group's does.
@@ -160,7 +160,9 @@ pub(crate) fn open<'a>(
             Built { batches: Some(state.into()), rows, ..start.built.clone() }.into()
         }
     };
-    let has_own_hooks = !script.pre.each.is_empty() || !script.post.each.is_empty();
+    let goes_singly = task.model.strategy().key().is_some()
+        || !script.pre.each.is_empty()
+        || !script.post.each.is_empty();
     let first_listed = all.last().map(|batch| axis.bounds(batch));
     let source = BatchSource {
         task,
@@ -168,7 +170,7 @@ pub(crate) fn open<'a>(
         reader,
         due,
         group: 0..0,
-        most: if has_own_hooks {
+        most: if goes_singly {
             1
         } else if batches.independent {
             FIRST_SPAN
@@ -180,7 +182,7 @@ pub(crate) fn open<'a>(
         built: start.built,
         is_aside,
         existing: start.existing.kind(),
-        has_own_hooks,
+        goes_singly,
         has_columns: has_rows,
         may_swap: target.access == Access::Write && !matches!(start.goal, Goal::Compare { .. }),
         is_swapped_in: false,

@@ -158,7 +158,7 @@ impl BatchSource<'_> {
         self.is_swapped_in = self.may_swap
             && !self.has_columns
             && target.output()?.capabilities.transactions == Transactions::Full;
-        if self.batches.independent && !self.has_own_hooks {
+        if self.batches.independent && !self.goes_singly {
             self.group = first..end;
             let mark = target.staging.mark();
             let staged = self.extract(target, unit, &self.span(), self.is_swapped_in)?;
