@@ -117,12 +117,14 @@
 
 {# A model's query with the columns of its contract, in their order and of their types. #}
 {% macro alluvia_contract(sql, is_incremental) %}
-  {%- set given = get_columns_in_query(sql) | map('lower') | list %}
+  {%- set described = adapter.get_column_schema_from_query(sql) %}
+  {%- set given = described | map(attribute='name') | map('lower') | list %}
   {%- set declared = model.columns.values() | map(attribute='name') | map('lower') | list %}
   {%- if given | sort != declared | sort %}
     {{ exceptions.raise_compiler_error("the query breaks the model's contract: it lacks " ~ declared | reject('in', given) | list
       ~ ', and the contract lacks ' ~ given | reject('in', declared) | list) }}
   {%- endif %}
+  {%- set contracted %}
   select {% for column in model.columns.values() %}
     {%- set name = adapter.quote(column.name) if column.quote else column.name %}
     {%- if not column.data_type %}{{ exceptions.raise_compiler_error('the contract gives no `data_type` for ' ~ name) }}{% endif %}
@@ -133,6 +135,16 @@
   from (
     {{ sql }}
   ) as contracted
+  {%- endset %}
+  {#- The casts may give a value another size, but not another kind. #}
+  {%- for wanted in adapter.get_column_schema_from_query(contracted) %}
+    {%- set found = described[given.index(wanted.name | lower)] %}
+    {%- set rounds = wanted.is_integer() and not found.is_integer() and found.numeric_scale != 0 %}
+    {%- if rounds or found.is_string() != wanted.is_string() or found.is_number() != wanted.is_number() %}
+      {{ exceptions.raise_compiler_error("the query breaks the model's contract: " ~ found.name ~ ' is ' ~ found.dtype ~ ', not ' ~ wanted.dtype) }}
+    {%- endif %}
+  {%- endfor %}
+  {{ contracted }}
 {% endmacro %}
 
 {# The `layout` that a model's config asks for. #}
