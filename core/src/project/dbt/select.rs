@@ -288,11 +288,11 @@ impl Search<'_> {
                     .config
                     .get(keys.next().unwrap_or_default())
                     .map(|top| keys.fold(top, |inner, key| &inner[key]));
-                found
-                    .map_or(&[][..], items)
-                    .iter()
-                    .filter_map(text)
-                    .any(|own| own.eq_ignore_ascii_case(value))
+                found.map_or(&[][..], items).iter().filter_map(text).any(|own| {
+                    let ignores_case =
+                        method == "config.severity" || own == "true" || own == "false";
+                    own == *value || (ignores_case && own.eq_ignore_ascii_case(value))
+                })
             }),
             ("group" | "access", _) => those(&|it| {
                 it.configured(method)
@@ -369,7 +369,7 @@ impl Pattern {
     }
 }
 
-/// A resource's name, or the start of its dotted path, with or without its package.
+/// A resource's name, or the start of its dotted path, with or without its package. Only a path may have wildcards.
 struct Fqn(Pattern);
 
 impl Fqn {
@@ -383,7 +383,7 @@ impl Fqn {
             self.0.matches(&path)
                 || path.strip_prefix(&self.0.0).is_some_and(|rest| rest.starts_with('.'))
         };
-        self.0.matches(&resource.name)
+        self.0.0 == resource.name
             || resource.own_name.replace(".v", "_v") == self.0.0
             || starts(&resource.fqn)
             || starts(&resource.fqn[1..])

@@ -1,12 +1,13 @@
 //! Compares a project with an earlier run's artifacts, for the selectors `state:` and `result:`.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use serde_json::Value as Json;
 use sha2::{Digest, Sha256};
 
-use super::{Dbt, config, entries, items, text};
+use super::{Dbt, config, entries, items, text, texts};
+use crate::project::Moment;
 use crate::template::dbt::{Kind, Resource};
 use crate::{Error, Result};
 
@@ -38,9 +39,12 @@ impl Dbt {
         let macros = self.changed_macros(&earlier);
         let (is_inverse, aspects): (_, &[_]) = match value {
             "new" | "old" => (value == "old", &[]),
-            "modified" | "unmodified" => (value == "unmodified", &["body", "configs", "macros"]),
+            "modified" | "unmodified" => {
+                (value == "unmodified", &["body", "configs", "contract", "macros"])
+            }
             "modified.body" => (false, &["body"]),
             "modified.configs" => (false, &["configs"]),
+            "modified.contract" => (false, &["contract"]),
             "modified.macros" => (false, &["macros"]),
             _ => {
                 return Err(Error::usage(format!("the selector `state:{value}` is not supported")));
@@ -51,6 +55,7 @@ impl Dbt {
             let differs = |aspect: &&str| match *aspect {
                 "body" => !has_same_body(it, old, root),
                 "configs" => !has_same_config(it, old),
+                "contract" => !has_same_contract(it, old),
                 _ => {
                     let hooks = ["pre-hook", "post-hook"]
                         .into_iter()
@@ -111,6 +116,25 @@ fn has_same_body(new: &Resource, old: &Json, root: &Path) -> bool {
     }
 }
 
+/// What a model promises its readers: the version that a `ref` means, and the columns and constraints of a contract.
+fn has_same_contract(new: &Resource, old: &Json) -> bool {
+    let listed = |constraints: &Json| {
+        let keys = |it: &Json| (text(&it["type"]), text(&it["expression"]), texts(&it["columns"]));
+        Vec::from_iter(items(constraints).iter().map(keys))
+    };
+    let promised = |columns: &Json, constraints: &Json| {
+        let column = |(name, it): (&String, &Json)| {
+            (name.clone(), (text(&it["data_type"]), listed(&it["constraints"])))
+        };
+        (BTreeMap::from_iter(entries(columns).map(column)), listed(constraints))
+    };
+    let is_enforced = new.config.get("contract").is_some_and(|it| it["enforced"] == true);
+    text(new.property("latest_version")) == text(&old["latest_version"])
+        && (!is_enforced
+            || promised(new.property("columns"), new.property("constraints"))
+                == promised(&old["columns"], &old["constraints"]))
+}
+
 /// Compares the settings that either side has written. Of a map, only the keys that are written here or there count.
 fn has_same_config(new: &Resource, old: &Json) -> bool {
     let written =
@@ -127,6 +151,11 @@ fn has_same_config(new: &Resource, old: &Json) -> bool {
             match key.as_str() {
                 "pre-hook" | "post-hook" => config::hooks(new, &key)
                     .eq(items(theirs).iter().filter_map(|it| it["sql"].as_str())),
+                // dbt writes a date as its midnight.
+                "begin" => {
+                    let [ours, theirs] = [ours, theirs].map(|it| text(it)?.parse::<Moment>().ok());
+                    ours == theirs
+                }
                 _ if value.is_object() => {
                     entries(value).all(|(name, _)| ours[name] == theirs[name])
                 }
