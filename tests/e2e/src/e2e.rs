@@ -7,6 +7,7 @@ mod batches;
 mod buckets;
 mod column_tests;
 mod commands;
+mod dbt;
 mod engines;
 mod examples;
 mod faults;
