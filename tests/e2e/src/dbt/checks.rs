@@ -103,3 +103,20 @@ fn a_query_that_breaks_its_contract_leaves_the_table_as_it_was() {
         assert_eq!(project.table("orders"), ["1|a"], "{query}");
     }
 }
+
+#[test]
+fn a_contract_keeps_a_list_of_texts_and_cuts_no_text() {
+    let project = project(&[
+        ("models/words.sql", "select ['a', 'b'] as words, 'long' as word"),
+        (
+            "models/words.yml",
+            "models:
+  - name: words
+    config: {materialized: table, contract: {enforced: true}}
+    columns: [{name: words, data_type: 'varchar[]'}, {name: word, data_type: VARCHAR(2)}]
+",
+        ),
+    ]);
+    project.run();
+    assert_eq!(project.rows("select words[2], word from words"), ["b|long"]);
+}

@@ -129,7 +129,8 @@
     {%- set name = adapter.quote(column.name) if column.quote else column.name %}
     {%- if not column.data_type %}{{ exceptions.raise_compiler_error('the contract gives no `data_type` for ' ~ name) }}{% endif %}
     {#- A cast to a text of some length would cut a longer value in silence. #}
-    {%- set ty = 'string' if 'char' in column.data_type | lower else column.data_type %}
+    {%- set is_text = modules.re.match('(?i)n?(var)?char[a-z ]*([(][^)]*[)])?$', column.data_type | trim) %}
+    {%- set ty = 'string' if is_text else column.data_type %}
     cast({{ name }} as {{ api.Column.translate_type(ty) }}) as {{ name }}{{ ',' if not loop.last }}
   {%- endfor %}
   from (
