@@ -17,7 +17,7 @@ use super::{Kind, adapter, column, references, relation, results};
 use crate::template::invalid;
 
 /// The version of dbt whose behaviour we follow.
-pub(crate) const DBT_VERSION: &str = "1.10.0";
+pub(crate) const DBT_VERSION: &str = "1.10.23";
 
 const FUNCTIONS: Functions = &[
     ("ref", references::to_model),
