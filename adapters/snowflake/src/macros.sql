@@ -3,7 +3,7 @@
 {% macro snowflake__conventions() %}{{ return({'quoting': false, 'strategy': 'merge'}) }}{% endmacro %}
 
 {% macro snowflake__current_timestamp() %}convert_timezone('UTC', current_timestamp()){% endmacro %}
-{% macro snowflake__snapshot_get_time() %}to_timestamp_ntz({{ dbt.current_timestamp() }}){% endmacro %}
+{% macro snowflake__snapshot_get_time() %}cast({{ dbt.current_timestamp() }} as timestamp_ntz){% endmacro %}
 {% macro snowflake__bool_or(expression) %}boolor_agg({{ expression }}){% endmacro %}
 {% macro snowflake__safe_cast(field, type) %} try_cast({{ "'" ~ field ~ "'" if field is number else field }} as {{ type }}) {% endmacro %}
 {% macro snowflake__array_construct(inputs, data_type) %}array_construct({{ inputs | join(', ') }}){% endmacro %}

@@ -56,7 +56,10 @@ impl SeedColumn {
     /// The column in a select list, given the SQL of its text.
     pub(crate) fn selected(&self, text: &str) -> String {
         // Not every warehouse casts a text to a boolean, but each casts a digit.
-        let value = if self.is_boolean { format!("CAST({text} AS int)") } else { text.to_owned() };
+        let value = match self.is_boolean {
+            true => format!("CASE {text} WHEN '1' THEN 1 WHEN '0' THEN 0 END"),
+            false => text.to_owned(),
+        };
         format!("CAST({value} AS {}) AS {}", self.ty, self.name)
     }
 }

@@ -6,7 +6,9 @@ mod comparison;
 mod models;
 mod packages;
 mod profiles;
+mod seeds;
 mod selectors;
+mod warehouses;
 
 use crate::harness::{Engine, Project};
 

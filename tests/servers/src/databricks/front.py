@@ -101,10 +101,10 @@ class Workspace(BaseHTTPRequestHandler):
 
     def execute(self, request: Json) -> Json:
         statement = uuid.uuid4().hex
+        # Each catalog is a session of its own, in which names have two parts.
+        sql = request["statement"].replace(f"`{request['catalog']}`.", "")
         try:
-            table = catalog(request["catalog"]).run(
-                request["statement"], request.get("schema")
-            )
+            table = catalog(request["catalog"]).run(sql, request.get("schema"))
         except Refused as error:
             status = {"state": "FAILED", "error": failure("BAD_REQUEST", str(error))}
             return {"statement_id": statement, "status": status}

@@ -98,6 +98,8 @@ def rewritten(node: exp.Expr) -> exp.Expr:
     if isinstance(node, exp.Literal) and "\0" in node.name:
         pieces = [exp.Literal.string(piece) for piece in node.name.split("\0")]
         return call("concat_ws", call("chr", exp.Literal.number(0)), *pieces)
+    if isinstance(node, exp.Table) and node.catalog == "warehouse":
+        node.set("catalog", None)
     if isinstance(node, exp.Collate):
         return node.this
     if isinstance(node, exp.Convert):

@@ -25,6 +25,7 @@ CREATE FUNCTION pg_catalog.redshift_types() RETURNS TABLE (
 $$;
 
 CREATE FUNCTION pg_catalog.redshift_collate(text, text) RETURNS text LANGUAGE sql AS 'SELECT $1';
+CREATE FUNCTION pg_catalog.getdate() RETURNS timestamp LANGUAGE sql AS 'SELECT localtimestamp(0)';
 CREATE FUNCTION pg_catalog.from_hex(text) RETURNS bytea LANGUAGE sql AS $$ SELECT decode($1, 'hex') $$;
 CREATE FUNCTION pg_catalog.to_hex(bytea) RETURNS text LANGUAGE sql AS $$ SELECT encode($1, 'hex') $$;
 CREATE FUNCTION pg_catalog.json_parse(text) RETURNS jsonb LANGUAGE sql AS 'SELECT $1::jsonb';
