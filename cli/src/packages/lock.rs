@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use alluvia_core::{Dependencies, Dependency};
-use serde_json::{Value as Json, json};
+use serde_json::json;
 use sha1::{Digest, Sha1};
 
 use super::resolve::{is_same_package, versions};
@@ -82,45 +82,8 @@ fn entry(pin: &Pin) -> Dependency {
 }
 
 /// dbt's hash of a project's entries. It resolves them anew if the lock file has any other.
-fn hash(entries: &[[Json; 2]]) -> String {
-    let mut lines = Vec::from_iter(entries.iter().map(|[rendered, written]| {
-        let mut entry = match rendered {
-            _ if !rendered["git"].is_null() => {
-                json!({"revision": null, "subdirectory": null, "warn-unpinned": null})
-            }
-            _ if !rendered["package"].is_null() => json!({"install_prerelease": false}),
-            _ => json!({}),
-        };
-        rendered
-            .as_object()
-            .into_iter()
-            .flatten()
-            .for_each(|(key, value)| entry[key] = value.clone());
-        entry["unrendered"] = written.clone();
-        as_python_writes(&entry)
-    }));
+fn hash(entries: &[String]) -> String {
+    let mut lines = entries.to_vec();
     lines.sort();
     Sha1::digest(lines.join("\n")).iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
-/// JSON with sorted keys, spaces after the separators, and only ASCII.
-fn as_python_writes(value: &Json) -> String {
-    match value {
-        Json::Array(items) => {
-            format!("[{}]", Vec::from_iter(items.iter().map(as_python_writes)).join(", "))
-        }
-        Json::Object(entries) => {
-            let mut entries = Vec::from_iter(
-                entries.iter().map(|(key, it)| format!("{}: {}", json!(key), as_python_writes(it))),
-            );
-            entries.sort();
-            format!("{{{}}}", entries.join(", "))
-        }
-        scalar => (scalar.to_string().encode_utf16())
-            .map(|unit| match u8::try_from(unit) {
-                Ok(byte) if byte.is_ascii() => char::from(byte).to_string(),
-                _ => format!("\\u{unit:04x}"),
-            })
-            .collect(),
-    }
 }

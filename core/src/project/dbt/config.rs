@@ -30,11 +30,16 @@ pub(super) fn apply(resource: &mut Resource, packages: &[Package], own: &[Config
     resource.config = defaults(resource.kind);
     let mut written = Map::new();
     for (key, value) in layers.iter().flatten() {
-        let key = if HOOKS.contains(&key.as_str()) { key.replace('_', "-") } else { key.clone() };
+        let key = usual_key(key);
         merge(resource.config.entry(&key).or_insert(Json::Null), &key, value);
         written.insert(key, value.clone());
     }
     resource.properties.insert("unrendered_config".to_owned(), written.into());
+}
+
+/// A hook's key has two spellings, and a config has the one with a hyphen.
+pub(super) fn usual_key(key: &str) -> String {
+    if HOOKS.contains(&key) { key.replace('_', "-") } else { key.to_owned() }
 }
 
 pub(super) fn is_enabled(resource: &Resource) -> bool {
@@ -104,6 +109,10 @@ fn hook(written: &Json) -> Json {
 
 pub(super) fn hooks<'a>(resource: &'a Resource, key: &str) -> impl Iterator<Item = &'a str> {
     resource.config.get(key).map_or(&[][..], items).iter().filter_map(|hook| hook["sql"].as_str())
+}
+
+pub(super) fn all_hooks(resource: &Resource) -> impl Iterator<Item = &str> {
+    hooks(resource, "pre-hook").chain(hooks(resource, "post-hook"))
 }
 
 fn defaults(kind: Kind) -> Config {

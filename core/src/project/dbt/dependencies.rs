@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use super::profile::{bare_dialect, read_yaml};
-use super::{PROJECT_FILE, flag, items, rendered, text, texts};
+use super::{PROJECT_FILE, entries, flag, items, rendered, text, texts};
 use crate::project::folder::Folder;
 use crate::project::{LoadOptions, find_root, invalid, process_environment};
-use crate::template::dbt::Dialect;
+use crate::template::dbt::{Dialect, dumps};
 use crate::{Error, Location, OpenOptions, Result};
 
 const LOCK_FILE: &str = "package-lock.yml";
@@ -49,8 +49,8 @@ pub struct Dependencies {
     pub install_path: PathBuf,
     /// The entries of `packages.yml` or `dependencies.yml`.
     pub declared: Vec<Dependency>,
-    /// The same entries with all their keys, each as it was rendered and as it is written.
-    pub entries: Vec<[Json; 2]>,
+    /// The same entries, each as the text that dbt hashes.
+    pub entries: Vec<String>,
     /// The entries of the lock file.
     pub locked: Vec<Dependency>,
     /// The lock file's `sha1_hash`, which says for which entries it was made.
@@ -84,9 +84,8 @@ impl Dependencies {
         };
         let name = text(&value("name")?)
             .filter(|name| name.chars().all(|c| c.is_alphanumeric() || c == '_'));
-        let install_path = root.join(install_path(
-            &serde_json::json!({"packages-install-path": value("packages-install-path")?}),
-        ));
+        let install_path = root
+            .join(install_path(&json!({"packages-install-path": value("packages-install-path")?})));
         let (list, lock) = (declared(folder, &dialect)?, listed(folder, LOCK_FILE, &dialect)?);
         let (list, lock) =
             (list.map(|(_, list)| list).unwrap_or_default(), lock.unwrap_or_default());
@@ -116,7 +115,7 @@ pub(super) fn install_path(project: &Json) -> PathBuf {
 #[derive(Default)]
 pub(super) struct List {
     pub packages: Vec<Dependency>,
-    entries: Vec<[Json; 2]>,
+    entries: Vec<String>,
     hash: Option<String>,
 }
 
@@ -165,7 +164,21 @@ fn listed(folder: &mut Folder<'_>, file: &str, dialect: &Dialect) -> Result<Opti
         if !all.packages.contains(&dependency) {
             all.packages.push(dependency);
         }
-        all.entries.push([entry.clone(), node.to_json()]);
+        all.entries.push(as_hashed(entry, node.to_json()));
     }
     Ok(Some(all))
+}
+
+/// An entry with the keys that dbt adds to it, as Python writes JSON.
+fn as_hashed(rendered: &Json, written: Json) -> String {
+    let mut entry = match rendered {
+        _ if !rendered["git"].is_null() => {
+            json!({"revision": null, "subdirectory": null, "warn-unpinned": null})
+        }
+        _ if !rendered["package"].is_null() => json!({"install_prerelease": false}),
+        _ => json!({}),
+    };
+    entries(rendered).for_each(|(key, value)| entry[key] = value.clone());
+    entry["unrendered"] = written;
+    dumps(&entry, true)
 }

@@ -233,7 +233,7 @@ impl Maker<'_> {
     /// A contract's constraints become tests, which run before the commit.
     fn add_constraints(&self, model: &mut Model) {
         let (resource, conventions) = (self.resource, &self.dialect.conventions);
-        if resource.config["contract"]["enforced"] != true || model.is_view() {
+        if !resource.has_contract() || model.is_view() {
             return;
         }
         let of_columns = entries(resource.property("columns")).flat_map(|(name, column)| {

@@ -229,10 +229,9 @@ fn read(unread: &mut Unread, dialect: &Dialect, packages: &[Package]) -> Parsed 
     );
     resource.has_incremental_condition = parsed.has_incremental_condition;
     if config::is_enabled(resource) {
-        let scripts =
-            ["pre-hook", "post-hook"].into_iter().flat_map(|key| config::hooks(resource, key));
-        let read: Vec<_> =
-            scripts.map(|script| dialect.parse(resource, script, &mut parsed)).collect();
+        let read: Vec<_> = config::all_hooks(resource)
+            .map(|script| dialect.parse(resource, script, &mut parsed))
+            .collect();
         outcome =
             outcome.and(read.into_iter().collect::<Result<()>>()).and(place(resource, dialect));
     }

@@ -56,12 +56,9 @@ impl Dbt {
                 "body" => !has_same_body(it, old, root),
                 "configs" => !has_same_config(it, old),
                 "contract" => !has_same_contract(it, old),
-                _ => {
-                    let hooks = ["pre-hook", "post-hook"]
-                        .into_iter()
-                        .flat_map(|key| config::hooks(it, key));
-                    hooks.chain([it.code.as_str()]).any(|text| mentions(text, &macros))
-                }
+                _ => config::all_hooks(it)
+                    .chain([it.code.as_str()])
+                    .any(|text| mentions(text, &macros)),
             };
             is_inverse != (old.is_null() || aspects.iter().any(differs))
         }))
@@ -128,9 +125,9 @@ fn has_same_contract(new: &Resource, old: &Json) -> bool {
         };
         (BTreeMap::from_iter(entries(columns).map(column)), listed(constraints))
     };
-    let is_enforced = new.config.get("contract").is_some_and(|it| it["enforced"] == true);
+
     text(new.property("latest_version")) == text(&old["latest_version"])
-        && (!is_enforced
+        && (!new.has_contract()
             || promised(new.property("columns"), new.property("constraints"))
                 == promised(&old["columns"], &old["constraints"]))
 }
@@ -141,11 +138,7 @@ fn has_same_config(new: &Resource, old: &Json) -> bool {
         entries(new.property("unrendered_config")).chain(entries(&old["unrendered_config"]));
     written.filter(|(key, _)| !["tags", "group", "docs"].contains(&key.as_str())).all(
         |(key, value)| {
-            let key = if config::HOOKS.contains(&key.as_str()) {
-                key.replace('_', "-")
-            } else {
-                key.clone()
-            };
+            let key = config::usual_key(key);
             let (ours, theirs) =
                 (new.config.get(&key).unwrap_or(&Json::Null), &old["config"][&key]);
             match key.as_str() {

@@ -1,6 +1,9 @@
 //! Says in our settings how dbt materializes a resource.
 
+use std::sync::LazyLock;
+
 use alluvia_abi::Identifier;
+use regex_lite::{Captures, Regex};
 use serde_json::{Value as Json, json};
 
 use super::models::Header;
@@ -164,18 +167,16 @@ fn batch_merge(resource: &Resource) -> Option<MergeOptions> {
 
 /// The conditions on the rows that a write may replace, with our names for its two sides.
 fn predicates(resource: &Resource) -> Vec<String> {
+    static SIDES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\b(dbt_internal_dest|dbt_incremental_target|(dbt_internal_source))\.")
+            .expect("the pattern is valid")
+    });
     let written =
         ["predicates", "incremental_predicates"].map(|key| texts(get(resource, key))).concat();
-    let sides = regex_lite::Regex::new(
-        r"(?i)\b(dbt_internal_dest|dbt_incremental_target|(dbt_internal_source))\.",
-    );
-    let side = |found: &regex_lite::Captures<'_>| {
+    let side = |found: &Captures<'_>| {
         if found.get(2).is_some() { "batch." } else { "target." }
     };
-    written
-        .iter()
-        .filter_map(|sql| Some(sides.as_ref().ok()?.replace_all(sql, side).into_owned()))
-        .collect()
+    written.iter().map(|sql| SIDES.replace_all(sql, side).into_owned()).collect()
 }
 
 /// Gives a model the habits of dbt that no setting of ours asks for.

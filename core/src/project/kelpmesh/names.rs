@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use super::super::{Files, Model};
+use super::super::{Files, Model, column_tests};
 use super::is_sql_file;
 use crate::Result;
-use crate::template::{Renderer, Template, jinja_string, with_tables_renamed};
+use crate::template::{Renderer, Template, with_tables_renamed};
 
 pub(super) fn qualify(renderer: &Renderer, files: &mut Files) -> Result<()> {
     // A name that two tables have is left to the warehouse.
@@ -25,7 +25,7 @@ pub(super) fn qualify(renderer: &Renderer, files: &mut Files) -> Result<()> {
                     .get(&table.to_lowercase())?
                     .as_deref()
                     .filter(|name| Some(*name) != except)?;
-                Some(format!("{{{{ ref({}) }}}}", jinja_string(name)))
+                Some(column_tests::table_of(name))
             }))
         })
     };

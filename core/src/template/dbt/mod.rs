@@ -30,6 +30,7 @@ pub(crate) use self::blocks::{blocks, docs};
 use self::context::{Evaluation, Phase};
 pub(crate) use self::globals::{DBT_VERSION, md5_of};
 pub(crate) use self::macros::Macros;
+pub(crate) use self::python::dumps;
 use self::python::{Arguments, from_json, to_json};
 pub(crate) use self::query::TEST_ARGUMENTS;
 pub(crate) use self::resource::{Catalog, Kind, Place, Reference, Resource, quoted};

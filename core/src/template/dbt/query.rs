@@ -30,14 +30,13 @@ pub(super) fn of(it: &Evaluation<'_>) -> Outcome<String> {
         return unit_test(it);
     }
     let sql = complete(it)?;
-    let has_contract =
-        own.config.get("contract").is_some_and(|contract| contract["enforced"] == true);
+
     let wrapped = |name| {
         call_macro(name, &[sql.as_str().into(), it.scope().is_some_and(|it| it.incremental).into()])
     };
     Ok(match own.kind {
         Kind::Snapshot => wrapped("alluvia_snapshot")?.to_string(),
-        Kind::Model if has_contract => wrapped("alluvia_contract")?.to_string(),
+        Kind::Model if own.has_contract() => wrapped("alluvia_contract")?.to_string(),
         Kind::Test if let Some(limit) = own.config.get("limit").filter(|it| !it.is_null()) => {
             call_macro("get_limit_subquery_sql", &[sql.into(), from_json(limit)])?.to_string()
         }

@@ -171,6 +171,10 @@ impl Resource {
         self.kind == Kind::Model && self.configured("materialized") == Some("ephemeral")
     }
 
+    pub(crate) fn has_contract(&self) -> bool {
+        self.config.get("contract").is_some_and(|contract| contract["enforced"] == true)
+    }
+
     /// Whether it has a table or a view.
     pub(crate) fn is_built(&self) -> bool {
         self.kind.is_referable() && !self.is_ephemeral()

@@ -15,7 +15,8 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 pub(super) use self::arguments::{Arguments, Function, Functions, Module};
 pub(super) use self::collections::{Dict, List, dict, list, own};
 pub(super) use self::datetime::Moment;
-pub(super) use self::json::{dumps, from_json, to_json};
+pub(crate) use self::json::dumps;
+pub(super) use self::json::{from_json, to_json};
 
 pub(super) type Outcome<T = Value> = Result<T, Error>;
 
