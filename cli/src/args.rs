@@ -7,7 +7,7 @@ use alluvia_core::Selection;
 use clap::{Args, Parser};
 
 use crate::commands::Command;
-use crate::log::Level;
+use crate::log::{Format, Level};
 
 /// Keeps warehouse tables up to date by processing only what changed
 #[derive(Parser)]
@@ -32,9 +32,12 @@ pub(crate) struct Global {
     /// Print one JSON document on standard output
     #[arg(long, global = true)]
     pub json: bool,
-    /// Log to standard error: `debug` shows each statement with its time, `trace` also its start
-    #[arg(long, global = true, value_name = "LEVEL", default_value = "off")]
+    /// How much to log: `warn` is silent while all is well, `debug` shows each statement
+    #[arg(long, global = true, value_name = "LEVEL", default_value = "info")]
     pub log_level: Level,
+    /// How to spell the log: `json` gives one object a line, on standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text")]
+    pub log_format: Format,
 }
 
 // These flags are not global, because clap would drop a `--var` before the command's name if another came after it.

@@ -1,6 +1,7 @@
 //! Writes results to standard output and everything else to standard error. A failed write never stops a run.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashSet;
 use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
@@ -9,6 +10,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::failure::Failure;
+use crate::log::{self, Format, Level, Line};
 use crate::view::{diagnostic, text};
 
 pub(crate) struct Console {
@@ -17,11 +19,13 @@ pub(crate) struct Console {
     folder: PathBuf,
     /// The first failure to write a result. Nothing is written after it.
     broken: OnceCell<io::Error>,
+    /// The connectors whose errors have been printed.
+    blamed: RefCell<HashSet<String>>,
 }
 
 impl Console {
     pub(crate) fn new(json: bool, folder: PathBuf) -> Self {
-        Self { json, folder, broken: OnceCell::new() }
+        Self { json, folder, broken: OnceCell::new(), blamed: RefCell::default() }
     }
 
     /// Prints a line of results. The caller must have escaped any data in it with [`text::visible`].
@@ -57,29 +61,49 @@ impl Console {
         self.broken.get().is_none()
     }
 
-    /// Prints a line on standard error. The caller must have escaped any data in it with [`text::visible`].
-    pub(crate) fn note(&self, line: &str) {
-        let _ = anstream::stderr().write_all(format!("{line}\n").as_bytes());
+    /// Prints an entry of the log, unless the level leaves it out. Away from a terminal it has its time.
+    pub(crate) fn log(&self, line: Line) {
+        if line.level > log::level() {
+            return;
+        }
+        if self.json || log::format() == Format::Json {
+            let _ = io::stderr().write_all(line.json().as_bytes());
+        } else if line.is_result {
+            let text = line.text(!io::stdout().is_terminal());
+            self.write(|| anstream::stdout().write_all(text.as_bytes()));
+        } else {
+            let text = line.text(!io::stderr().is_terminal());
+            let _ = anstream::stderr().write_all(text.as_bytes());
+        }
     }
 
-    /// Prints a JSON line on standard error.
+    /// Logs a line of text. The caller must have escaped any data in it with [`text::visible`].
+    pub(crate) fn note(&self, line: &str) {
+        self.log(Line::new(Level::Info, line));
+    }
+
+    /// Logs an event of `--json`.
     pub(crate) fn event(&self, event: &impl Serialize) {
-        if let Ok(json) = serde_json::to_string(event) {
-            let _ = io::stderr().write_all((text::visible_json(json) + "\n").as_bytes());
-        }
+        self.log(Line::of_event(event));
     }
 
     pub(crate) fn warning(&self, subject: Option<&str>, warning: &Warning) {
-        if self.json {
-            self.event(&json!({"event": "warning", "model": subject, "warning": warning}));
-        } else {
-            self.note(&diagnostic::warning(subject, warning));
+        let text = if self.json { String::new() } else { diagnostic::warning(subject, warning) };
+        let event = json!({"event": "warning", "model": subject, "warning": warning});
+        self.log(Line::new(Level::Warn, text).about(&event));
+    }
+
+    /// Prints the error of one model, test or connector. That of a bad connection is printed once, for all that need it.
+    pub(crate) fn error(&self, subject: &str, error: &Error) {
+        match error.connector() {
+            Some(name) if !self.blamed.borrow_mut().insert(name.to_owned()) => {}
+            connector => self.log_error(connector.is_none().then_some(subject), &error.into()),
         }
     }
 
-    /// Prints the error of one model, test or connector.
-    pub(crate) fn error(&self, subject: &str, error: &Error) {
-        self.note(&diagnostic::error(Some(subject), &error.into(), &self.folder));
+    /// Has the next run print its own errors of bad connections.
+    pub(crate) fn forget_errors(&self) {
+        self.blamed.take();
     }
 
     /// Prints the error that stopped the whole command.
@@ -87,8 +111,14 @@ impl Console {
         if self.json {
             self.document(&json!({"error": failure}));
         } else {
-            self.note(&diagnostic::error(None, failure, &self.folder));
+            self.log_error(None, failure);
         }
+    }
+
+    fn log_error(&self, subject: Option<&str>, failure: &Failure) {
+        let event = json!({"event": "error", "subject": subject, "message": failure.message, "error": failure});
+        let text = diagnostic::error(subject, failure, &self.folder);
+        self.log(Line::new(Level::Error, text).about(&event));
     }
 
     /// Flushes the output, and returns whether all results were written. A pipe closed early, as by `head`, is fine.
@@ -96,7 +126,7 @@ impl Console {
         self.write(|| io::stdout().flush());
         let lost = self.broken.get().filter(|error| error.kind() != io::ErrorKind::BrokenPipe);
         if let Some(error) = lost {
-            self.note(&format!("error: cannot write the results: {error}"));
+            self.log(Line::new(Level::Error, format!("error: cannot write the results: {error}")));
         }
         lost.is_none()
     }

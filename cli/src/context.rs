@@ -1,17 +1,20 @@
 //! The context that every command receives: the global flags, the console and the interrupt.
 
+use std::cell::OnceCell;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::mpsc::{Sender, channel};
 
-use alluvia_core::{CopyOptions, Event, Interrupt, OpenOptions, Project};
+use alluvia_core::{CopyOptions, Event, Interrupt, Meter, OpenOptions, Project};
 
 use serde_json::{Map, Value};
 
 use crate::args::{Global, Opening};
 use crate::console::Console;
 use crate::failure::{Ended, Exit, Failure};
-use crate::signals;
 use crate::view::progress::aside;
+use crate::{metrics, signals};
 
 pub(crate) struct Context {
     pub console: Console,
@@ -20,6 +23,7 @@ pub(crate) struct Context {
     target: Option<String>,
     /// What the templates of a dbt project see as `flags`.
     flags: Map<String, Value>,
+    meter: OnceCell<Arc<dyn Meter>>,
 }
 
 impl Context {
@@ -27,7 +31,22 @@ impl Context {
         let folder = global.project_dir.unwrap_or_else(|| ".".into());
         let console =
             Console::new(global.json, std::path::absolute(&folder).unwrap_or(folder.clone()));
-        Self { console, interrupt: Interrupt::default(), folder, target: global.target, flags }
+        Self {
+            console,
+            interrupt: Interrupt::default(),
+            folder,
+            target: global.target,
+            flags,
+            meter: OnceCell::new(),
+        }
+    }
+
+    /// Serves the metrics of the projects that are opened from here on, if the arguments ask for that.
+    pub(crate) fn serve_metrics(&self, address: Option<SocketAddr>) -> Result<(), Box<Failure>> {
+        if let Some(address) = address {
+            let _ = self.meter.set(metrics::serve(address, &self.console)?);
+        }
+        Ok(())
     }
 
     /// The folder in which the search for the project begins.
@@ -46,6 +65,8 @@ impl Context {
         options.flags.clone_from(&self.flags);
         options.lock_timeout = opening.lock_timeout.unwrap_or(options.lock_timeout);
         options.interrupt = self.interrupt.clone();
+        options.courier = std::env::current_exe().ok();
+        options.meter = self.meter.get().cloned();
         options.waits = self.show_waits();
         options
     }

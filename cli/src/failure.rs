@@ -8,6 +8,8 @@ pub(crate) enum Exit {
     Success = 0,
     Failure = 1,
     Usage = 2,
+    /// `status --check` found nothing wrong, but could not look at every model.
+    Unknown = 3,
     Interrupted = 130,
 }
 

@@ -9,6 +9,7 @@ mod context;
 mod failure;
 mod install;
 mod log;
+mod metrics;
 mod packages;
 #[cfg(test)]
 mod reference;
@@ -31,9 +32,14 @@ fn main() -> ExitCode {
 
     let _ = signals::survive_the_file_size_limit();
 
+    if std::env::args_os().skip(1).eq([alluvia_core::COURIER_COMMAND]) {
+        alluvia_core::act_as_courier(std::io::stdin());
+        return ExitCode::SUCCESS;
+    }
+
     let exit = match Cli::try_parse() {
         Ok(cli) => {
-            log::start(cli.global.log_level, cli.global.json);
+            log::start(cli.global.log_level, cli.global.log_format, cli.global.json);
             let context = Context::new(cli.global, cli.command.flags());
             let ended = cli.command.execute(&context);
             context.finish(ended)

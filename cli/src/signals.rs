@@ -1,6 +1,6 @@
 //! Handles the signals that would otherwise end the process without a message.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -9,6 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
 use signal_hook::flag;
 use signal_hook::iterator::Signals;
 
+use crate::console::Console;
 use crate::failure::Exit;
 
 /// Catches SIGXFSZ, so that a write beyond the file size limit fails with an ordinary error that we can report.
@@ -31,7 +32,10 @@ pub(crate) fn watch(interrupt: Interrupt, announce: bool) -> io::Result<()> {
         for _ in signals.forever() {
             interrupt.raise();
             if announce {
-                let _ = writeln!(io::stderr(), "\nstopping; press Ctrl-C again to exit at once");
+                // A terminal has just echoed the key.
+                let start = if io::stderr().is_terminal() { "\n" } else { "" };
+                Console::new(false, ".".into())
+                    .note(&format!("{start}stopping; press Ctrl-C again to exit at once"));
             }
         }
     })?;

@@ -76,6 +76,8 @@ struct Details {
     cause: Option<Cause>,
     #[serde(skip)]
     settled: bool,
+    #[serde(skip)]
+    connector: Option<String>,
 }
 
 impl Error {
@@ -89,6 +91,7 @@ impl Error {
             code: None,
             cause: None,
             settled: false,
+            connector: None,
         }))
     }
 
@@ -180,6 +183,17 @@ impl Error {
         self.0.settled
     }
 
+    /// Marks the error as that of a connector which cannot be opened or reached.
+    pub(crate) fn of_connector(mut self, name: &str) -> Self {
+        self.0.connector = Some(name.to_owned());
+        self
+    }
+
+    /// The connector that could not be opened or reached, if that is the cause. Every model that needs it has this error.
+    pub fn connector(&self) -> Option<&str> {
+        self.0.connector.as_deref()
+    }
+
     /// The broad cause.
     pub fn kind(&self) -> ErrorKind {
         self.0.kind
@@ -230,6 +244,7 @@ impl From<alluvia_abi::Error> for Error {
             code: error.code,
             cause: Some(error.kind),
             settled: false,
+            connector: None,
         }))
     }
 }

@@ -1,10 +1,12 @@
 //! What tests, freshness checks and listings find. All of it serialises to the JSON that the command line prints.
 
+use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use jiff::SignedDuration;
+use serde::{Deserialize, Serialize};
 
-use crate::{Error, Row};
+use crate::{Error, Row, RunReport};
 
 /// How a test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -118,4 +120,60 @@ pub struct Listed {
     pub tags: Vec<String>,
     /// The `unique_id` of all that it reads.
     pub depends_on: Vec<String>,
+}
+
+/// How a model stands against its `freshness`.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct ModelFreshness {
+    /// Whether it is older than it may be. A model that has no age yet is stale.
+    pub stale: bool,
+    /// How old it may be.
+    pub max_age_seconds: f64,
+    /// The column whose latest value tells its age. With none, the start of its latest successful run does.
+    pub column: Option<String>,
+    /// That time.
+    pub as_of: Option<String>,
+    /// How long ago that was.
+    pub age_seconds: Option<f64>,
+}
+
+/// Says how old the model is and may be, as in `it last succeeded 3h 5m ago, and may be 2h old`.
+impl fmt::Display for ModelFreshness {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let length = |seconds: f64| {
+            let step = if seconds < 3600.0 { 1 } else { 60 };
+            format!("{:#}", SignedDuration::from_secs(seconds.max(0.0) as i64 / step * step))
+        };
+        match (&self.column, self.age_seconds.map(length)) {
+            (None, None) => write!(f, "it has never succeeded"),
+            (None, Some(age)) => write!(f, "it last succeeded {age} ago"),
+            (Some(column), None) => write!(f, "it has no {column} yet"),
+            (Some(column), Some(age)) => write!(f, "its latest {column} is {age} old"),
+        }?;
+        write!(f, ", and the limit is {}", length(self.max_age_seconds))
+    }
+}
+
+/// What someone is told of, when it starts and when it ends. For the command line; no part of the stable API.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Problem {
+    Failing,
+    Stale,
+}
+
+/// What metrics are made of. For the command line; no part of the stable API.
+#[doc(hidden)]
+pub enum Reading<'a> {
+    Run(&'a RunReport),
+    LastSuccess { model: &'a str, unix_seconds: f64 },
+    Problem { model: &'a str, problem: Problem, is_present: bool },
+}
+
+/// Takes each [`Reading`], from any thread. For the command line; no part of the stable API.
+#[doc(hidden)]
+pub trait Meter: fmt::Debug + Send + Sync {
+    fn take(&self, reading: Reading<'_>);
 }

@@ -25,6 +25,7 @@ mod duration;
 mod error;
 mod failpoint;
 mod findings;
+mod health;
 mod host;
 mod inspect;
 mod ledger;
@@ -50,7 +51,13 @@ pub use alluvia_abi::{Column, ColumnType, Identifier, SqlType, TimeUnit, Value};
 #[doc(hidden)]
 pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Location, Result, Warning};
-pub use findings::{FreshnessOutcome, Listed, SourceFreshness, TestOutcome, TestResult};
+pub use findings::{
+    FreshnessOutcome, Listed, ModelFreshness, SourceFreshness, TestOutcome, TestResult,
+};
+#[doc(hidden)]
+pub use findings::{Meter, Problem, Reading};
+#[doc(hidden)]
+pub use health::{COURIER_COMMAND, act_as_courier};
 pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
 pub use host::{Connection, installation};
@@ -65,8 +72,8 @@ pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, Ve
 #[doc(hidden)]
 pub use project::{Dependencies, Dependency};
 pub use report::{
-    BatchCounts, Event, HistoryEntry, HookReport, ModelReport, Outcome, PartitionCounts, RowCounts,
-    RunKind, RunReport,
+    BatchCounts, Event, HistoryEntry, HookReport, ModelReport, Outcome, PartitionCounts, Phase,
+    RowCounts, RunKind, RunReport,
 };
 pub use row::{Row, Rows};
 pub use run::{

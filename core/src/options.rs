@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::Sender;
 use std::time::Duration;
 
-use crate::Event;
 use crate::host::OpenConnections;
+use crate::{Event, Meter};
 
 /// How a project is opened.
 #[derive(Clone, Debug)]
@@ -40,6 +40,13 @@ pub struct OpenOptions {
     /// suite; no part of the stable API.
     #[doc(hidden)]
     pub connector_dir: Option<PathBuf>,
+    /// A program that delivers webhooks' messages, so that they do not end with this process. For the command line; no
+    /// part of the stable API.
+    #[doc(hidden)]
+    pub courier: Option<PathBuf>,
+    /// For the command line; no part of the stable API.
+    #[doc(hidden)]
+    pub meter: Option<Arc<dyn Meter>>,
     pub(crate) census: Arc<OpenConnections>,
 }
 
@@ -57,6 +64,8 @@ impl Default for OpenOptions {
             interrupt: Interrupt::default(),
             waits: None,
             connector_dir: None,
+            courier: None,
+            meter: None,
             census: Arc::default(),
         }
     }
@@ -151,6 +160,8 @@ pub struct RunOptions {
     pub(crate) spreads: bool,
     /// Whether a mirrored table in which nothing changed leaves no history, because it is looked at every few seconds.
     pub(crate) is_watching: bool,
+    /// Whether the process goes on after the run, so that the run need not wait for its alerts to be delivered.
+    pub(crate) is_one_of_many: bool,
 }
 
 impl RunOptions {

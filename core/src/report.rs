@@ -137,6 +137,31 @@ pub struct BatchCounts {
     pub failed: usize,
 }
 
+/// A part of a model's run, by which its time is told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Phase {
+    /// Connecting, taking the lock, reading the ledger, and pausing before a retry.
+    Wait,
+    /// Finding out what is due, as by listing partitions or changed keys.
+    Plan,
+    /// Running the model's hooks.
+    Hooks,
+    /// Running the query, and bringing its rows to the table's warehouse.
+    Read,
+    /// Comparing those rows with the table and its rules.
+    Check,
+    /// Writing, testing and committing.
+    Write,
+    /// Dropping the stages and releasing the lock.
+    Finish,
+}
+
+/// The reasons for the run of a view that is the same as before.
+pub(crate) const VIEW_DEFINED_AGAIN: &str = "a view is defined by every run";
+pub(crate) const VIEW_LEFT_ALONE: &str = "the view is as it was last defined";
+
 /// What a run did to one model.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -168,6 +193,8 @@ pub struct ModelReport {
     pub usage: BTreeMap<String, u64>,
     /// How long it took.
     pub seconds: f64,
+    /// How many of those seconds each phase took.
+    pub phases: BTreeMap<Phase, f64>,
     /// What it warned of.
     pub warnings: Vec<Warning>,
     /// Why it failed.
@@ -189,9 +216,26 @@ impl ModelReport {
             state: None,
             usage: BTreeMap::new(),
             seconds: 0.0,
+            phases: BTreeMap::new(),
             warnings: Vec::new(),
             error: None,
         }
+    }
+
+    /// Whether it succeeded and had nothing new. For the command line; no part of the stable API.
+    #[doc(hidden)]
+    pub fn is_idle(&self) -> bool {
+        let is_same = match self.kind {
+            Some(RunKind::Incremental) => {
+                self.rows == RowCounts { read: self.rows.read, ..RowCounts::default() }
+                    && self.partitions.is_none_or(|counts| counts.succeeded == 0)
+            }
+            Some(RunKind::View) => {
+                matches!(self.reason.as_deref(), Some(VIEW_DEFINED_AGAIN | VIEW_LEFT_ALONE))
+            }
+            _ => false,
+        };
+        is_same && self.outcome == Outcome::Succeeded && self.may_be_stale.is_none()
     }
 }
 
@@ -263,4 +307,10 @@ pub struct HistoryEntry {
     pub rows: RowCounts,
     /// Why it failed.
     pub error: Option<String>,
+    /// How many seconds each phase took. Only [`history`](crate::Project::history) gives these, and a killed run has none.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub phases: BTreeMap<Phase, f64>,
+    /// The statement that failed, which also only `history` gives.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub statement: Option<String>,
 }

@@ -63,6 +63,7 @@ impl Copy {
         let mut options = RunOptions::default();
         (options.full_refresh, options.adopt) = (self.full_refresh, self.adopt);
         options.threads = self.threads.map(std::num::NonZeroUsize::get);
+        context.serve_metrics(self.watching.metrics)?;
         carry_out(&context.open_copy(&copy, &self.opening)?, &options, &self.watching, context)
     }
 }

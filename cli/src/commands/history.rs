@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::failure::{Ended, Exit};
 use crate::view::report::{kind_name, row_counts, style_of};
 use crate::view::table::{Cell, Layout};
-use crate::view::text::{elapsed, first_line, moment, word};
+use crate::view::text::{STRONG, elapsed, first_line, listed, moment, paint, word};
 
 #[derive(Args)]
 pub(crate) struct History {
@@ -18,6 +18,9 @@ pub(crate) struct History {
     /// How many entries to show
     #[arg(short = 'n', long, value_name = "N", default_value_t = 20)]
     limit: u32,
+    /// Show each entry in full: its phases with their times, its error and the statement that failed
+    #[arg(long)]
+    details: bool,
     #[command(flatten)]
     opening: Opening,
 }
@@ -31,6 +34,8 @@ impl History {
             console.document(&json!({"history": history}));
         } else if history.is_empty() {
             console.note("No runs yet.");
+        } else if self.details {
+            console.result(&history.iter().map(in_full).collect::<Vec<_>>().join("\n\n"));
         } else {
             let headings = ["started (UTC)", "model", "outcome", "kind", "time", "result"];
             Layout::print(console, &headings, &history.iter().map(row).collect::<Vec<_>>());
@@ -39,12 +44,30 @@ impl History {
     }
 }
 
+fn rows(entry: &HistoryEntry) -> Option<String> {
+    let kind = entry.kind.filter(|_| entry.outcome == Outcome::Succeeded)?;
+    Some(row_counts(kind, entry.rows))
+}
+
+fn in_full(entry: &HistoryEntry) -> String {
+    let phase = |(phase, seconds): (_, &f64)| format!("{} {}", word(phase), elapsed(*seconds));
+    let facts = [
+        ("run", Some(entry.run_id.clone())),
+        ("started", Some(format!("{} UTC", moment(&entry.started_at)))),
+        ("kind", entry.kind.map(kind_name)),
+        ("time", Some(elapsed(entry.seconds))),
+        ("phases", Some(entry.phases.iter().map(phase).collect::<Vec<_>>().join(", "))),
+        ("rows", rows(entry)),
+        ("error", entry.error.clone()),
+        ("statement", entry.statement.clone()),
+    ];
+    let outcome = paint(style_of(entry.outcome), word(entry.outcome));
+    format!("{}  {outcome}{}", paint(STRONG, &entry.model), listed(facts))
+}
+
 fn row(entry: &HistoryEntry) -> Vec<Cell> {
-    let result = match (&entry.error, entry.kind) {
-        (Some(error), _) => first_line(error).to_owned(),
-        (None, Some(kind)) if entry.outcome == Outcome::Succeeded => row_counts(kind, entry.rows),
-        _ => String::new(),
-    };
+    let error = entry.error.as_deref().map(|error| first_line(error).to_owned());
+    let result = error.or_else(|| rows(entry)).unwrap_or_default();
     vec![
         Cell::new(moment(&entry.started_at)),
         Cell::new(&entry.model),

@@ -2,6 +2,7 @@
 
 mod adapter;
 mod build;
+mod check;
 mod compile;
 mod completions;
 mod copy;

@@ -1,5 +1,6 @@
 //! `alluvia run`: bring the selected models up to date.
 
+use std::net::SocketAddr;
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
@@ -10,8 +11,8 @@ use super::schedule::Rounds;
 use crate::args::{Opening, Selecting, duration};
 use crate::context::Context;
 use crate::failure::{Ended, Exit, Failure};
+use crate::metrics;
 use crate::view::progress::Progress;
-use crate::view::report::summary;
 
 #[derive(Args)]
 pub(crate) struct Run {
@@ -41,6 +42,9 @@ pub(super) struct Watching {
     /// How long `--watch` waits between two looks at the sources [default: 1s]
     #[arg(long, value_name = "DURATION", value_parser = duration, requires = "watch")]
     interval: Option<Duration>,
+    /// With `--watch`, serve metrics for Prometheus on this port of loopback, or at HOST:PORT
+    #[arg(long, value_name = "ADDRESS", value_parser = metrics::address, requires = "watch")]
+    pub metrics: Option<SocketAddr>,
 }
 
 // The flags that the commands which run models share.
@@ -83,6 +87,7 @@ impl Running {
         watching: &Watching,
         context: &Context,
     ) -> Ended {
+        context.serve_metrics(watching.metrics)?;
         let (project, options) = self.open(options, context)?;
         carry_out(&project, &options, watching, context)
     }
@@ -125,18 +130,12 @@ pub(super) fn show(
 ) -> Ended {
     let console = &context.console;
     let report = if console.json {
-        run(&mut |event| console.event(event))?
+        run(&mut |event| console.event(event)).inspect(|report| console.document(report))?
     } else {
-        let mut progress = Progress::new(console);
-        run(&mut |event| progress.show(event))?
+        let mut progress = Progress::of_runs(console);
+        let report = run(&mut |event| progress.show(event))?;
+        progress.end(&report);
+        report
     };
-    if console.json {
-        console.document(&report);
-    } else {
-        for hook in &report.hooks {
-            hook.error.iter().for_each(|error| console.error(&hook.name, error));
-        }
-        console.result(&summary(&report));
-    }
     Ok(if report.interrupted { Exit::Interrupted } else { Exit::success_if(report.succeeded()) })
 }

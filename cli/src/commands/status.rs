@@ -7,18 +7,22 @@ use clap::Args;
 use serde_json::json;
 
 use crate::args::{Opening, Selecting};
+use crate::console::Console;
 use crate::context::Context;
 use crate::failure::{Ended, Exit};
 use crate::view::report::{kind_name, row_counts, style_of};
 use crate::view::table::{Cell, Layout};
 use crate::view::text::{
-    BAD, FAINT, PLAIN, STRONG, WARY, counted, elapsed, first_line, moment, paint, tally, word,
+    self, BAD, PLAIN, STRONG, WARY, counted, elapsed, first_line, moment, paint, tally, word,
 };
 
 #[derive(Args)]
 pub(crate) struct Status {
     #[command(flatten)]
     selecting: Selecting,
+    /// List only what is failing or stale, exit with 1 if anything is, and tell the webhooks
+    #[arg(long)]
+    check: bool,
     #[command(flatten)]
     opening: Opening,
 }
@@ -26,7 +30,14 @@ pub(crate) struct Status {
 impl Status {
     pub(super) fn execute(self, context: &Context) -> Ended {
         let console = &context.console;
-        let models = context.open(&self.opening)?.status(&self.selecting.selection())?;
+        let (project, selection) = (context.open(&self.opening)?, self.selecting.selection());
+        if self.check {
+            let models = project.check_status(&selection)?;
+            let exit = super::check::show(console, &models);
+            print_troubles(console, if console.json { &[] } else { &models });
+            return Ok(exit);
+        }
+        let models = project.status(&selection)?;
         if console.json {
             console.document(&json!({"models": models}));
         } else {
@@ -43,19 +54,23 @@ impl Status {
                     console.result(&paint(PLAIN, format!("{mirror}: {log}")))
                 });
             }
-            for model in &models {
-                model.warnings.iter().for_each(|it| console.warning(Some(&model.info.model), it));
-            }
-            // An unreachable connector gives all of its models the same error, so we print each message once.
-            let mut said = Vec::new();
-            for (model, error) in models.iter().filter_map(|m| Some((m, m.error.as_ref()?))) {
-                if !said.contains(&error.message()) {
-                    said.push(error.message());
-                    console.error(&model.info.model, error);
-                }
-            }
+            print_troubles(console, &models);
         }
         Ok(Exit::success_if(models.iter().all(|model| model.error.is_none())))
+    }
+}
+
+fn print_troubles(console: &Console, models: &[ModelStatus]) {
+    for model in models {
+        model.warnings.iter().for_each(|it| console.warning(Some(&model.info.model), it));
+    }
+    // An unreachable connector gives all of its models the same error, so we print each message once.
+    let mut said = Vec::new();
+    for (model, error) in models.iter().filter_map(|m| Some((m, m.error.as_ref()?))) {
+        if !said.contains(&error.message()) {
+            said.push(error.message());
+            console.error(&model.info.model, error);
+        }
     }
 }
 
@@ -86,6 +101,7 @@ fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
         _ if model.error.is_some() => (BAD, "unknown".to_owned()),
         Some(outcome) if outcome != Outcome::Succeeded => (style_of(outcome), word(outcome)),
         _ if !model.exists => (WARY, "not built".to_owned()),
+        _ if model.freshness.as_ref().is_some_and(|it| it.stale) => (BAD, "stale".to_owned()),
         _ if !model.changed.is_empty() => (WARY, "changed".to_owned()),
         _ if model.may_be_stale.is_some() => (WARY, "may be stale".to_owned()),
         Some(outcome) => (style_of(outcome), "ok".to_owned()),
@@ -169,17 +185,11 @@ fn in_full(model: &ModelStatus) -> String {
                 .as_ref()
                 .map(|why| format!("perhaps, since {why}; `alluvia verify` tells")),
         ),
+        ("freshness", model.freshness.as_ref().map(ToString::to_string)),
         ("last run", last_run),
         ("rows", rows.and_then(|run| Some(row_counts(run.kind?, run.rows)))),
         ("error", run.and_then(|run| Some(first_line(run.error.as_ref()?).to_owned()))),
     ];
     let (style, standing) = standing(model);
-    let mut text = format!("{}  {}", paint(STRONG, &info.model), paint(style, standing));
-    for (label, fact) in facts {
-        if let Some(fact) = fact.filter(|fact| !fact.is_empty()) {
-            text +=
-                &format!("\n  {}  {}", paint(FAINT, format!("{label:<10}")), paint(PLAIN, fact));
-        }
-    }
-    text
+    format!("{}  {}{}", paint(STRONG, &info.model), paint(style, standing), text::listed(facts))
 }

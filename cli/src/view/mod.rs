@@ -1,6 +1,7 @@
 //! Formats results as text. All data is escaped with [`text::visible`] before it is printed.
 
 pub(crate) mod diagnostic;
+mod held;
 pub(crate) mod live;
 pub(crate) mod progress;
 pub(crate) mod report;

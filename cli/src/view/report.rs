@@ -1,6 +1,6 @@
 //! Formats a run's report: a line for each model, and a summary.
 
-use alluvia_core::{ModelReport, Outcome, RowCounts, RunKind, RunReport};
+use alluvia_core::{ModelReport, Outcome, RowCounts, RunKind, RunReport, TestOutcome};
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
@@ -82,8 +82,11 @@ fn details(report: &ModelReport) -> Vec<String> {
         batches(counts.succeeded) + &failed.unwrap_or_default()
     });
     let stale = report.may_be_stale.as_ref().map(|why| format!("may be stale, since {why}"));
-    let all = keys
+    let connector = report.error.as_ref().and_then(|error| error.connector());
+    let connector = connector.map(|name| format!("no connection to \"{name}\""));
+    let all = connector
         .into_iter()
+        .chain(keys)
         .chain(rows)
         .chain(rejected)
         .chain(partitions)
@@ -97,8 +100,15 @@ pub(crate) fn summary(report: &RunReport) -> String {
     match &report.tests[..] {
         [] => of_models(report),
         tests if report.models.is_empty() => super::tests::summary(tests),
-        tests => format!("{}\n{}", of_models(report), super::tests::summary(tests)),
+        tests => format!("{}; {}", of_models(report), super::tests::summary(tests)),
     }
+}
+
+/// Whether all went well, and no model had anything new.
+pub(crate) fn is_idle(report: &RunReport) -> bool {
+    report.succeeded()
+        && report.models.iter().all(ModelReport::is_idle)
+        && report.tests.iter().all(|test| test.outcome == TestOutcome::Passed)
 }
 
 fn of_models(report: &RunReport) -> String {
@@ -116,5 +126,6 @@ fn of_models(report: &RunReport) -> String {
     let counts = tally(counts.map(|(outcome, word)| (count(outcome) as u64, word)));
     let counts = paint(if report.succeeded() { GOOD } else { BAD }, counts);
     let models = counted(report.models.len() as u64, "model");
-    format!("{models} in {}: {counts}", elapsed(report.seconds))
+    let news = if is_idle(report) { ", nothing new" } else { "" };
+    format!("{models} in {}: {counts}{news}", elapsed(report.seconds))
 }

@@ -17,26 +17,28 @@ pub(crate) fn summary(tests: &[TestResult]) -> String {
 }
 
 pub(crate) fn print(console: &Console, test: &TestResult) {
+    console.result(&lines(test));
+    print_error(console, test);
+}
+
+/// A test's outcome, and below it the rows that offend.
+pub(super) fn lines(test: &TestResult) -> String {
     let style = match test.outcome {
         TestOutcome::Passed => GOOD,
         TestOutcome::Failed => BAD,
         _ => WARY,
     };
-    let name = test.model.as_ref().map_or(test.name.clone(), |m| format!("{m}: {}", test.name));
-    let failures = test
-        .failures
-        .filter(|_| test.outcome != TestOutcome::Passed)
-        .map(|count| format!("  ({count})"));
-    console.result(&format!(
-        "{}  {}{}",
-        paint(style, word(test.outcome)),
-        paint(PLAIN, &name),
-        failures.unwrap_or_default()
-    ));
-    for row in &test.rows {
-        console.result(&format!("          {}", paint(PLAIN, row)));
-    }
-    if let Some(error) = &test.error {
-        console.error(&name, error);
-    }
+    let failures = test.failures.filter(|_| test.outcome != TestOutcome::Passed);
+    let failures = failures.map(|count| format!("  ({count})")).unwrap_or_default();
+    let rows = test.rows.iter().map(|row| format!("\n          {}", paint(PLAIN, row)));
+    let (outcome, name) = (paint(style, word(test.outcome)), paint(PLAIN, name(test)));
+    format!("{outcome}  {name}{failures}{}", String::from_iter(rows))
+}
+
+pub(super) fn print_error(console: &Console, test: &TestResult) {
+    test.error.iter().for_each(|error| console.error(&name(test), error));
+}
+
+fn name(test: &TestResult) -> String {
+    test.model.as_ref().map_or(test.name.clone(), |model| format!("{model}: {}", test.name))
 }

@@ -50,6 +50,19 @@ pub(crate) fn visible_json(json: String) -> String {
     escape(&json, needed, |c| format!("\\u{:04x}", u32::from(c)))
 }
 
+/// Formats facts below a heading, each on a new line behind its label. Those that are empty are left out.
+pub(crate) fn listed<'a>(facts: impl IntoIterator<Item = (&'a str, Option<String>)>) -> String {
+    let mut text = String::new();
+    for (mut label, fact) in facts {
+        for line in fact.iter().flat_map(|fact| fact.lines()) {
+            let (label, line) =
+                (format!("{:<10}", std::mem::take(&mut label)), line.replace('\t', "    "));
+            text += &format!("\n  {}  {}", paint(FAINT, label), paint(PLAIN, line));
+        }
+    }
+    text
+}
+
 pub(crate) fn first_line(text: &str) -> &str {
     text.lines().next().unwrap_or_default()
 }

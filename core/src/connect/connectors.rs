@@ -30,7 +30,7 @@ impl Connectors {
 
     /// The connector with this name, which is loaded when it is first needed.
     pub(crate) fn get(&self, name: &str) -> Result<Arc<Connector>> {
-        let load = || Connector::load(name, self).map(Arc::new);
+        let load = || Connector::load(name, self).map(Arc::new).map_err(|it| it.of_connector(name));
         locked(&self.loaded).entry(name.to_owned()).or_insert_with(load).clone()
     }
 

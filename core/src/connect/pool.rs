@@ -25,8 +25,10 @@ pub(crate) struct Pool<'p> {
     pub(super) given_up: Mutex<HashSet<String>>,
     /// These connections are never used. They keep other processes out of a database file.
     exclusive: Mutex<Vec<Connection>>,
-    /// The databases that another process did not release in time. No later model waits for them.
-    locked_out: Mutex<HashMap<String, Error>>,
+    /// The databases that another process did not release in time, and the servers that a model has given up on without
+    /// anyone reaching them. No later model waits for them.
+    out_of_reach: Mutex<HashMap<String, Error>>,
+    reached: Mutex<HashSet<String>>,
     /// The storage connectors that failed to give credentials. No later query asks them again.
     pub(super) failed_stores: Mutex<HashSet<String>>,
     side_effects: AtomicU64,
@@ -59,7 +61,8 @@ impl<'p> Pool<'p> {
             refusals: Mutex::default(),
             given_up: Mutex::default(),
             exclusive: Mutex::default(),
-            locked_out: Mutex::default(),
+            out_of_reach: Mutex::default(),
+            reached: Mutex::default(),
             failed_stores: Mutex::default(),
             side_effects: AtomicU64::default(),
         }
@@ -81,10 +84,20 @@ impl<'p> Pool<'p> {
             match self.get(name, monitor) {
                 Ok(conn) => locked(&self.exclusive).push(conn.connection),
                 Err(error) if error.kind() == ErrorKind::Locked => {
-                    locked(&self.locked_out).insert(name.to_owned(), error);
+                    locked(&self.out_of_reach).insert(name.to_owned(), error);
                 }
                 Err(_) => {}
             }
+        }
+    }
+
+    /// Hears of the error with which a model ends. If that is of a server which has never answered, the other models need
+    /// not go through their own retries, nor risk the account with a wrong password.
+    pub(crate) fn give_up_after(&self, error: &Error) {
+        let is_the_servers = error.kind() == ErrorKind::Warehouse && !is_refusal(error);
+        let unreached = |name: &&str| is_the_servers && !locked(&self.reached).contains(*name);
+        if let Some(name) = error.connector().filter(unreached) {
+            locked(&self.out_of_reach).insert(name.to_owned(), error.clone().settled());
         }
     }
 
@@ -105,7 +118,7 @@ impl<'p> Pool<'p> {
     /// An idle connection, or else a new one.
     pub(super) fn take(&self, name: &str, monitor: &Monitor) -> Result<PooledConnection> {
         monitor.check()?;
-        if let Some(error) = locked(&self.locked_out).get(name) {
+        if let Some(error) = locked(&self.out_of_reach).get(name) {
             return Err(error.clone());
         }
         let key = (self.driver(name), name.to_owned());
@@ -125,7 +138,13 @@ impl<'p> Pool<'p> {
                     other => other.map(Ok),
                 };
                 let waited = monitor.wait_for(self.connectors.options.lock_timeout, connect);
-                waited.map_err(|error| error.context(format_args!("connector \"{name}\"")))?;
+                waited.map_err(|error| {
+                    let error =
+                        error.context(format_args!("connector \"{name}\"")).of_connector(name);
+                    let config = self.connectors.files.connector(name);
+                    config.into_iter().filter_map(|it| it.location).fold(error, Error::at)
+                })?;
+                locked(&self.reached).insert(name.to_owned());
                 Ok((monitored, connection))
             })?,
         };

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use alluvia_abi::{Query, Value};
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 
 use super::Inspection;
 use crate::context::Context;
-use crate::project::{FreshnessRule, Moment};
+use crate::health::time_of;
+use crate::project::FreshnessRule;
 use crate::runtime::Link;
 use crate::template::RunFacts;
 use crate::{Error, FreshnessOutcome, Project, Result, Selection, SourceFreshness};
@@ -74,15 +74,10 @@ impl Project {
                 .into_iter()
                 .next()
                 .unwrap_or(Value::Null);
-            let time = match latest.to_string().parse() {
-                _ if latest.is_null() => return Ok(None),
-                Ok(Moment::Instant(time)) => Some(time),
-                Ok(Moment::Local(time)) if latest.as_integer().is_none() => {
-                    TimeZone::UTC.to_timestamp(time).ok()
-                }
-                _ => None,
-            };
-            time.map(Some).ok_or_else(|| {
+            if latest.is_null() {
+                return Ok(None);
+            }
+            time_of(&latest).map(Some).ok_or_else(|| {
                 Error::data(format!("its latest load is {latest}, which is no time"))
                     .with_hint("cast `loaded_at_field` to a timestamp")
             })

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Inspection;
 use crate::connect::{Connections, PooledConnection};
-use crate::ledger::{Contents, HISTORY, Ledger, MODELS, RUNNING};
+use crate::ledger::{Contents, DETAILS, HISTORY, Ledger, MODELS, RUNNING};
 use crate::mirror::ListFrom;
 use crate::outbox::{Outbox, Unsent};
 use crate::project::Model;
@@ -52,7 +52,14 @@ impl Project {
             entries.extend(runs.unsent(model));
             entries.extend(inspection.with(|conns| runs.in_ledger(model, conns, limit))?);
         }
-        Ok(runs.latest(entries, limit))
+        let mut entries = runs.latest(entries, limit);
+        for model in self.models_at(&selected) {
+            let mut own = Vec::from_iter(entries.iter_mut().filter(|it| it.model == model.name));
+            if !own.is_empty() {
+                inspection.with(|conns| runs.add_details(model, conns, &mut own))?;
+            }
+        }
+        Ok(entries)
     }
 }
 
@@ -90,6 +97,27 @@ impl<'a> Runs<'a> {
         let unfinished = facts.unfinished.iter().filter(|(target, _)| *target == address.key);
         entries.extend(unfinished.map(|(_, entry)| entry.clone()));
         Ok(entries)
+    }
+
+    /// Gives entries that [`in_ledger`](Self::in_ledger) read their phases and statements, without secrets.
+    fn add_details(
+        &self,
+        model: &Model,
+        conns: &mut Connections<'_>,
+        entries: &mut [&mut HistoryEntry],
+    ) -> Result<()> {
+        if !self.ledgers.get(model.output.as_str()).is_some_and(|it| it.contents.has(&DETAILS)) {
+            return Ok(());
+        }
+        match self.project.address(model)?.add_details(conns.get(&model.output)?, entries) {
+            Err(error) if error.is(Cause::Sql) => {}
+            read => read?,
+        }
+        for statement in entries.iter_mut().flat_map(|entry| &mut entry.statement) {
+            self.project.know_every_secret();
+            *statement = self.project.secrets.hide(statement);
+        }
+        Ok(())
     }
 
     /// Whether the ledger that [`in_ledger`](Self::in_ledger) read for this model has heads.

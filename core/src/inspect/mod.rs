@@ -1,6 +1,7 @@
 //! The commands that only look: they take no lock and change no table of a user's.
 
 mod batches;
+mod check;
 mod freshness;
 mod history;
 mod live;

@@ -40,6 +40,7 @@ impl Project {
                 rests_on: None,
                 may_be_stale: None,
                 mirror: None,
+                freshness: None,
                 last_run: None,
                 error: None,
                 warnings: Vec::new(),
@@ -71,6 +72,7 @@ impl Project {
         };
         let mut models: Vec<_> = selected.into_iter().map(status).collect();
         self.add_log_use(&inspection, &mut models);
+        self.add_freshness(&inspection, &mut models);
         let reached = models
             .iter()
             .filter(|model| model.error.is_none())

@@ -4,7 +4,7 @@ use alluvia_abi::Value;
 use serde::Serialize;
 
 use crate::row::serialize_optional;
-use crate::{Error, HistoryEntry, Location, PartitionCounts, Row, Warning};
+use crate::{Error, HistoryEntry, Location, ModelFreshness, PartitionCounts, Row, Warning};
 
 /// A model as the project defines it.
 #[derive(Clone, Debug, Serialize)]
@@ -62,6 +62,9 @@ pub struct ModelStatus {
     /// For a mirrored table, where it comes from and how.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub mirror: Option<MirrorStatus>,
+    /// How it stands against its `freshness`, if it has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub freshness: Option<ModelFreshness>,
     /// Its latest run.
     pub last_run: Option<HistoryEntry>,
     /// Why its ledger could not be read.

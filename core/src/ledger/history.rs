@@ -1,17 +1,21 @@
 //! Reads and writes the history of past runs. A run writes its history row in the same transaction as its data, so the
 //! row also tells whether a commit took place when the reply to it was lost.
 
+mod details;
 mod running;
+
+use std::collections::{BTreeMap, HashMap};
 
 use alluvia_abi::{Condition, Expr, Order, Select, Step, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::running::KILLED;
 use super::tables::HISTORY;
 use super::{Address, Ledger};
 use crate::host::Connection;
 use crate::plan::sql::{
-    all, begins_with, column, filtered, is, limited, literal, named, table, unnamed,
+    all, begins_with, column, filtered, is, limited, literal, named, not, table, unnamed,
 };
 use crate::{HistoryEntry, ModelReport, Outcome, Result, RowCounts, RunKind};
 
@@ -50,7 +54,7 @@ impl Ledger {
 
     /// Returns an error's text in a form that any warehouse can store: shortened, and without NUL characters.
     pub(crate) fn error_text(error: &crate::Error) -> String {
-        error.to_string().chars().filter(|c| *c != '\0').take(LONGEST_ERROR).collect()
+        storable(&error.to_string(), LONGEST_ERROR)
     }
 
     /// The models of a mirror that failed in its latest run. The ledger has no head for one that has never succeeded.
@@ -75,6 +79,24 @@ impl Ledger {
             .flatten()
             .map(Value::to_string)
             .collect())
+    }
+
+    /// When the latest run with this outcome began, for each target that has one. The run `apart` does not count.
+    pub(crate) fn latest_starts(
+        &self,
+        conn: &mut Connection,
+        outcome: Outcome,
+        apart: &str,
+    ) -> Result<HashMap<String, i128>> {
+        let columns =
+            [unnamed(column("target")), named(Expr::Max(column("started_at").into()), "v")];
+        let filter = all([is("outcome", variant_name(outcome)), not(is("run_id", apart))]);
+        let query = Select {
+            group_by: vec![column("target")],
+            ..filtered(table(&self.table(&HISTORY), "h"), columns, filter)
+        };
+        let start = |row: Vec<Value>| Some((row.first()?.to_string(), row.get(1)?.as_instant()?));
+        Ok(self.read(conn, &HISTORY, query)?.into_iter().filter_map(start).collect())
     }
 
     pub(crate) fn write_history(&self, rows: Vec<Vec<Value>>) -> Step {
@@ -169,7 +191,13 @@ fn entry(row: &[Value]) -> Option<HistoryEntry> {
             ..RowCounts::default()
         },
         error: (!error.is_null()).then(|| error.to_string()),
+        phases: BTreeMap::new(),
+        statement: None,
     })
+}
+
+fn storable(text: &str, characters: usize) -> String {
+    text.chars().filter(|c| *c != '\0').take(characters).collect()
 }
 
 fn time(stored: &Value) -> String {

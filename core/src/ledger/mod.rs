@@ -6,6 +6,7 @@
 //! | `models` | each target's head: a sequence number and a JSON entry |
 //! | `partitions` | each partition's latest outcome, by generation |
 //! | `history` | a row for each run of each model |
+//! | `history_details` | the phases of each such run, and the statement that failed |
 //! | `running` | the models of each run that has begun and not ended |
 //! | `changes_…` | one target's change record, while another model follows it |
 //! | `lease_…` | one target's lock, where the warehouse has no locks, and its last commit, where it has no transactions |
@@ -19,10 +20,11 @@ mod partitions;
 mod tables;
 
 pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, TableCopy};
+pub(crate) use history::KILLED;
 pub(crate) use journal::{Entry, Journal};
 pub(crate) use lease::Lease;
 pub(crate) use partitions::PartitionEntries;
-pub(crate) use tables::{Address, Contents, HISTORY, Ledger, MODELS, RUNNING};
+pub(crate) use tables::{Address, Contents, DETAILS, HISTORY, Ledger, MODELS, RUNNING};
 
 // The ledger stores these types, but `plan` defines them because it decides from them.
 pub(crate) use crate::plan::built::{Built, BuiltAs, Generation, digest};

@@ -58,6 +58,12 @@ pub(crate) const RUNNING: TableSpec = TableSpec(
     &[("target", TEXT), ("run_id", TEXT), ("model", TEXT), ("started_at", TIME), ("holder", TEXT)],
 );
 
+/// This table is optional too. It is written when a run ends, since a commit cannot hold its own time.
+pub(crate) const DETAILS: TableSpec = TableSpec(
+    "history_details",
+    &[("target", TEXT), ("run_id", TEXT), ("phases", TEXT), ("statement", TEXT)],
+);
+
 /// A lease cannot be renewed while its holder's transaction is open, so the holder adds rows here. It is made on first use.
 pub(super) const RENEWALS: TableSpec =
     TableSpec("renewals", &[("holder", TEXT), ("expires", NUMBER)]);
@@ -72,6 +78,8 @@ const NEEDED: [(&TableSpec, &str); 4] = [
     (&HISTORY, "the record of earlier runs is lost, but no model is affected"),
     (&VERSION, "nothing is lost"),
 ];
+
+const OPTIONAL: [&TableSpec; 2] = [&RUNNING, &DETAILS];
 
 /// The ledger of one connector.
 #[derive(Clone, Debug)]
@@ -135,9 +143,9 @@ impl Ledger {
     pub(crate) fn ensure(&self, connection: &mut Connection) -> Result<Contents> {
         let mut found = self.contents(connection)?;
         if found.has_version && NEEDED.iter().all(|(spec, _)| found.has(spec)) {
-            if !found.has(&RUNNING) {
-                // The table is optional, so it is no error if this role may not create it.
-                let _ = self.create(connection, &RUNNING);
+            for spec in OPTIONAL.into_iter().filter(|spec| !found.has(spec)) {
+                // It is no error if this role may not create it.
+                let _ = self.create(connection, spec);
             }
             return Ok(found);
         }
@@ -176,7 +184,7 @@ impl Ledger {
     /// Creates each table if it is missing. This also gives the adapter a chance to adjust an existing table to what
     /// its warehouse now requires.
     fn create_missing(&self, connection: &mut Connection) -> Result<()> {
-        let mut specs = [&RUNNING].into_iter().chain(NEEDED.map(|(spec, _)| spec));
+        let mut specs = OPTIONAL.into_iter().chain(NEEDED.map(|(spec, _)| spec));
         specs.try_for_each(|spec| self.create(connection, spec))
     }
 

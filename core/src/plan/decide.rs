@@ -7,6 +7,7 @@ use alluvia_abi::{TableKind, TableName};
 use super::built::{Built, BuiltAs};
 use super::commands::Commands;
 use crate::project::{ChangeMode, Materialization, Model, OnSchemaChange, Removal};
+use crate::report::VIEW_DEFINED_AGAIN;
 use crate::{Error, Result, RunKind};
 
 pub(crate) const DEFAULT_TARGET: &str = "dev";
@@ -206,7 +207,8 @@ fn known_table(
         BuiltAs::Incremental | BuiltAs::Snapshot if goes_by_table && kind == TableKind::Table => {
             return because(Action::Incremental, "the table exists");
         }
-        BuiltAs::View => return because(rebuild, "a view is defined by every run"),
+        BuiltAs::View if !changes.is_empty() => return because(rebuild, changed),
+        BuiltAs::View => return because(rebuild, VIEW_DEFINED_AGAIN),
         BuiltAs::Table => return because(rebuild, "a table is rebuilt by every run"),
         _ if matches!(built.kind, BuiltAs::View | BuiltAs::Table) || kind == TableKind::View => {
             return because(rebuild, "it was not incremental before");

@@ -4,8 +4,8 @@ use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::{
-    batches, blocks, columns, deletes, drivers, fingerprint, follow, invalid, mirror, reader,
-    refresh, session, strategy,
+    AgeLimit, batches, blocks, columns, deletes, drivers, fingerprint, follow, invalid, mirror,
+    reader, refresh, session, strategy,
 };
 use crate::Result;
 use crate::template::{Language, Template};
@@ -101,6 +101,7 @@ pub(super) fn model(
     model.tests = blocks::tests(&mut settings)?;
     model.retry = blocks::retry(&mut settings)?;
     model.refresh = refresh::read(&mut settings)?;
+    model.freshness = AgeLimit::read(&mut settings)?;
     let ignored = settings.read("verify_ignore", names)?.unwrap_or_default();
     model.verify_ignore = ignored.into_iter().map(Into::into).collect();
     model.timeout = settings.read("timeout", Node::duration)?.filter(|limit| !limit.is_zero());

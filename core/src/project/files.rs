@@ -12,7 +12,8 @@ use super::freshness::Freshness;
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::{
-    LoadOptions, Model, QueryTest, dotenv, drivers, invalid, kelpmesh, process_environment, seeds,
+    LoadOptions, Model, QueryTest, Webhook, dotenv, drivers, invalid, kelpmesh,
+    process_environment, seeds, webhooks,
 };
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Location, Result, Warning};
@@ -40,6 +41,7 @@ pub(crate) struct Files {
     pub query_tests: Vec<QueryTest>,
     pub freshness: Vec<Freshness>,
     pub run_hooks: Vec<RunHook>,
+    pub webhooks: Vec<Webhook>,
     /// How many models run at once, unless the command says.
     pub threads: Option<usize>,
     pub(super) dbt: Option<Arc<Dbt>>,
@@ -87,6 +89,7 @@ impl Files {
             declared_name: name,
             target: manifest.target.clone(),
             default_connector,
+            webhooks: webhooks::read(&manifest, &renderer, &mut warnings)?,
             ..Self::default()
         };
         let mut reader = Reader { folder, manifest: &manifest, renderer, connectors, warnings };
@@ -164,7 +167,11 @@ impl Files {
 
     /// Lists the secrets that templates could put into SQL, which must be masked in all output.
     pub(crate) fn secret_values(&self) -> Vec<String> {
-        self.renderer.variables.secrets(|name| !self.unmentioned.contains(&name.to_lowercase()))
+        let variables = &self.renderer.variables;
+        let mut secrets =
+            variables.secrets(|name| !self.unmentioned.contains(&name.to_lowercase()));
+        secrets.extend(self.webhooks.iter().filter_map(|webhook| webhook.url.clone().ok()));
+        secrets
     }
 
     fn check_names(&self) -> Result<()> {

@@ -1,12 +1,50 @@
-//! Reads how recently a source's table must have been loaded.
+//! Reads how recently a source's table must have been loaded, and how old a model may get.
 
 use std::time::Duration;
 
+use alluvia_abi::Identifier;
 use serde_json::Value as Json;
 
+use super::keys;
 use super::node::Node;
+use super::settings::Settings;
+use crate::duration::parse_duration;
 use crate::template::Template;
 use crate::{Location, Result};
+
+pub(super) const KEYS: &str = "max_age column";
+
+/// A model's `freshness`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct AgeLimit {
+    pub max_age: Duration,
+    /// The column whose latest value tells the age. With none, the latest successful run does.
+    pub column: Option<Identifier>,
+}
+
+impl AgeLimit {
+    /// Reads `2h`, or `{max_age: 2h, column: updated_at}`.
+    pub(super) fn read(settings: &mut Settings<'_>) -> Result<Option<Self>> {
+        let Some(node) = settings.take("freshness")? else { return Ok(None) };
+        let (mut age, mut column) = (&node, None);
+        if node.is_map() {
+            keys::check_all(&node, KEYS, settings.warnings)?;
+            // Other tools have a `freshness` of their own, and projects that hold one must still run.
+            let Some(max_age) = node.get("max_age") else {
+                settings.warn(&node.location, "`freshness` is ignored, since it has no `max_age`");
+                return Ok(None);
+            };
+            (age, column) = (max_age, node.read("column", Node::identifier)?);
+        }
+        let max_age = Some(age.duration()?).filter(|age| age.as_secs() > 0);
+        Ok(Some(Self { max_age: max_age.ok_or_else(|| age.must_be("a second or more"))?, column }))
+    }
+}
+
+/// Whether a dbt model's `freshness` is meant for Alluvia. dbt's own says when to build, and `meta` may hold anything.
+pub(super) fn is_age_limit(value: &Json) -> bool {
+    value.get("max_age").unwrap_or(value).as_str().and_then(parse_duration).is_some()
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Freshness {

@@ -11,7 +11,7 @@ const HARMLESS: &str = "type tags description display_name timeout time_zone ver
 /// These keys were added after the first release. A key that resembles one is only a warning, because projects that
 /// have such a key used to run and must still run.
 pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows mirror max_deletes follow batches event_time batch_size begin mirrors dbt \
-    session output_session";
+    session output_session freshness webhooks";
 
 /// Whether `word` is in the space-separated list `words`.
 pub(super) fn is_among(word: &str, words: &str) -> bool {

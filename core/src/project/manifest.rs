@@ -35,17 +35,17 @@ impl Kind {
     pub(super) fn keys(self) -> &'static str {
         match self {
             Self::Alluvia => {
-                "name description default_connector connectors vars models mirrors dbt"
+                "name description default_connector connectors vars models mirrors dbt webhooks"
             }
             Self::Rill => {
                 "olap_connector connectors env vars variables models sources ignore_paths compiler \
                  name title display_name description ai_connector ai_instructions theme features \
                  mock_users public_paths metrics_views explores canvases dashboards migrations \
-                 rill_version"
+                 rill_version webhooks"
             }
             Self::KelpMesh => {
                 "name description version warehouse connectors vars target models_path tests_path \
-                 macros_path target_path seeds_path snapshots_path analyses_path"
+                 macros_path target_path seeds_path snapshots_path analyses_path webhooks"
             }
         }
     }

@@ -146,6 +146,7 @@ pub(super) fn model(
         model.retry = blocks::retry(&mut settings)?;
     }
     model.refresh = refresh::read(&mut settings)?;
+    model.freshness = super::AgeLimit::read(&mut settings)?;
     model.timeout = settings.read("timeout", Node::duration)?.filter(|limit| !limit.is_zero());
     model.tags = settings.read("tags", super::build::names)?.unwrap_or_default();
     model.refs = settings.read("refs", super::build::names)?.unwrap_or_default();

@@ -47,6 +47,7 @@ mod strategy;
 mod table_pattern;
 #[cfg(test)]
 mod tests;
+mod webhooks;
 mod yaml;
 
 pub(crate) use self::batches::{BatchSize, Batches, Moment};
@@ -58,7 +59,7 @@ pub(crate) use self::deletes::{DELETED_AT, Deletes, MaxDeletes, Removal};
 pub(crate) use self::drivers::file_database;
 pub(crate) use self::files::{Files, RunHook};
 pub(crate) use self::follow::Follow;
-pub(crate) use self::freshness::FreshnessRule;
+pub(crate) use self::freshness::{AgeLimit, FreshnessRule};
 pub(crate) use self::graph::Graph;
 pub(crate) use self::load_options::{LoadOptions, process_environment};
 pub(crate) use self::manifest::find_root;
@@ -72,6 +73,7 @@ pub(crate) use self::refresh::Schedule;
 pub(crate) use self::select::Picked;
 pub(crate) use self::session::SessionSettings;
 pub(crate) use self::table_pattern::TablePattern;
+pub(crate) use self::webhooks::{Webhook, WebhookFormat};
 use crate::duration::parse_duration;
 use crate::spelling::nearest;
 use crate::{Error, Location};

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::freshness::is_age_limit;
 use super::keys::{ADDED_LATER, is_among, near_miss};
 use super::node::{Content, Node};
 use super::settings::HEADER;
@@ -45,6 +46,8 @@ impl SqlFile {
             } else if is_among(key, "on_bad_rows max_bad_rows")
                 || (is_among(key, "columns follow batches") && value.starts_with('{'))
                 || (key, value) == ("follow", "true")
+                || (key == "freshness"
+                    && (value.contains("max_age") || is_age_limit(&value.into())))
             {
                 header.push(line_value(key, value, &location)?);
             } else if let Some(key) = header_key(key) {

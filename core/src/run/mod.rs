@@ -31,6 +31,7 @@ mod snapshot_call;
 mod source;
 mod spool;
 mod staging;
+mod stopwatch;
 mod survey;
 mod target;
 mod task;
@@ -38,7 +39,7 @@ mod unit;
 mod verify;
 
 use std::sync::mpsc::{Sender, channel};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use alluvia_abi::{SqlType, TimeUnit};
 use jiff::tz::TimeZone;
@@ -58,6 +59,7 @@ use self::target::{Access, Checkpoint, Progress, Successor, Target, Write};
 use self::task::Task;
 use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
+use crate::health::GRACE;
 use crate::mirror::ListFrom;
 use crate::plan::calendar::Axis;
 use crate::project::{Model, Moment, Picked};
@@ -134,6 +136,12 @@ impl Project {
         // The tables are built, so a file that cannot be written fails nothing.
         if let Err(error) = self.files.record_run(&report).and(described) {
             observer(&Event::Warning { model: None, warning: Warning::new(error.message(), None) });
+        }
+        let findings = self.findings_of(&report, &models, !options.is_watching, &run.pool);
+        drop(run);
+        let patience = if options.is_one_of_many { Duration::ZERO } else { GRACE };
+        for warning in self.raise_alerts(&findings, patience) {
+            observer(&Event::Warning { model: None, warning });
         }
         Ok(report)
     }

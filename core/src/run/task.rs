@@ -8,6 +8,7 @@ use alluvia_abi::Render;
 
 use super::Invocation;
 use super::log::Turn;
+use super::stopwatch::Stopwatch;
 use crate::connect::Monitor;
 use crate::context::Context;
 use crate::ledger::Built;
@@ -33,6 +34,7 @@ pub(crate) struct Task<'a> {
     pub relays_touches: bool,
     pub started: i128,
     pub clock: Instant,
+    pub phases: Stopwatch,
     /// For each `partition_by` value, the partition that brought it. It outlasts a retry.
     pub claims: Mutex<HashMap<String, String>>,
     /// What its mirror has read of the log for it.
@@ -72,6 +74,7 @@ impl<'a> Task<'a> {
             relays_touches,
             started,
             clock,
+            phases: Stopwatch::started(clock),
             claims,
             turn: locked(&invocation.turns).get(&model.name).cloned(),
             late_lease: LateLease::default(),

@@ -1,5 +1,6 @@
 //! Runs models on their `refresh` schedules. Runs may overlap, but no model is in two runs at once.
 
+mod sentinel;
 #[cfg(test)]
 mod tests;
 mod timetable;
@@ -48,7 +49,7 @@ trait World {
     fn now(&self) -> Timestamp;
     /// Waits for `time`, or until a run ends. It returns false once the scheduler is interrupted and all runs are over.
     fn wait(&mut self, time: Duration) -> Result<bool>;
-    fn open(&mut self) -> Result<Project>;
+    fn open(&mut self) -> Result<Arc<Project>>;
     /// Returns, by model name, when each model last succeeded and when it was last built in full. A model whose ledger
     /// is slow to answer is left out, and is returned by a later call.
     fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns>;
@@ -75,7 +76,7 @@ pub fn run_on_schedule(
 }
 
 fn run_loop(world: &mut impl World) -> Result<()> {
-    let (mut project, mut timetable) = (Arc::new(world.open()?), Timetable::default());
+    let (mut project, mut timetable) = (world.open()?, Timetable::default());
     let (mut announced, mut fault, mut reread) = (None, None, REREAD);
     loop {
         enter_new_models(world, &project, &mut timetable);
@@ -101,7 +102,7 @@ fn run_loop(world: &mut impl World) -> Result<()> {
         let began = Instant::now();
         match world.open() {
             Ok(edited) => {
-                project = Arc::new(edited);
+                project = edited;
                 fault.take().inspect(|_| world.emit(ScheduleEvent::ProjectMended));
             }
             Err(error) if fault.replace(error.to_string()) == Some(error.to_string()) => {}

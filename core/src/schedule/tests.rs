@@ -81,8 +81,8 @@ impl World for Fake {
         Ok(self.now <= self.end)
     }
 
-    fn open(&mut self) -> Result<Project> {
-        Project::open(self.folder.path(), OpenOptions::default())
+    fn open(&mut self) -> Result<Arc<Project>> {
+        Project::open(self.folder.path(), OpenOptions::default()).map(Arc::new)
     }
 
     fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns> {

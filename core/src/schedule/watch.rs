@@ -1,9 +1,11 @@
 //! Applies mirrors' changes as they come, and then runs the models that read them.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::ScheduleEvent;
+use super::sentinel::keep_watch;
 use crate::mirror::ListFrom;
 use crate::{Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport};
 
@@ -19,6 +21,8 @@ struct Watch<F> {
     said: HashSet<String>,
     /// How often each mirrored table had been written when its readers were last owed a run. Another process may write too.
     writes: HashMap<String, u64>,
+    /// When each model with a `freshness` last left a success in the history.
+    renewed: HashMap<String, Instant>,
 }
 
 impl Project {
@@ -32,8 +36,24 @@ impl Project {
         interval: Duration,
         observer: impl FnMut(&ScheduleEvent),
     ) -> Result<()> {
-        let (owed, resting, said, writes) = Default::default();
-        let mut watch = Watch { observer, options: options.clone(), owed, resting, said, writes };
+        let (owed, resting, said, writes, renewed) = Default::default();
+        let first = RunOptions { is_one_of_many: true, ..options.clone() };
+        let watch = Watch { observer, options: first, owed, resting, said, writes, renewed };
+        let ((alive, stop), (warnings, heard)) = (channel::<()>(), channel());
+        std::thread::scope(|scope| {
+            scope.spawn(move || keep_watch(|| Some(self), &options.selection, &stop, &warnings));
+            let _alive = alive;
+            self.go_round(watch, options, interval, &heard)
+        })
+    }
+
+    fn go_round(
+        &self,
+        mut watch: Watch<impl FnMut(&ScheduleEvent)>,
+        options: &RunOptions,
+        interval: Duration,
+        warnings: &Receiver<Event>,
+    ) -> Result<()> {
         let (monitor, mut is_first) = (self.monitor(), true);
         loop {
             let began = Instant::now();
@@ -57,6 +77,7 @@ impl Project {
             // A scan costs the source in proportion to its tables, so it gets at least as long a rest as it took.
             let scans = mirrors.any(|mirror| !mirror.follows_log) && !is_first;
             watch.round(self, project, &selected, std::mem::take(&mut is_first))?;
+            warnings.try_iter().for_each(|event| (watch.observer)(&ScheduleEvent::Run(event)));
             if monitor.sleep(if scans { interval.max(began.elapsed()) } else { interval }).is_err()
             {
                 return Ok(());
@@ -89,6 +110,18 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
             .copied()
             .filter(|at| models[*at].mirror.is_some() && !is_resting(&self.resting, *at));
         let tables: Vec<_> = tables.collect();
+        // A model whose source is quiet is up to date, and its history must say so before it would count as stale.
+        for at in selected.iter().filter(|at| !is_resting(&self.resting, **at)) {
+            let model = &models[*at];
+            let limit = model.freshness.as_ref().filter(|limit| limit.column.is_none());
+            let since = self.renewed.get(&model.name).map(Instant::elapsed);
+            if limit.zip(since).is_some_and(|(limit, since)| since >= limit.max_age / 2) {
+                match model.mirror {
+                    Some(_) => self.options.is_watching = false,
+                    None => drop(self.owed.insert(model.name.clone())),
+                }
+            }
+        }
         let mut report = self.run(project, if is_first { selected } else { &tables }, is_first)?;
         // What was asked of the first run, such as a full refresh, is not done again.
         let RunOptions { selection, threads, allow_deletes, .. } = self.options.clone();
@@ -97,6 +130,7 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
             threads,
             allow_deletes,
             is_watching: true,
+            is_one_of_many: true,
             ..RunOptions::default()
         };
 
@@ -140,6 +174,7 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
     }
 
     fn run(&mut self, project: &Project, order: &[usize], tells_all: bool) -> Result<RunReport> {
+        let began = Instant::now();
         let report = project.run_models(order, &self.options, |event| {
             let is_news = match event {
                 Event::Warning { model, warning } => {
@@ -160,7 +195,17 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
         })?;
         for model in &report.models {
             match model.outcome {
-                Outcome::Succeeded => drop(self.owed.remove(&model.model)),
+                Outcome::Succeeded => {
+                    self.owed.remove(&model.model);
+                    let is_mirrored = || {
+                        project
+                            .index_of(&model.model)
+                            .is_ok_and(|at| project.files.models[at].mirror.is_some())
+                    };
+                    if !self.options.is_watching || has_changed(model) || !is_mirrored() {
+                        self.renewed.insert(model.model.clone(), began);
+                    }
+                }
                 Outcome::Skipped => drop(self.owed.insert(model.model.clone())),
                 _ => {
                     self.owed.insert(model.model.clone());

@@ -2,19 +2,23 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::{Arc, Mutex};
 use std::thread::{Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
+use super::sentinel::keep_watch;
 use super::timetable::{Due, LastRuns};
 use super::{ScheduleEvent, World};
 use crate::host::LONG_WAIT;
 use crate::inspect::Inspection;
 use crate::mirror::ListFrom;
-use crate::{Error, Event, OpenOptions, Project, Result, RunKind, RunOptions, RunReport};
+use crate::sync::locked;
+use crate::{
+    Error, Event, OpenOptions, Project, Result, RunKind, RunOptions, RunReport, Selection,
+};
 
 const TICK: Duration = Duration::from_millis(50);
 
@@ -29,6 +33,10 @@ pub(super) struct RealWorld<'s, 'e, F> {
     busy: HashSet<String>,
     /// The ledger reads that are in progress, by connector. Each sends the times of its models' last runs, by name.
     ledger_reads: HashMap<String, Receiver<HashMap<String, LastRuns>>>,
+    /// The project as it was last read, for the sentinel.
+    current: Arc<Mutex<Option<Arc<Project>>>>,
+    /// Dropping it ends the sentinel.
+    _alive: Sender<()>,
 }
 
 impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
@@ -39,7 +47,13 @@ impl<'s, 'e, F: FnMut(&ScheduleEvent)> RealWorld<'s, 'e, F> {
         observer: F,
     ) -> Self {
         let (runs, busy, ledger_reads) = Default::default();
-        Self { scope, dir, options, observer, events: channel(), runs, busy, ledger_reads }
+        let (events, (_alive, stop)) = (channel(), channel());
+        let current = Arc::new(Mutex::new(None));
+        let (project, warnings) = (current.clone(), events.0.clone());
+        scope.spawn(move || {
+            keep_watch(|| locked(&project).clone(), &Selection::default(), &stop, &warnings)
+        });
+        Self { scope, dir, options, observer, events, runs, busy, ledger_reads, current, _alive }
     }
 
     fn pass_on(&mut self, event: Event) {
@@ -86,8 +100,10 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
         }
     }
 
-    fn open(&mut self) -> Result<Project> {
-        Project::open(self.dir, self.options.clone())
+    fn open(&mut self) -> Result<Arc<Project>> {
+        let project = Arc::new(Project::open(self.dir, self.options.clone())?);
+        *locked(&self.current) = Some(project.clone());
+        Ok(project)
     }
 
     fn history(&mut self, project: &Arc<Project>, models: &[usize]) -> HashMap<String, LastRuns> {
@@ -118,8 +134,12 @@ impl<F: FnMut(&ScheduleEvent)> World for RealWorld<'_, '_, F> {
             project.models_at(&due.models).into_iter().filter(|model| model.is_whole_mirror());
         let mirrors = mirrors.map(|model| model.name.clone()).collect();
         let run = self.scope.spawn(move || {
-            let options =
-                RunOptions { rebuilt: due.rebuilt, spreads: true, ..RunOptions::default() };
+            let options = RunOptions {
+                rebuilt: due.rebuilt,
+                spreads: true,
+                is_one_of_many: true,
+                ..RunOptions::default()
+            };
             project.run_models(&due.models, &options, |event| drop(events.send(event.clone())))
         });
         self.runs.push((run, mirrors));

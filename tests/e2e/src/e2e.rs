@@ -20,6 +20,7 @@ mod layers;
 mod ledger;
 mod manual;
 mod mirrors;
+mod monitoring;
 mod page;
 mod partition_filters;
 mod rill;

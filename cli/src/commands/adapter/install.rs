@@ -10,6 +10,7 @@ use crate::console::Console;
 use crate::failure::{Ended, Exit, Failure};
 use crate::install::cargo::Build;
 use crate::install::{self, Bundle, Store, archive, origin};
+use crate::log::{Level, Line};
 use crate::view::text::{PLAIN, STRONG, WARY, paint};
 
 #[derive(Args)]
@@ -96,7 +97,8 @@ impl Install {
                 "runs will use {}, which comes first by ALLUVIA_ADAPTER_PATH",
                 first.display()
             );
-            console.note(&format!("{} {}", paint(WARY, "warning:"), paint(PLAIN, hidden)));
+            let text = format!("{} {}", paint(WARY, "warning:"), paint(PLAIN, hidden));
+            console.log(Line::new(Level::Warn, text));
         }
         report(console, "Installed", &Done { adapter: &adapter, sha256: None })
     }

@@ -10,6 +10,8 @@ use crate::ledger::tables::RUNNING;
 use crate::plan::sql::{column, delete, is, select, table, unnamed};
 use crate::{HistoryEntry, Outcome, Result, RowCounts};
 
+pub(crate) const KILLED: &str = "the process ended without recording an outcome";
+
 impl Ledger {
     /// Records that this process has started a run. Each of `models` is a target and its model's name.
     pub(crate) fn begin_run(
@@ -49,7 +51,7 @@ impl Ledger {
 fn unfinished(row: &[Value], in_doubt: bool) -> Option<(String, HistoryEntry)> {
     let [target, run_id, model, started, holder] = row else { return None };
     let error = match is_alive(&holder.to_string()) {
-        Some(false) => format!("the process ended without recording an outcome ({holder})"),
+        Some(false) => format!("{KILLED} ({holder})"),
         None if in_doubt => format!("killed, or still running ({holder})"),
         _ => return None,
     };
@@ -62,6 +64,8 @@ fn unfinished(row: &[Value], in_doubt: bool) -> Option<(String, HistoryEntry)> {
         kind: None,
         rows: RowCounts::default(),
         error: Some(error),
+        phases: Default::default(),
+        statement: None,
     };
     Some((target.to_string(), entry))
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value as Json};
 use super::{Profile, Seed, config, connector, entries, flag, items, strategy, text, texts};
 use crate::project::build::{self, Context};
 use crate::project::discover::Reader;
+use crate::project::freshness::is_age_limit;
 use crate::project::node::Node;
 use crate::project::settings::{Format, Settings};
 use crate::project::{
@@ -155,6 +156,13 @@ impl Maker<'_> {
         if header.contains_key("follow") {
             header.retain(|key, _| OUR_KEYS.contains(&key.as_str()) || key == "materialized");
         }
+
+        let limits = [
+            resource.config.get("freshness"),
+            resource.config.get("meta").and_then(|it| it.get("freshness")),
+        ];
+        let limit = limits.into_iter().flatten().find(|it| is_age_limit(it));
+        header.extend(limit.map(|limit| ("freshness".to_owned(), limit.clone())));
 
         let is_view = header.get("materialized").is_some_and(|kind| kind == "view");
         let of_the_warehouse = self.warehouse_settings(default_connector, is_view)?;

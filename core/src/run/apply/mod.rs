@@ -11,7 +11,7 @@ use super::source::partitions::abandon_refresh;
 use super::{Access, Goal, Invocation, Next, Prepared, Progress, Script, Target, Task, prepare};
 use crate::ledger::Built;
 use crate::project::Model;
-use crate::{Cause, Error, ErrorKind, Event, ModelReport, Outcome, Result, RunKind};
+use crate::{Cause, Error, ErrorKind, Event, ModelReport, Outcome, Phase, Result, RunKind};
 
 impl Invocation<'_> {
     pub(super) fn run_model(
@@ -38,11 +38,13 @@ impl Invocation<'_> {
         report.state.iter_mut().for_each(|state| self.project.secrets.hide_in_row(state));
         let collected = task.monitor.take_collected();
         (report.warnings, report.usage) = (collected.warnings, collected.usage);
-        report.seconds = task.clock.elapsed().as_secs_f64();
+        (report.phases, report.seconds) = (task.phases.stop(), task.clock.elapsed().as_secs_f64());
         let is_idle = self.options.is_watching && model.mirror.is_some() && report.error.is_none();
         let is_last = task.turn.as_ref().is_none_or(|turn| turn.is_last);
         if (!progress.is_recorded || report.error.is_some()) && is_last && !is_idle {
             self.defer_history(model, task.started, &report);
+        } else if progress.is_recorded {
+            self.defer_details(model, &task.run_id(), &report);
         }
         if let Some(turn) = &task.turn {
             report.rows += turn.earlier.rows;
@@ -85,6 +87,7 @@ impl Task<'_> {
             let Err(error) = attempt(progress) else { return Ok(()) };
             drop(reservation);
             if !self.retries(&error, progress) {
+                pool.give_up_after(&error);
                 return Err(error);
             }
             let doublings = if retry.exponential_backoff { progress.failures.min(16) } else { 0 };
@@ -96,9 +99,18 @@ impl Task<'_> {
                 delay_seconds: delay.as_secs_f64(),
                 error: self.finished(error),
             });
+            self.phases.enter(Phase::Wait);
             self.monitor.sleep(delay)?;
             self.monitor.rows().store(progress.report.rows.read, Ordering::Relaxed);
             pool.discard_idle();
+        }
+    }
+
+    /// Counts the time of `run` as that of hooks, if the model has any.
+    fn hooking(&self, run: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.model.pre_hooks.is_empty() && self.model.post_hooks.is_empty() {
+            true => run(),
+            false => self.phases.during(Phase::Hooks, run),
         }
     }
 
@@ -116,6 +128,7 @@ impl Task<'_> {
             return outcome;
         }
         // This time it waits for the lock before it reads anything.
+        self.phases.enter(Phase::Wait);
         self.monitor.rows().store(0, Ordering::Relaxed);
         Target::with(self, Access::Write, progress, work)
     }
@@ -128,10 +141,11 @@ fn apply(target: &mut Target<'_>) -> Result<()> {
     let task = target.task;
     task.warn_of_orphans(&mut target.staging.conns);
     for goal in [Goal::Next, Goal::Rebuild] {
+        task.phases.enter(Phase::Plan);
         let Prepared { kind, reason, existing, work, .. } = prepare(target, goal)?;
         if matches!(&work, Ok(Next::Work(work)) if !work.may_be_idle && !work.script.due.is_empty())
         {
-            target.hold()?;
+            task.phases.during(Phase::Wait, || target.hold())?;
         }
         if std::mem::replace(&mut target.progress.report.kind, kind) != kind || kind.is_none() {
             target.progress.report.reason = Some(reason.clone());
@@ -148,15 +162,17 @@ fn apply(target: &mut Target<'_>) -> Result<()> {
         if existing.is_none() {
             target.ensure_schema()?;
         }
-        work.script.start(&mut target.staging.conns)?;
+        task.hooking(|| work.script.start(&mut target.staging.conns))?;
         work.source.begin(target)?;
         target.note_outside_changes()?;
         let fits = units::run(target, &mut work);
         work.source.report(&mut target.progress.report);
         if fits? {
+            task.phases.enter(Phase::Write);
             let is_complete = work.source.finish(target, &work.script)?;
             target.relay_touches()?;
-            return if is_complete { work.script.end(&mut target.staging.conns) } else { Ok(()) };
+            let end = || work.script.end(&mut target.staging.conns);
+            return if is_complete { task.hooking(end) } else { Ok(()) };
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use crate::connect::Connections;
 use crate::run::files::settled_columns;
 use crate::run::queue::STACK_BYTES;
 use crate::run::{Staged, Target, Work};
-use crate::{Error, Result};
+use crate::{Error, Phase, Result};
 
 /// Says whether the units fit the table. It stops at the first whose columns call for a rebuild.
 pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> {
@@ -24,6 +24,7 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
             if let Some(mark) = mark {
                 target.staging.drop_since(mark);
             }
+            task.phases.enter(Phase::Read);
             // The first file with rows is read alone, since it gives the types for the others.
             let is_alone = *concurrency == 1
                 || script.due.len() == 1
@@ -67,13 +68,20 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
             // An adapter may need to have described a table on a connection to spell its columns there.
             let describe = |staged: Staged| target.output()?.table(&staged.table).map(|_| staged);
             let staged = read_ahead.map(|staged| staged.and_then(describe)).unwrap_or_else(|| {
-                unit.run_pre_hooks(&mut target.staging.conns)?;
+                task.hooking(|| unit.run_pre_hooks(&mut target.staging.conns))?;
                 let query = source.query(target, unit)?;
                 source.stage(target, unit, query)
             });
-            let committed = match staged.and_then(|staged| source.check(target, unit, staged)) {
+            let checked = staged.and_then(|staged| {
+                task.phases.enter(Phase::Check);
+                source.check(target, unit, staged)
+            });
+            let committed = match checked {
                 Ok(None) => return Ok(false),
-                Ok(Some(write)) => source.commit(target, unit, write),
+                Ok(Some(write)) => {
+                    task.phases.enter(Phase::Write);
+                    source.commit(target, unit, write)
+                }
                 Err(error) => Err(error),
             };
             let is_written = committed.is_ok();
@@ -83,7 +91,7 @@ pub(super) fn run(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<bool> 
                 .then_some(unit);
             target.progress.failures = 0;
             if is_written {
-                unit.run_post_hooks(&mut target.staging.conns)?;
+                task.hooking(|| unit.run_post_hooks(&mut target.staging.conns))?;
             }
         }
         Ok(true)

@@ -30,6 +30,7 @@ struct Log {
     /// Whether the ledger may say that the run is going.
     is_begun: bool,
     unwritten: Vec<Vec<Value>>,
+    details: Vec<Vec<Value>>,
     last_added: Option<Instant>,
 }
 
@@ -103,6 +104,15 @@ impl Invocation<'_> {
                 log.last_added = Some(Instant::now());
             });
         }
+        self.defer_details(model, &self.id, report);
+    }
+
+    /// Keeps a model's phases and its failed statement for the end of the run.
+    pub(crate) fn defer_details(&self, model: &Model, run_id: &str, report: &ModelReport) {
+        if let Ok(address) = self.project.address(model) {
+            let row = Ledger::details_row(&address.key, run_id, report);
+            self.logs.change(&model.output, |log| log.details.push(row));
+        }
     }
 
     /// What fails here is tried again at the end.
@@ -160,13 +170,20 @@ impl Invocation<'_> {
         let mut conn = self.pool.get(name, monitor)?;
         self.send(name, &log.unwritten, &mut conn)?;
         log.unwritten.clear();
+        let ledger = &self.project.connector(name)?.ledger;
         if log.is_begun {
-            let ledger = &self.project.connector(name)?.ledger;
             ledger.delete(&mut conn, ledger.end_run(&self.id))?;
         }
         let unsent = outbox.read();
         self.send(name, &unsent.rows, &mut conn)?;
         unsent.remove();
+        for rows in log.details.chunks(ROWS_AT_ONCE) {
+            match conn.execute(ledger.write_details(rows.to_vec())) {
+                // A role may have been granted only the tables that an earlier version made.
+                Err(error) if error.is(Cause::Sql) => break,
+                written => written?,
+            };
+        }
         self.pool.give_back(conn);
         Ok(())
     }

@@ -7,6 +7,7 @@ use crate::plan::batch::BATCH;
 use crate::plan::cursor::shape;
 use crate::plan::idle::shape_digest;
 use crate::plan::sql::subquery;
+use crate::report::VIEW_LEFT_ALONE;
 use crate::run::checks::if_comparable;
 use crate::run::{Script, Successor, Target};
 use crate::{Result, RowCounts};
@@ -34,7 +35,7 @@ pub(super) fn define(
             built.shape = columns.map(|rows| shape_digest(&rows.columns));
         }
         if is_same && built.shape.is_some() && target.holds(&built) {
-            target.progress.report.reason = Some("the view is as it was last defined".to_owned());
+            target.progress.report.reason = Some(VIEW_LEFT_ALONE.to_owned());
             return target.run_tests(&task.sql_tests(), context);
         }
         built.view = None;

@@ -27,10 +27,10 @@ pub(super) use self::progress::Progress;
 pub(super) use self::replace::Successor;
 use super::survey::Seen;
 use super::{Staging, Task, failpoint};
-use crate::Result;
 use crate::connect::PooledConnection;
 use crate::host::Standing;
 use crate::ledger::{Address, Built, Generation, Head, PartitionEntries, Record};
+use crate::{Phase, Result};
 
 pub(crate) struct Target<'a> {
     pub task: &'a Task<'a>,
@@ -109,7 +109,7 @@ impl<'a> Target<'a> {
         if access == Access::Write {
             task.invocation.note_head(task.model, outcome.is_ok().then(|| target.record.clone()));
         }
-        target.close(outcome.is_ok());
+        task.phases.during(Phase::Finish, || target.close(outcome.is_ok()));
         outcome
     }
 

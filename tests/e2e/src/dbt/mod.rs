@@ -13,7 +13,7 @@ mod warehouses;
 use crate::harness::{Engine, Project};
 
 /// A dbt project named `shop` on DuckDB, with these files.
-fn project(files: &[(&str, &str)]) -> Project {
+pub(crate) fn project(files: &[(&str, &str)]) -> Project {
     let project = Project::empty(Engine::DuckDb, Engine::DuckDb);
     project.write("dbt_project.yml", "name: shop\nprofile: shop\n");
     write_profile(&project, "main");

@@ -4,7 +4,7 @@ mod process;
 mod project;
 
 pub(crate) use alluvia_test_servers::{Built, workspace};
-pub(crate) use process::{Output, Process, keys, wait_until};
+pub(crate) use process::{Output, Process, after_time, keys, wait_until};
 pub(crate) use project::{Engine, Project};
 
 /// A number from the environment, by which a random test is run at another size or seed.

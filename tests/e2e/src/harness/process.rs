@@ -32,8 +32,17 @@ pub(crate) struct Process {
     stderr: NamedTempFile,
 }
 
+/// What follows the time with which a line of the log begins.
+pub(crate) fn after_time(line: &str) -> Option<&str> {
+    const SHAPE: &str = "0000-00-00T00:00:00.000Z ";
+    let (time, rest) = line.split_at_checked(SHAPE.len())?;
+    (time.replace(|c: char| c.is_ascii_digit(), "0") == SHAPE).then_some(rest)
+}
+
+/// The output without the log's times, as a terminal shows it.
 fn read(file: &NamedTempFile) -> String {
-    String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()
+    let text = String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned();
+    text.split_inclusive('\n').map(|line| after_time(line).unwrap_or(line)).collect()
 }
 
 impl Process {

@@ -1,4 +1,4 @@
-//! Prints the core's `tracing` events on standard error, for `--log-level`.
+//! Logs the core's `tracing` events, which tell of each statement.
 
 use std::fmt::Debug;
 
@@ -10,19 +10,13 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
+use super::{Format, Level, Line};
 use crate::console::Console;
 use crate::view::text::visible;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum Level {
-    Off,
-    Debug,
-    Trace,
-}
-
-pub(crate) fn start(level: Level, json: bool) {
+pub(super) fn start(level: Level, json: bool) {
     let level = match level {
-        Level::Off => return,
+        Level::Error | Level::Warn | Level::Info => return,
         Level::Debug => LevelFilter::DEBUG,
         Level::Trace => LevelFilter::TRACE,
     };
@@ -58,11 +52,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Printer {
         }
         event.record(&mut fields);
         let console = Console::new(self.json, ".".into());
-        if self.json {
-            console.event(&fields.0);
-        } else {
-            console.note(&visible(&format!("{level} {}", line(fields.0))));
-        }
+        console.log(match self.json || super::format() == Format::Json {
+            true => Line::new(Level::Debug, "").about(&fields.0),
+            false => Line::new(Level::Debug, visible(&format!("{level} {}", line(fields.0)))),
+        });
     }
 }
 
