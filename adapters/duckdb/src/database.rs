@@ -179,6 +179,7 @@ impl Instance {
         let (path, mut options) = (config.path(), config.options.clone());
         if let Location::File(_) = config.location {
             prepare_file(std::path::Path::new(&path), writable)?;
+            file::check_not_held_here(std::path::Path::new(&path))?;
             let version = config.storage_version.unwrap_or(storage_version::DEFAULT);
             options.push(("storage_compatibility_version", version.to_owned()));
         }

@@ -1,4 +1,4 @@
-//! Notices when a database's file is taken away while it is open, or may not be written.
+//! Notices when a database's file is taken away while it is open, is held by this process, or may not be written.
 
 use std::path::{Path, PathBuf};
 
@@ -39,6 +39,27 @@ impl OpenFile {
         Err(Error::new(ErrorKind::Config, message)
             .with_hint("run again, and leave the file alone until the run has ended"))
     }
+}
+
+/// Fails if this process holds a lock on the file, as it does when Python's `duckdb` module has the file open. A
+/// process's locks do not keep that process out, and two instances would overwrite each other's blocks.
+///
+/// Only Linux lists the locks. Opening the file to ask would release them.
+pub(crate) fn check_not_held_here(path: &Path) -> Result<()> {
+    let Some(file) = id(path) else { return Ok(()) };
+    let holds_it = |descriptor: std::fs::DirEntry| {
+        let details = Path::new("/proc/self/fdinfo").join(descriptor.file_name());
+        id(&descriptor.path()) == Some(file)
+            && std::fs::read_to_string(details).is_ok_and(|text| text.contains(" POSIX "))
+    };
+    if !std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten().any(holds_it) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} is already open in this process, through a `duckdb.connect` or an `ATTACH` that must be closed first",
+        path.display()
+    );
+    Err(Error::new(ErrorKind::Busy, message))
 }
 
 #[cfg(unix)]

@@ -24,6 +24,7 @@ mod storage_version;
 mod tests;
 mod types;
 mod values;
+mod working_folder;
 
 use std::sync::Arc;
 

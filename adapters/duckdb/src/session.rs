@@ -18,6 +18,7 @@ use crate::file::{self, OpenFile};
 use crate::read::{self, Reader};
 use crate::{
     catalog, driver, load, motherduck, raw, replace, source_tables, storage_version, values,
+    working_folder,
 };
 
 /// How long a `CREATE … IF NOT EXISTS` pauses, and how often it tries, while another connection
@@ -86,6 +87,7 @@ impl Session {
     fn execute_plain(&mut self, statements: &[String]) -> Result<Affected> {
         let mut rows = None;
         for sql in statements {
+            working_folder::check(sql, &self.config.base_dir)?;
             let done = self.run(|connection| connection.execute(sql));
             rows = done.map_err(|error| error.with_statement(sql))?;
         }
@@ -121,15 +123,18 @@ impl Connection for Session {
     }
 
     fn execute(&mut self, sql: &str) -> Result<Affected> {
+        working_folder::check(sql, &self.config.base_dir)?;
         let rows = self.run_user_sql(|connection| connection.execute(sql))?;
         Ok(rows.map(Affected::rows).unwrap_or_default())
     }
 
     fn query(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
+        working_folder::check(sql, &self.config.base_dir)?;
         self.run(|connection| read::stream(connection, sql, Reader::Warehouse, out)).map(|()| None)
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
+        working_folder::check(sql, &self.config.base_dir)?;
         self.run_user_sql(|connection| read::stream(connection, sql, Reader::Person, out))
             .map(|()| None)
     }
