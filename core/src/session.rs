@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow;
 
-use alluvia_abi::{Capabilities, Column, Profile, Request, Step, Value};
+use alluvia_abi::{Capabilities, Column, Profile, Query, Request, Step, Value};
+use arrow_array::RecordBatch;
 
 use crate::connect::{Monitor, Pool, PooledConnection};
-use crate::host::Connection;
+use crate::host::{Connection, Reading};
+use crate::plan::cursor::shape;
 use crate::{Error, ErrorKind, Project, Result, Rows};
 
 /// One connection to a connector. It holds a database file until it is dropped.
@@ -51,20 +53,33 @@ impl Session<'_> {
         sql: &str,
         mut visit: impl FnMut(&[Column], Vec<Value>) -> ControlFlow<()>,
     ) -> Result<Vec<Column>> {
-        let statements = self.profile.syntax.statements(sql);
-        let Some((last, earlier)) = statements.split_last() else {
-            return Err(Error::usage("there is no SQL to run"));
-        };
-        let mut run = || {
-            for statement in earlier {
-                self.conn.execute(Step::Sql((*statement).to_owned()))?;
-            }
-            let reading = self.conn.read(&Request::Statement((*last).to_owned()))?;
+        Self::read(&mut self.conn, &self.profile, sql, |reading| {
             let columns = reading.columns.clone();
             reading.for_each(|row| visit(&columns, row).is_continue())?;
             Ok(columns)
+        })
+        .map_err(|error| self.explain(error))
+    }
+
+    /// Runs all but the last statement of `sql`, and hands the last one's result to `take`.
+    fn read<T>(
+        conn: &mut Connection,
+        profile: &Profile,
+        sql: &str,
+        take: impl FnOnce(Reading<'_>) -> Result<T>,
+    ) -> Result<T> {
+        let statements = profile.syntax.statements(sql);
+        let Some((last, earlier)) = statements.split_last() else {
+            return Err(Error::usage("there is no SQL to run"));
         };
-        run().map_err(|error| self.project.secrets.hide_in(self.monitor.explain(error)))
+        for statement in earlier {
+            conn.execute(Step::Sql((*statement).to_owned()))?;
+        }
+        take(conn.read(&Request::Statement((*last).to_owned()))?)
+    }
+
+    fn explain(&self, error: Error) -> Error {
+        self.project.secrets.hide_in(self.monitor.explain(error))
     }
 
     /// As [`for_each_row`](Self::for_each_row), with the whole result in memory.
@@ -75,6 +90,34 @@ impl Session<'_> {
             ControlFlow::Continue(())
         })?;
         Ok(Rows { columns, values })
+    }
+
+    /// As [`query`](Self::query), in Arrow's form. There is at least one batch, which gives the schema. For the Python
+    /// package; no part of the stable API, which would then depend on Arrow's version.
+    #[doc(hidden)]
+    pub fn query_batches(&mut self, sql: &str) -> Result<Vec<RecordBatch>> {
+        Self::read(&mut self.conn, &self.profile, sql, |reading| {
+            let (schema, mut all) = (alluvia_abi::arrow::schema(&reading.columns)?, Vec::new());
+            reading.consume(|batches| {
+                for batch in batches {
+                    self.monitor.check()?;
+                    all.push(batch?);
+                }
+                Ok(all.iter().map(|batch| batch.num_rows() as u64).sum())
+            })?;
+            Ok(if all.is_empty() { vec![RecordBatch::new_empty(schema)] } else { all })
+        })
+        .map_err(|error| self.explain(error))
+    }
+
+    /// The columns of a single query, found without reading its rows. For the Python package; no part of the stable API.
+    #[doc(hidden)]
+    pub fn columns_of(&mut self, sql: &str) -> Result<Vec<Column>> {
+        let [query] = self.profile.syntax.statements(sql)[..] else {
+            return Err(Error::usage("the SQL must be one query"));
+        };
+        let found = self.conn.fetch(shape(Query::Sql(query.to_owned())));
+        found.map(|rows| rows.columns).map_err(|error| self.explain(error))
     }
 
     /// For the conformance suite; no part of the stable API.

@@ -62,18 +62,20 @@ fn released(name: &str) -> Result<Option<Bundle>> {
     let Some(prefix) = executable.ancestors().nth(2) else { return Ok(None) };
     let path = prefix.join("share/alluvia/release.json");
     let Ok(text) = std::fs::read_to_string(&path) else { return Ok(None) };
+    let unpacked = prefix.join("lib/alluvia/adapters").join(name);
+    if unpacked.is_dir() {
+        return Bundle::from_folder(&unpacked).map(Some);
+    }
     let release: Release = serde_json::from_str(&text).map_err(cannot("understand", &path))?;
     let Some(Published { file, sha256, .. }) =
         release.adapters.iter().find(|adapter| adapter.name == name)
     else {
         return Ok(None);
     };
-    let unpacked = prefix.join("lib/alluvia/adapters").join(name);
     // The file may come from any folder, since it is verified against the release's own checksum.
     let nearby =
         prefix.parent().into_iter().chain([Path::new(".")]).map(|folder| folder.join(file));
     let place = match (nearby.into_iter().find(|path: &PathBuf| path.is_file()), &release.url) {
-        _ if unpacked.is_dir() => return Bundle::from_folder(&unpacked).map(Some),
         (Some(path), _) => path.to_string_lossy().into_owned(),
         (None, Some(url)) => format!("{}/{file}", url.trim_end_matches('/')),
         (None, None) => {

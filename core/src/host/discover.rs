@@ -5,6 +5,7 @@
 use std::collections::BTreeSet;
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
 use std::path::{Component, Path, PathBuf};
+use std::sync::OnceLock;
 
 use alluvia_abi::Driver;
 use serde::{Deserialize, Serialize};
@@ -15,6 +16,9 @@ use crate::{Error, Result};
 /// The file that makes a folder an installed adapter.
 pub const MANIFEST: &str = "adapter.json";
 pub(super) const MANIFEST_FORMAT: u32 = 1;
+
+/// The `alluvia` command, if it is not this process's executable.
+pub(super) static COMMAND: OnceLock<PathBuf> = OnceLock::new();
 
 #[derive(Deserialize)]
 struct Manifest {
@@ -161,7 +165,8 @@ fn installed(
 
 pub(super) fn folders(extra: &[PathBuf]) -> Vec<PathBuf> {
     let listed = std::env::var_os("ALLUVIA_ADAPTER_PATH").unwrap_or_default();
-    let executable = std::env::current_exe().and_then(|path| path.canonicalize()).ok();
+    let executable = COMMAND.get().cloned().or_else(|| std::env::current_exe().ok());
+    let executable = executable.and_then(|path| path.canonicalize().ok());
     let beside = executable.as_deref().and_then(Path::parent);
     let usual = std::env::split_paths(&listed)
         .chain(user_folder())

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::discover::{COMMAND, MANIFEST_FORMAT, folders, locate};
 pub use super::discover::{MANIFEST, library_in, user_folder};
-use super::discover::{MANIFEST_FORMAT, folders, locate};
 use super::{AdapterInfo, Plugin};
 use crate::Result;
 
@@ -23,4 +23,9 @@ pub fn examine(library: &Path) -> Result<AdapterInfo> {
 /// The library that a run would load for the adapter with this name.
 pub fn found(name: &str) -> Option<PathBuf> {
     locate(&folders(&[]), name)?.1.ok()
+}
+
+/// Makes this process find the adapters that the `alluvia` at this path would. Only the first call counts.
+pub fn search_as(command: PathBuf) {
+    let _ = COMMAND.set(command);
 }

@@ -1,14 +1,12 @@
 //! Taking a snapshot from code, with no model file.
 
-use std::sync::mpsc::channel;
-
-use super::{HookScope, Invocation};
+use super::{HookScope, Invocation, observed};
 use crate::project::{
     self, ChangeMode, HardDeletes, Incremental, Key, Materialization, Model, OnSchemaChange,
     SnapshotChange, Strategy,
 };
 use crate::template::Template;
-use crate::{Error, Location, ModelReport, Project, Result, RunOptions};
+use crate::{Error, Event, Location, ModelReport, Project, Result, RunOptions};
 
 /// A snapshot for [`Project::execute_snapshot`].
 #[derive(Clone, Debug)]
@@ -125,9 +123,15 @@ impl Project {
     /// ```
     pub fn execute_snapshot(&self, snapshot: &Snapshot) -> Result<ModelReport> {
         let (model, options) = (snapshot.model(self.default_connector())?, RunOptions::default());
-        let (run, (events, _)) = (Invocation::new(self, &options, HookScope::All), channel());
-        let mut report =
-            run.with_connectors(&[&model], &events, || run.run_model(&model, &[], events.clone()));
+        let run = Invocation::new(self, &options, HookScope::All);
+        let tell_waits = |event: &Event| {
+            if let (Event::Waiting { .. }, Some(waits)) = (event, &self.options.waits) {
+                let _ = waits.send(event.clone());
+            }
+        };
+        let mut report = observed(tell_waits, |events| {
+            run.with_connectors(&[&model], &events, || run.run_model(&model, &[], events.clone()))
+        });
         report.error.take().map_or(Ok(report), Err)
     }
 }
