@@ -41,6 +41,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: scripts/package
+      - run: scripts/wheel
       - name: Run the release with no toolchain
         run: |
           mkdir "$RUNNER_TEMP/trial"
@@ -51,6 +52,16 @@ jobs:
           alluvia adapter install duckdb
           alluvia init shop
           alluvia run --project-dir shop
+      - name: Run the wheel with no toolchain
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install --no-index dist/*.whl
+          mkdir "$RUNNER_TEMP/home"
+          export HOME="$RUNNER_TEMP/home" PATH="$RUNNER_TEMP/venv/bin:/usr/bin:/bin"
+          (cd dist && alluvia adapter install snowflake)
+          cd "$HOME"
+          alluvia init shop
+          python -c 'import alluvia; alluvia.Project("shop").run()'
       - uses: actions/upload-artifact@v4
         with:
           name: dist-${{ matrix.os }}

@@ -23,6 +23,7 @@ mod mirrors;
 mod monitoring;
 mod page;
 mod partition_filters;
+mod python;
 mod rill;
 mod seeds;
 mod sessions;

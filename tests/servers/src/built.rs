@@ -1,6 +1,7 @@
 //! One `cargo build` for the whole test binary, since `cargo test` builds no other crate's plugin.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
@@ -24,24 +25,24 @@ impl Built {
         static BUILT: OnceLock<Result<Built, String>> = OnceLock::new();
         BUILT.get_or_init(build).as_ref().unwrap_or_else(|error| panic!("cargo failed:\n{error}"))
     }
-}
 
-/// Cargo, without the variables that describe this test's crate: a build script that watches one
-/// of them would run again here, and again in the next `cargo test`.
-fn cargo() -> Command {
-    let mut command = Command::new(env!("CARGO"));
-    for (name, _) in std::env::vars_os() {
-        let name = name.to_string_lossy().into_owned();
-        if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
-            command.env_remove(name);
+    /// Cargo, or a script that runs it, without the variables that describe this test's crate: a build script that
+    /// watches one of them would run again here, and again in the next `cargo test`.
+    pub fn command(program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            let name = name.to_string_lossy().into_owned();
+            if name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_") {
+                command.env_remove(name);
+            }
         }
+        command.current_dir(workspace());
+        command
     }
-    command.current_dir(workspace());
-    command
 }
 
 fn build() -> Result<Built, String> {
-    let mut cargo = cargo();
+    let mut cargo = Built::command(env!("CARGO"));
     cargo.args(["build", "--message-format=json-render-diagnostics"]);
     cargo.args(["--features", "alluvia/failpoints"]);
     cargo.args((!cfg!(debug_assertions)).then_some("--release"));
