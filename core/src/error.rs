@@ -1,9 +1,9 @@
 //! Errors and warnings, each saying where, why and what to do.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Cause;
 use crate::spelling::nearest;
@@ -41,9 +41,15 @@ pub enum ErrorKind {
 #[non_exhaustive]
 pub struct Location {
     /// The file, relative to the project's folder.
+    #[serde(serialize_with = "serialize_path")]
     pub path: PathBuf,
     /// The line, from 1.
     pub line: Option<usize>,
+}
+
+/// Serde refuses a path that is not Unicode, which would cost the whole report.
+pub(crate) fn serialize_path<S: Serializer>(path: &Path, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&path.display())
 }
 
 impl Location {

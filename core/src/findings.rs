@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use jiff::SignedDuration;
 use serde::{Deserialize, Serialize};
 
+use crate::error::serialize_path;
 use crate::{Error, Row, RunReport};
 
 /// How a test ended.
@@ -114,7 +115,7 @@ pub struct Listed {
     /// A selector that means it.
     pub selector: String,
     /// Its file.
-    #[serde(rename = "original_file_path")]
+    #[serde(rename = "original_file_path", serialize_with = "serialize_path")]
     pub path: PathBuf,
     /// Its tags.
     pub tags: Vec<String>,

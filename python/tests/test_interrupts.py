@@ -19,7 +19,9 @@ ENDLESS = {
 SLEEPERS = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
 
 CHILD = """
-import sys, alluvia
+import signal, alluvia
+# Python leaves SIGINT ignored if it starts so, as it does below a shell's background job.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 project = alluvia.Project("both")
 def announce(event):
     if event["event"] == "model_planned":

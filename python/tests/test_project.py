@@ -3,7 +3,9 @@
 import dataclasses
 import datetime
 import json
+import os
 import pickle
+import sys
 import threading
 from pathlib import Path
 
@@ -154,6 +156,14 @@ def test_a_wrong_file_raises_with_its_place(shop):
     with pytest.raises(alluvia.ProjectError) as raised:
         alluvia.Project("shop")
     assert raised.value.location.path == "models/wrong.yaml"
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="macOS has no such names")
+def test_a_file_whose_name_is_not_unicode_is_reported(shop):
+    write(os.fsdecode(b"shop/models/\xff.sql"), "SELECT missing")
+    with pytest.raises(alluvia.RunError, match="models/\ufffd.sql"):
+        shop.run()
+    command("alluvia", "ls", "--json", "-p", "shop")
 
 
 def test_a_status_that_cannot_be_read_raises(shop):
