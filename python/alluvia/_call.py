@@ -24,7 +24,7 @@ _log = logging.getLogger("alluvia")
 
 def execute(command: str, arguments: dict[str, object], on_event: OnEvent | None = None) -> Any:
     with _translated():
-        return json.loads(_native.execute(command, arguments, _listener(on_event)))
+        return json.loads(_native.execute(command, arguments | {"courier": COMMAND}, _listener(on_event)))
 
 
 def run(command: str, arguments: dict[str, object], on_event: OnEvent | None) -> RunReport:

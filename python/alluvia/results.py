@@ -81,6 +81,7 @@ class ModelReport:
     state: dict[str, Any] | None
     usage: dict[str, int]
     seconds: float
+    phases: dict[str, float]
     warnings: list[Notice]
     error: Failure | None
 
@@ -258,6 +259,17 @@ class MirrorStatus:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ModelFreshness:
+    """How a model stands against its `freshness`."""
+
+    stale: bool
+    max_age_seconds: float
+    column: str | None
+    as_of: str | None
+    age_seconds: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class HistoryEntry:
     """One past run of one model."""
 
@@ -285,6 +297,7 @@ class ModelStatus(ModelInfo):
     rests_on: str | None
     may_be_stale: str | None
     mirror: MirrorStatus | None
+    freshness: ModelFreshness | None
     last_run: HistoryEntry | None
     error: Failure | None
     warnings: list[Notice]

@@ -32,6 +32,8 @@ impl<'py> Arguments<'py> {
         let mut options = OpenOptions::default();
         (options.target, options.vars_yaml) = (self.get("target")?, self.get("vars")?);
         (options.profile, options.profiles_dir) = (self.get("profile")?, self.get("profiles_dir")?);
+        // A script may end right after its run, and a thread that delivered a webhook would end with it.
+        options.courier = self.get("courier")?;
         if let Some(seconds) = self.get("lock_timeout")? {
             options.lock_timeout = Duration::try_from_secs_f64(seconds).map_err(|_| {
                 PyValueError::new_err("`lock_timeout` must be a number of seconds, from 0")

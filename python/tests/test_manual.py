@@ -44,7 +44,7 @@ def test_the_line_for_cron_is_silent_unless_the_run_fails(srv):
         line = srv(blocks(GUIDE, "text")[0]).splitlines()[-1].split(maxsplit=5)[5]
         done = command("/bin/sh", "-c", line, code=code, env={"HOME": os.environ["HOME"], "PATH": "/usr/bin:/bin"})
         assert code or not done.stdout + done.stderr
-        return done.stdout
+        return done.stdout + done.stderr
 
     assert_succeeds_and_then_fails(cron)
 

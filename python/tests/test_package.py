@@ -1,15 +1,17 @@
 """The wheel brings the command, finds adapters as the command does, and is typed."""
 
+import http.client
 import importlib.metadata
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from conftest import command, rows, write
+from conftest import PATIENCE, command, rows, write
 
 import alluvia
 
@@ -43,6 +45,20 @@ def test_an_adapter_that_the_command_installs_by_name_is_found_at_once():
 
 def test_an_adapter_of_the_wheel_installs_without_rust():
     command("alluvia", "adapter", "install", "postgres")
+
+
+def test_a_webhook_is_told_though_the_script_ends_first(shop):
+    with open("shop/alluvia.yaml", "a") as settings, socket.create_server(("127.0.0.1", 0)) as receiver:
+        print(f"webhooks: [{{url: 'http://127.0.0.1:{receiver.getsockname()[1]}/'}}]", file=settings, flush=True)
+        write("shop/models/broken.sql", "SELECT missing")
+        command(sys.executable, "-c", "import alluvia; alluvia.Project('shop').run()", code=1)
+        receiver.settimeout(PATIENCE)
+        # The first attempt was made while the script ran. Only what outlives the script can make a second.
+        receiver.accept()[0].close()
+        with receiver.accept()[0] as connection, connection.makefile("rwb") as stream:
+            assert stream.readline().startswith(b"POST")
+            assert b"broken" in stream.read(int(http.client.parse_headers(stream)["Content-Length"]))
+            stream.write(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
 
 
 def test_no_file_needs_libpython_or_a_newer_c_library_than_the_tag_says():

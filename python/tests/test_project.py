@@ -34,7 +34,7 @@ def assert_same(result, printed):
         for key, value in result.items():
             if key not in printed:
                 assert not value, key
-            elif not key.endswith("seconds") and key != "run_id":
+            elif not key.endswith("seconds") and key not in ("run_id", "phases"):
                 assert_same(value, printed[key])
     elif isinstance(printed, list):
         for own, other in zip(result, printed, strict=True):
@@ -47,7 +47,9 @@ def test_results_have_the_fields_and_values_of_the_commands_json(shop):
     def printed(*arguments):
         return json.loads(command("alluvia", "--json", "-p", "shop", *arguments).stdout)
 
-    shop.run()
+    write("shop/models/fresh.yaml", "materialize: true\nfreshness: 2h\nsql: SELECT 1 AS id\n")
+    assert shop.run().models[0].phases["write"] > 0
+    assert not shop.status("fresh")[0].freshness.stale
     assert_same(dataclasses.asdict(shop.build()), printed("build"))
     for result, arguments in [
         (shop.status(), ["status"]),
@@ -55,7 +57,7 @@ def test_results_have_the_fields_and_values_of_the_commands_json(shop):
         (shop.verify(), ["verify"]),
     ]:
         assert_same([dataclasses.asdict(it) for it in result], printed(*arguments)["models"])
-    assert [(it.model, it.depends_on) for it in shop.models()] == [("orders", []), ("revenue", ["orders"])]
+    assert [(it.model, it.depends_on) for it in shop.models("+revenue")] == [("orders", []), ("revenue", ["orders"])]
 
 
 def test_a_failed_model_raises_with_the_report_and_the_others_commit(shop):
