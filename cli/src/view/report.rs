@@ -126,6 +126,11 @@ fn of_models(report: &RunReport) -> String {
     let counts = tally(counts.map(|(outcome, word)| (count(outcome) as u64, word)));
     let counts = paint(if report.succeeded() { GOOD } else { BAD }, counts);
     let models = counted(report.models.len() as u64, "model");
-    let news = if is_idle(report) { ", nothing new" } else { "" };
-    format!("{models} in {}: {counts}{news}", elapsed(report.seconds))
+    let line = format!("{models} in {}: {counts}", elapsed(report.seconds));
+    let mut rows = RowCounts::default();
+    rows.read = report.models.iter().map(|model| model.rows.read).sum();
+    match is_idle(report) {
+        true => format!("{line}, {}", row_counts(RunKind::Incremental, rows)),
+        false => line,
+    }
 }

@@ -157,7 +157,7 @@ fn a_refresh_is_not_resumed_under_other_variables() {
         "run --full-refresh --var factor=2",
         &format!("{};after_commit=2*off->return(abort)", at(time)),
     );
-    run_at(&project, time, "run --var factor=1").prints("incremental");
+    run_at(&project, time, "run --var factor=1").prints("nothing new");
     assert_eq!(sizes(&project), ["48|4"]);
     project.assert_no_stage_is_left();
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 use super::ERROR_KEYS;
 use crate::harness::{Engine, Project, keys};
 
-const HISTORY_KEYS: &str = "run_id model started_at seconds outcome kind rows error";
+const HISTORY_KEYS: &str =
+    "run_id model started_at seconds outcome kind rows error phases statement";
 
 on_each_warehouse!(
     status_shows_state_changes_and_the_latest_run,

@@ -17,7 +17,7 @@ fn the_report_goes_to_standard_output_and_the_events_to_standard_error() {
     let model = run.model("a");
     assert_eq!(
         keys(&model),
-        "model outcome kind reason rows partitions state usage seconds warnings error"
+        "model outcome kind reason rows partitions state usage seconds phases warnings error"
     );
     assert_eq!(model["rows"], json!({"read": 1, "inserted": 1, "updated": 0, "deleted": 0}));
     assert_eq!(model["state"], json!({"id": 7}));

@@ -103,7 +103,7 @@ fn a_projects_default_rebuilds_a_table_whose_input_cannot_be_seen() {
     project.model("ids", "materialize: true\nsql: SELECT id FROM copy");
     project.run();
     project
-        .alluvia("run")
+        .alluvia("run --log-level debug")
         .ok()
         .says("reads source, which no model makes")
         .says("ids: incremental (no input has changed)");

@@ -28,7 +28,7 @@ fn each_entry_has_its_time_and_an_idle_run_has_one() {
 
     let idle = logged(&project);
     let [line] = Vec::from_iter(idle.lines())[..] else { panic!("{idle}") };
-    assert!(after_time(line).unwrap().ends_with(": 2 succeeded, nothing new"), "{line}");
+    assert!(after_time(line).unwrap().ends_with(": 2 succeeded, nothing new (1 read)"), "{line}");
 
     // A view that has changed is news, and then the idle models are listed too.
     project.edit("models/shown.yaml", "*", "id");
