@@ -20,7 +20,7 @@ mod run;
 mod schedule;
 mod schema;
 mod source;
-mod status;
+pub(crate) mod status;
 mod test;
 mod ui;
 mod verify;

@@ -96,10 +96,18 @@ fn row(model: &ModelStatus) -> Vec<Cell> {
     ]
 }
 
-fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
+/// How many partitions or batches have failed and are still not loaded. A later run of others may have succeeded.
+pub(crate) fn failed_parts(model: &ModelStatus) -> usize {
+    let ranges = model.batches.iter().flat_map(|batches| &batches.ranges);
+    let failed = ranges.filter(|range| range.standing == BatchStanding::Failed);
+    failed.map(|range| range.batches).chain(model.partitions.map(|counts| counts.failed)).sum()
+}
+
+pub(crate) fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
     match model.last_run.as_ref().map(|run| run.outcome) {
         _ if model.error.is_some() => (BAD, "unknown".to_owned()),
         Some(outcome) if outcome != Outcome::Succeeded => (style_of(outcome), word(outcome)),
+        _ if failed_parts(model) > 0 => (BAD, word(Outcome::Failed)),
         _ if !model.exists => (WARY, "not built".to_owned()),
         _ if model.freshness.as_ref().is_some_and(|it| it.stale) => (BAD, "stale".to_owned()),
         _ if !model.changed.is_empty() => (WARY, "changed".to_owned()),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Inspection;
 use crate::connect::{Connections, PooledConnection};
-use crate::ledger::{Contents, DETAILS, HISTORY, Ledger, MODELS, RUNNING};
+use crate::ledger::{Contents, DETAILS, HISTORY, Ledger, RUNNING};
 use crate::mirror::ListFrom;
 use crate::outbox::{Outbox, Unsent};
 use crate::project::Model;
@@ -21,13 +21,17 @@ pub(super) struct Runs<'a> {
 }
 
 /// What one ledger says of all its targets.
-struct LedgerFacts {
-    contents: Contents,
-    unfinished: Vec<(String, HistoryEntry)>,
+pub(super) struct LedgerFacts {
+    pub contents: Contents,
+    pub unfinished: Vec<(String, HistoryEntry)>,
 }
 
 impl LedgerFacts {
-    fn read(ledger: &Ledger, conn: &mut PooledConnection, in_doubt: bool) -> Result<Self> {
+    pub(super) fn read(
+        ledger: &Ledger,
+        conn: &mut PooledConnection,
+        in_doubt: bool,
+    ) -> Result<Self> {
         let contents = ledger.contents(conn)?;
         let unfinished =
             match contents.has(&RUNNING).then(|| ledger.read_unfinished(conn, in_doubt)) {
@@ -118,11 +122,6 @@ impl<'a> Runs<'a> {
             *statement = self.project.secrets.hide(statement);
         }
         Ok(())
-    }
-
-    /// Whether the ledger that [`in_ledger`](Self::in_ledger) read for this model has heads.
-    pub(super) fn has_heads(&self, model: &Model) -> bool {
-        self.ledgers.get(model.output.as_str()).is_some_and(|facts| facts.contents.has(&MODELS))
     }
 
     /// The newest entries, without secrets. If several have the same run and model, only the first is kept.

@@ -6,6 +6,7 @@ mod freshness;
 mod history;
 mod live;
 mod mirrors;
+mod overview;
 mod partitions;
 mod preview;
 mod status;

@@ -1,14 +1,19 @@
 //! Models as the project defines them, and as the ledger knows them.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use super::history::Runs;
+use super::overview::Overview;
 use super::{Inspection, MirrorStatus, ModelInfo, ModelStatus, batches};
-use crate::connect::Connections;
-use crate::ledger::BuiltAs;
+use crate::ledger::{BuiltAs, Head};
 use crate::mirror::{ListFrom, forgotten_logs};
 use crate::plan::version::staleness;
-use crate::project::{Model, Strategy, declared_name};
+use crate::project::{Strategy, declared_name};
 use crate::run::orphans::Orphans;
-use crate::{PartitionCounts, Project, Result, Selection, Warning};
+use crate::{Project, Result, Selection, Warning};
+
+/// What each connector says of its models, by its name.
+type Overviews<'a> = BTreeMap<&'a str, Result<Overview>>;
 
 impl Project {
     /// The selected models, each after those that it reads. It reaches no server, but reads the ledger for a mirror's tables.
@@ -26,8 +31,10 @@ impl Project {
         }
         let selected = self.select(selection)?;
         let (inspection, mut runs) = (Inspection::at(self, &selected), Runs::new(self, false));
-        let orphans = Orphans::default();
-        let status = |index: usize| {
+        let unsent =
+            Vec::from_iter(self.models_at(&selected).into_iter().map(|it| runs.unsent(it)));
+        let (overviews, orphans) = (self.overviews(&inspection, &selected), Orphans::default());
+        let status = |(index, mut past): (usize, Vec<_>)| {
             let mut status = ModelStatus {
                 info: self.info(index),
                 table: None,
@@ -49,28 +56,28 @@ impl Project {
             let column =
                 model.cursor().map(|it| &it.column).or(model.batches.as_ref().map(|it| &it.column));
             status.rests_on = column.map(ToString::to_string);
-            let mut past = runs.unsent(model);
-            let read = inspection.with(|conns| {
-                let table = self.address(model)?.table;
-                if model.mirror.is_none() || model.mirrored_table().is_some() {
-                    status.table = Some(table.to_string());
-                    status.exists = conns.get(&model.output)?.table(&table)?.is_some();
-                }
+            let read = self.address(model).and_then(|address| {
+                let has_table = model.mirror.is_none() || model.mirrored_table().is_some();
+                status.table = has_table.then(|| address.table.to_string());
+                let overview = overviews[model.output.as_str()].as_ref().map_err(Clone::clone)?;
+                status.exists = has_table && overview.existing.contains(&address.key);
+                past.extend(overview.runs.get(&address.key).into_iter().flatten().cloned());
                 // `status` asks no source for its tables, so it sees only what is read on the table's connector.
-                let warnings =
-                    orphans.warnings(self, model, conns, Some(&model.output), &|_| false);
+                let warnings = inspection.with(|conns| {
+                    Ok(orphans.warnings(self, model, conns, Some(&model.output), &|_| false))
+                })?;
                 status.warnings = warnings.into_iter().map(|it| Warning::new(it, None)).collect();
-                past.extend(runs.in_ledger(model, conns, 1)?);
-                if !runs.has_heads(model) {
-                    return Ok(());
+                status.partitions = overview.partitions.get(&address.key).cloned().transpose()?;
+                match overview.heads.get(&address.key).cloned().transpose()? {
+                    Some(record) => self.fill(&mut status, index, record.head, &overviews),
+                    None => Ok(()),
                 }
-                self.fill(&mut status, index, conns)
             });
             (status.error, status.last_run) = (read.err(), runs.latest(past, 1).pop());
             status.state.iter_mut().for_each(|state| self.secrets.hide_in_row(state));
             status
         };
-        let mut models: Vec<_> = selected.into_iter().map(status).collect();
+        let mut models: Vec<_> = selected.into_iter().zip(unsent).map(status).collect();
         self.add_log_use(&inspection, &mut models);
         self.add_freshness(&inspection, &mut models);
         let reached = models
@@ -83,30 +90,49 @@ impl Project {
         Ok(models)
     }
 
+    /// The tables whose changes could leave a model stale.
+    fn unsettling_inputs(&self, index: usize) -> BTreeSet<usize> {
+        match self.files.models[index].may_go_stale(&self.files.renderer) {
+            true => self.graph.tables_read(&self.files.models, index),
+            false => BTreeSet::new(),
+        }
+    }
+
+    /// Asks each connector once about the selected models that it holds, and about their inputs.
+    fn overviews(&self, inspection: &Inspection<'_>, selected: &[usize]) -> Overviews<'_> {
+        let shown = BTreeSet::from_iter(selected.iter().copied());
+        let inputs =
+            BTreeSet::from_iter(selected.iter().flat_map(|at| self.unsettling_inputs(*at)));
+        let mut targets = BTreeMap::<&str, [Vec<_>; 2]>::new();
+        for at in shown.union(&inputs) {
+            let model = &self.files.models[*at];
+            let [own, read] = targets.entry(&model.output).or_default();
+            if shown.contains(at) { own } else { read }.extend(self.address(model).ok());
+        }
+        let read = |(connector, [own, read]): (_, [Vec<_>; 2])| {
+            (connector, inspection.with(|conns| Overview::read(conns.get(connector)?, &own, &read)))
+        };
+        targets.into_iter().map(read).collect()
+    }
+
     fn fill(
         &self,
         status: &mut ModelStatus,
         index: usize,
-        conns: &mut Connections<'_>,
+        head: Head,
+        overviews: &Overviews<'_>,
     ) -> Result<()> {
         let model = &self.files.models[index];
-        let address = self.address(model)?;
-        let head = address.read_head(conns.get(&model.output)?)?.head;
         let Some(built) = head.built else { return Ok(()) };
-        if model.may_go_stale(&self.files.renderer) {
-            // An input whose ledger is out of reach shows that in its own status.
-            let mut version = |input: &Model| {
-                let record =
-                    self.address(input).ok()?.find_head(conns.get(&input.output).ok()?).ok()?;
-                Some((input.name.clone(), record.version()))
-            };
-            let inputs = self.graph.tables_read(&self.files.models, index).into_iter();
-            status.may_be_stale = staleness(
-                model,
-                &built,
-                &inputs.filter_map(|at| version(&self.files.models[at])).collect(),
-            );
-        }
+        // An input whose ledger is out of reach shows that in its own status.
+        let version = |at: usize| {
+            let input = &self.files.models[at];
+            let heads = &overviews.get(input.output.as_str())?.as_ref().ok()?.heads;
+            let record = heads.get(&self.address(input).ok()?.key)?.as_ref().ok()?;
+            Some((input.name.clone(), record.version()))
+        };
+        let inputs = self.unsettling_inputs(index).into_iter().filter_map(version).collect();
+        status.may_be_stale = staleness(model, &built, &inputs);
         // During an unfinished full refresh, the batches that count are those of the refresh.
         let state = head.rebuild.and_then(|rebuild| rebuild.batches).or(built.batches.clone());
         status.batches = model
@@ -123,12 +149,6 @@ impl Project {
             method: state.method,
             log: None,
         });
-        if let Some(generation) = built.generation {
-            let entries = address.partitions(conns.get(&model.output)?, &generation)?.latest;
-            let failed = entries.values().filter(|entry| entry.error.is_some()).count();
-            let (listed, succeeded) = (entries.len(), entries.len() - failed);
-            status.partitions = Some(PartitionCounts { listed, succeeded, failed });
-        }
         Ok(())
     }
 
@@ -159,6 +179,9 @@ impl Project {
             partitioned: model.partitions.is_some(),
             tags: model.tags.clone(),
             depends_on: parents.iter().map(|parent| parent.name.clone()).collect(),
+            takes_full_refresh: model.incremental().is_some()
+                && !model.is_snapshot()
+                && model.full_refresh != Some(false),
         }
     }
 }

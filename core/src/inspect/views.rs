@@ -28,6 +28,10 @@ pub struct ModelInfo {
     pub tags: Vec<String>,
     /// The models that it reads.
     pub depends_on: Vec<String>,
+    /// Whether a full refresh does more than a usual run. For the command line; no part of the stable API.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub takes_full_refresh: bool,
 }
 
 /// Where a model stands.
@@ -48,7 +52,8 @@ pub struct ModelStatus {
     /// Its cursor's watermark.
     #[serde(serialize_with = "serialize_optional")]
     pub watermark: Option<Value>,
-    /// The partitions in its ledger: `listed` counts all that have ever run.
+    /// The partitions in its ledger: `listed` counts all that have ever run, and `failed` leaves out those that a run
+    /// has since found gone from the list.
     pub partitions: Option<PartitionCounts>,
     /// Its time batches, once it has run.
     #[serde(skip_serializing_if = "Option::is_none")]

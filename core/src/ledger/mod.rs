@@ -16,6 +16,7 @@ mod head;
 mod history;
 mod journal;
 mod lease;
+mod overview;
 mod partitions;
 mod tables;
 

@@ -99,6 +99,9 @@ pub(crate) struct Generation {
     /// The sequence numbers of the entries whose rows are missing from the table. It is cleared once all are reloaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lost: Option<RangeInclusive<i64>>,
+    /// The failures up to the entry with this number are of partitions that had left the list when it was last done whole.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_unlisted_failure: Option<i64>,
 }
 
 impl BuiltAs {

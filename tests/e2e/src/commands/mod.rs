@@ -9,6 +9,7 @@ mod inspect;
 mod live;
 mod log;
 mod output;
+mod overview;
 mod plan;
 mod query;
 mod run;

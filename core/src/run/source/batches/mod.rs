@@ -227,6 +227,7 @@ fn refresh(task: &Task<'_>, table: &TableName, built: &Built, state: BatchState)
         columns: Vec::new(),
         building: true,
         lost: None,
+        last_unlisted_failure: None,
     };
     Rebuild {
         generation,

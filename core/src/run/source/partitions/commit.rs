@@ -115,8 +115,15 @@ impl PartitionSource<'_> {
             }
             return Ok(());
         }
-        let generation =
-            Some(Generation { building: false, lost: None, ..self.generation.clone() });
+        // Every listed partition is written, so any that is still recorded as failed has left the list.
+        let failures = self.entries.latest.values().filter(|entry| entry.error.is_some());
+        let last_unlisted_failure = failures.map(|entry| entry.sequence).max();
+        let generation = Some(Generation {
+            building: false,
+            lost: None,
+            last_unlisted_failure,
+            ..self.generation.clone()
+        });
         let mut built = Built { generation, ..self.finished.clone() };
         if !self.is_aside {
             if let Some(written) = &target.head().built {

@@ -144,7 +144,8 @@ impl Opened {
     /// A table with no partitions yet, under a new generation.
     pub(super) fn fresh(task: &Task<'_>, table: TableName, list: &PartitionList) -> Self {
         let (id, columns) = (task.invocation.id.clone(), list.columns.clone());
-        let generation = Generation { id, columns, building: true, lost: None };
+        let generation =
+            Generation { id, columns, building: true, lost: None, last_unlisted_failure: None };
         Self { table, generation, entries: PartitionEntries::default(), unasked: false }
     }
 
