@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 
+use alluvia_abi::{Query, Render};
 use serde::Serialize;
 
-use super::{Access, Goal, HookScope, Invocation, Next, Target, Task, prepare};
+use super::{Access, Goal, HookScope, Invocation, Next, Target, Task, Work, prepare};
 use crate::context::Context;
 use crate::mirror::ListFrom;
 use crate::project::Role;
@@ -22,7 +23,7 @@ pub struct Compiled {
     pub incremental: bool,
     /// The partition that it was rendered for.
     pub partition: Option<Row>,
-    /// The SQL, unless there is an `error`.
+    /// The SQL, within the filter of its cursor or its batch, unless there is an `error`.
     pub sql: Option<String>,
     /// Why it could not be rendered.
     pub error: Option<Error>,
@@ -45,6 +46,7 @@ impl Project {
         let (needs_ledger, mut unreachable) =
             (self.needing_ledger(&selected, full_refresh), vec![]);
 
+        let mut texts = Vec::new();
         let compile = |index: &usize| {
             let model = &self.files.models[*index];
             let mut compiled = Compiled {
@@ -77,14 +79,17 @@ impl Project {
                 _ => compile(Access::Offline, Goal::First).unwrap_or_else(|error| Some(Err(error))),
             };
             match sql {
-                Some(Ok(sql)) => compiled.sql = Some(self.secrets.hide(sql.trim())),
+                Some(Ok(Rendered { own, sent })) => {
+                    compiled.sql = Some(self.secrets.hide(sent.as_ref().unwrap_or(&own).trim()));
+                    texts.push((model.name.as_str(), self.secrets.hide(own.trim())));
+                }
                 Some(Err(error)) => compiled.error = Some(task.finished(error)),
                 None => {}
             }
             compiled
         };
         let compiled: Vec<_> = selected.iter().map(compile).collect();
-        let texts = compiled.iter().filter_map(|it| Some((it.model.as_str(), it.sql.as_deref()?)));
+        let texts = texts.iter().map(|(model, sql)| (*model, sql.as_str()));
         self.files.record_compiled(&Vec::from_iter(texts))?;
         self.files.record_project(&|text| self.secrets.hide_known(text))?;
         Ok(compiled)
@@ -109,15 +114,26 @@ impl Project {
     }
 }
 
+struct Rendered {
+    /// What the model's template gives, which is what dbt's `target/compiled` holds.
+    own: String,
+    /// What a run sends, if it puts a filter around that.
+    sent: Option<String>,
+}
+
 /// The SQL of a model's first unit. There is none if a run would pause, or fail before it renders.
-fn render(target: &mut Target<'_>, goal: Goal, compiled: &mut Compiled) -> Option<Result<String>> {
+fn render(
+    target: &mut Target<'_>,
+    goal: Goal,
+    compiled: &mut Compiled,
+) -> Option<Result<Rendered>> {
     let work = prepare(target, goal).and_then(|prepared| {
         if goal == Goal::Next {
             target.task.invocation.note_epoch(target.task.model, prepared.epoch);
         }
         prepared.work
     });
-    let work = match work {
+    let mut work = match work {
         Ok(Next::Work(work)) => work,
         Err(error) if goal == Goal::First => return Some(Err(error)),
         _ => return None,
@@ -126,5 +142,29 @@ fn render(target: &mut Target<'_>, goal: Goal, compiled: &mut Compiled) -> Optio
     let listed = work.first_listed.as_ref();
     let partition = work.script.units().next().map_or(listed, |unit| unit.partition);
     compiled.partition = partition.cloned();
-    Some(work.script.task.sql(Context { partition, ..work.script.context() }))
+    let own = work.script.task.sql(Context { partition, ..work.script.context() });
+    Some(own.map(|own| {
+        // Only the source can say what the cursor's column is, but the SQL is of use even when the source is away.
+        let sent = filtered(target, &mut work).unwrap_or_else(|error| {
+            let error = target.task.finished(error);
+            let why = error.message().lines().next().unwrap_or_default();
+            Some(format!("-- A run adds a filter, which is not known: {why}\n{}", own.trim()))
+        });
+        Rendered { own, sent }
+    }))
+}
+
+/// The first unit's query as a run sends it, if the model has batches or goes on from a cursor.
+fn filtered(target: &mut Target<'_>, work: &mut Work<'_>) -> Result<Option<String>> {
+    let (task, model) = (target.task, target.task.model);
+    let has_window = model.cursor().is_some() && work.script.incremental;
+    if has_window {
+        // A hook may set up the session that the query needs.
+        work.script.start(&mut target.staging.conns)?;
+    }
+    let unit = work.script.units().next().filter(|_| has_window || model.batches.is_some());
+    match unit.map(|unit| work.source.query(target, unit)).transpose()?.flatten() {
+        None | Some(Query::Sql(_)) => Ok(None),
+        Some(query) => task.project.connector(&model.input)?.render(Render::Query(query)).map(Some),
+    }
 }

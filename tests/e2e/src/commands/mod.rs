@@ -3,6 +3,7 @@
 
 mod adapter;
 mod agreement;
+mod compile;
 mod editors;
 mod init;
 mod inspect;
