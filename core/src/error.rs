@@ -129,6 +129,12 @@ impl Error {
         self
     }
 
+    /// Gives the error a more exact place, and a message that agrees with it.
+    pub(crate) fn restated(mut self, message: String, location: Location) -> Self {
+        (self.0.message, self.0.location) = (message, Some(location));
+        self
+    }
+
     pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self

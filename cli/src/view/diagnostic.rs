@@ -17,11 +17,15 @@ pub(crate) fn error(subject: Option<&str>, failure: &Failure, folder: &Path) -> 
         lines.push(format!("  {} {}", paint(FAINT, "-->"), paint(PLAIN, location)));
         lines.extend(source_line::read(folder, location).map(|(at, line)| numbered(at, &line)));
     }
-    let unquoted =
-        |statement: &&String| !failure.message.contains(&format!("LINE 1: {statement}\n"));
+    let quoted = line_quoted_in(&failure.message);
+    let unquoted = |statement: &&String| quoted != Some(statement);
     if let Some(statement) = failure.statement.as_ref().filter(unquoted) {
         lines.push(paint(FAINT, "  in the statement:"));
-        lines.extend(excerpt(statement, line_named_in(&failure.message)));
+        // The message's own number may be that of the file's line, so the line is found by its text.
+        let focus = quoted.and_then(|quoted| {
+            statement.lines().position(|line| line.contains(quoted.trim_matches('.')))
+        });
+        lines.extend(excerpt(statement, focus.map(|at| at + 1)));
     }
     if let Some(hint) = &failure.hint {
         lines.push(format!("  {}", labelled(&paint(HELPFUL, "hint"), None, hint)));
@@ -47,8 +51,8 @@ fn numbered(number: usize, line: &str) -> String {
 }
 
 /// Several warehouses quote the line at fault as `LINE 12: …`.
-fn line_named_in(message: &str) -> Option<usize> {
-    message.split_once("LINE ")?.1.split_once(':')?.0.parse().ok()
+fn line_quoted_in(message: &str) -> Option<&str> {
+    message.split_once("LINE ")?.1.split_once(": ")?.1.lines().next()
 }
 
 /// Shows all of a short statement. Of a long one it shows the lines around `focus`, or else the first lines.

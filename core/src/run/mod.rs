@@ -12,6 +12,7 @@ mod checks;
 mod compile;
 mod contract;
 mod dry_run;
+mod error_line;
 mod existing;
 mod files;
 mod glob;

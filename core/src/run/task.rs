@@ -145,7 +145,8 @@ true => format!("copy the column as text, with `--text-columns {table}.{column}`
 false => format!("copy the column as text, with `{table}: {{text_columns: [{column}]}}` under `options`"),
 });
         }
-        self.project.secrets.hide_in(self.monitor.explain(error)).at(self.model.location.clone())
+        let error = self.project.secrets.hide_in(self.monitor.explain(error));
+        self.at_blamed_line(error).at(self.model.location.clone())
     }
 
     /// Renders the model's query. A build from scratch must not read the table that it replaces.

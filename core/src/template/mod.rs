@@ -3,6 +3,7 @@
 //! Two languages, Go templates and Jinja, share one set of values and one rule: what comes from
 //! state or a partition is data, and is escaped for the place where it lands (see [`data`]).
 
+mod alignment;
 mod data;
 pub(crate) mod dbt;
 mod edit;

@@ -5,6 +5,7 @@ mod adapter;
 mod agreement;
 mod compile;
 mod editors;
+mod error_lines;
 mod init;
 mod inspect;
 mod live;
