@@ -24,6 +24,7 @@ mod context;
 mod duration;
 mod error;
 mod failpoint;
+mod feed;
 mod findings;
 mod health;
 mod host;
@@ -51,6 +52,8 @@ pub use alluvia_abi::{Column, ColumnType, Identifier, SqlType, TimeUnit, Value};
 #[doc(hidden)]
 pub use duration::parse_duration;
 pub use error::{Error, ErrorKind, Location, Result, Warning};
+#[doc(hidden)]
+pub use feed::RunFeeds;
 pub use findings::{
     FreshnessOutcome, Listed, ModelFreshness, SourceFreshness, TestOutcome, TestResult,
 };

@@ -60,6 +60,7 @@ use self::target::{Access, Checkpoint, Progress, Successor, Target, Write};
 use self::task::Task;
 use self::unit::Unit;
 pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
+use crate::feed::Feed;
 use crate::health::GRACE;
 use crate::mirror::ListFrom;
 use crate::plan::calendar::Axis;
@@ -116,6 +117,11 @@ impl Project {
         let models = self.models_at(order);
         check_options(options, &models)?;
         let mut run = Invocation::new(self, options, HookScope::All);
+        let mut feed = Feed::new(self, &run.id, options.is_watching);
+        let mut observer = |event: &Event| {
+            feed.tell(event);
+            observer(event);
+        };
         let names: Vec<_> = models.iter().map(|model| model.name.clone()).collect();
         let ids = picked.tests.iter().filter_map(|at| self.files.query_tests[*at].id.clone());
         run.facts.selected = names.iter().cloned().chain(ids).collect();
