@@ -8,9 +8,24 @@ function fill(element, attributes, children) {
   return show(element, children);
 }
 
+// If the focus was inside, it goes to the new element with the same `data-focus`, or else to the nearest one around.
 export function show(element, ...children) {
+  const focused = element !== document.activeElement && element.contains(document.activeElement) && document.activeElement;
   element.replaceChildren(...children.flat(Infinity).filter((child) => child != null && child !== false));
+  if (focused) {
+    const heir = [...element.querySelectorAll("[data-focus]")].find((it) => it.dataset.focus === focused.dataset.focus);
+    (heir ?? element.closest("[tabindex]"))?.focus({ preventScroll: true });
+  }
   return element;
+}
+
+const shownFrom = new WeakMap();
+
+// Shows what `render` gives, unless the element already shows what was made from the same `data`.
+export function showIfChanged(element, data, render) {
+  const text = JSON.stringify([data]);
+  if (shownFrom.get(element) !== text) show(element, render());
+  shownFrom.set(element, text);
 }
 
 export const html = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
@@ -49,10 +64,13 @@ export function table(headings, rows) {
   return html("div", { class: "scrolls" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
 }
 
+// An error in a table's cell, where its quotation of the SQL has no room.
+export const cause = (error) => html("div", { class: "failed", title: error }, error.split(/\n\s*LINE \d/)[0]);
+
 export function problem({ message, hint, location, statement }) {
   return html("div", { class: "problem", role: "alert" },
-    html("p", {}, message),
-    location && html("p", { class: "faint" }, [location.path, location.line].filter(Boolean).join(":")),
+    location && html("p", {}, html("strong", {}, [location.path, location.line].filter(Boolean).join(":"))),
+    html("p", { class: "message" }, message),
     hint && html("p", { class: "faint" }, hint),
     statement && html("details", {}, html("summary", {}, "The statement"), html("pre", {}, statement)));
 }

@@ -1,81 +1,76 @@
-// The models as boxes, each to the right of those that it reads.
+// The models as boxes, with lines to those that they read.
 
-import { empty, html, show, svg } from "./dom.js";
+import { counted, html, number, show, svg } from "./dom.js";
 
-const WIDTH = 184, HEIGHT = 52, GAP_X = 52, GAP_Y = 16, MARGIN = 24;
+const WIDTH = 200, HEIGHT = 52, GAP_X = 52, GAP_Y = 16, MARGIN = 24;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-// `models` come in dependency order. Gives each a column and a row.
-function layOut(models, columnsThatFit) {
-  const places = new Map(models.map((model) => [model.model, {}]));
-  const parents = (model) => model.depends_on.map((name) => places.get(name)).filter(Boolean);
-  const isRead = new Set(models.flatMap((model) => model.depends_on));
-  const columns = [], loose = [];
-  for (const model of models) {
-    const column = Math.max(-1, ...parents(model).map((parent) => parent.column)) + 1;
-    places.get(model.model).column = column;
-    (column === 0 && !isRead.has(model.model) ? loose : (columns[column] ??= [])).push(model);
-  }
-  let rows = 0;
-  for (const column of columns) {
-    // Beside its parents where there is room, which keeps lines short.
-    const wish = (model) => parents(model).reduce((sum, parent, _, all) => sum + parent.row / all.length, 0);
-    let row = -1;
-    for (const model of column.sort((a, b) => wish(a) - wish(b))) {
-      places.get(model.model).row = row = Math.max(row + 1, Math.floor(wish(model)));
-    }
-    rows = Math.max(rows, row + 1);
-  }
-  loose.forEach((model, at) => {
-    places.set(model.model, { column: at % columnsThatFit, row: rows + Math.floor(at / columnsThatFit) });
+const corner = ({ column, row }) => ({ x: MARGIN + column * (WIDTH + GAP_X), y: MARGIN + row * (HEIGHT + GAP_Y) });
+
+export const columnsThatFit = (element) => Math.max(1, Math.floor((element.clientWidth - 2 * MARGIN + GAP_X) / (WIDTH + GAP_X)));
+
+export const box = ({ model, strategy, materialized }, choose) =>
+  html("button", { class: "box", "data-model": model, "data-focus": `model ${model}`, tabindex: -1, title: model, onclick: () => choose(model) },
+    html("strong", {}, model), html("small", {}, strategy ?? materialized), html("small", { class: "standing" }));
+
+// Holds boxes. Tab stops at only one of them, and the arrow keys move to the nearest in their direction.
+export function boxes(attributes, ...children) {
+  const element = html("div", { role: "group", ...attributes }, children), all = [...element.querySelectorAll(".box")];
+  all[0]?.setAttribute("tabindex", 0);
+  element.addEventListener("focusin", ({ target }) => {
+    if (all.includes(target)) all.forEach((other) => (other.tabIndex = other === target ? 0 : -1));
   });
-  for (const place of places.values()) {
-    place.x = MARGIN + place.column * (WIDTH + GAP_X);
-    place.y = MARGIN + place.row * (HEIGHT + GAP_Y);
-  }
-  return places;
+  element.addEventListener("keydown", (event) => {
+    if (!Object.hasOwn(ARROWS, event.key) || event.altKey) return;
+    const [right, down] = ARROWS[event.key];
+    const distance = (other) => {
+      const x = other.offsetLeft - event.target.offsetLeft, y = other.offsetTop - event.target.offsetTop;
+      const ahead = x * right + y * down;
+      return ahead > 0 ? ahead + 4 * Math.abs(x * down + y * right) : Infinity;
+    };
+    all.reduce((best, other) => (distance(other) < distance(best) ? other : best), event.target).focus();
+    event.preventDefault();
+  });
+  return element;
 }
 
 function line(from, to) {
   const [x1, y1, x2, y2] = [from.x + WIDTH, from.y + HEIGHT / 2, to.x, to.y + HEIGHT / 2];
-  return svg("path", { d: `M${x1} ${y1} C${x1 + GAP_X / 2} ${y1} ${x2 - GAP_X / 2} ${y2} ${x2} ${y2}` });
+  return `M${x1} ${y1} C${x1 + GAP_X / 2} ${y1} ${x2 - GAP_X / 2} ${y2} ${x2} ${y2}`;
 }
 
-export class Graph {
-  #boxes = new Map();
-  #lines = [];
+function placed(element, place) {
+  const { x, y } = corner(place);
+  Object.assign(element.style, { position: "absolute", left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` });
+  return element;
+}
 
-  constructor(element, choose) {
-    Object.assign(this, { element, choose });
-  }
+// Draws the models to which a layout has given `places`. `app` has `choose` and `showAll`.
+export function graph(models, { places, leftOut }, app) {
+  const shown = models.filter(({ model }) => places.has(model));
+  const lines = shown.flatMap(({ model, depends_on }) => depends_on
+    .filter((parent) => places.get(parent)?.column < places.get(model).column)
+    .map((parent) => svg("path", { d: line(corner(places.get(parent)), corner(places.get(model))), "data-from": parent, "data-to": model })));
+  const corners = [...places.values(), ...leftOut].map(corner);
+  const extent = (side, size) => corners.reduce((most, it) => Math.max(most, it[side] + size + MARGIN), 0);
+  const more = (place) => placed(html("button", { class: "more", onclick: app.showAll }, `Show ${number(place.count)} more`), place);
+  return boxes({ class: "drawing", "aria-label": counted(shown.length, "model") },
+    svg("svg", { width: extent("x", WIDTH), height: extent("y", HEIGHT), "aria-hidden": "true" }, lines),
+    shown.map((model) => placed(box(model, app.choose), places.get(model.model))), leftOut.map(more));
+}
 
-  draw(models) {
-    const fit = Math.floor((this.element.clientWidth - 2 * MARGIN + GAP_X) / (WIDTH + GAP_X));
-    const places = layOut(models, Math.max(fit, 1));
-    this.#lines = models.flatMap(({ model, depends_on }) => depends_on.filter((parent) => places.has(parent))
-      .map((parent) => ({ ends: [parent, model], path: line(places.get(parent), places.get(model)) })));
-    this.#boxes = new Map(models.map((model) => [model.model, this.#box(model, places.get(model.model))]));
-    const extent = (side, size) => Math.max(0, ...[...places.values()].map((place) => place[side] + size + MARGIN));
-    const size = { width: extent("x", WIDTH), height: extent("y", HEIGHT), "aria-hidden": "true" };
-    const lines = svg("svg", size, this.#lines.map(({ path }) => path));
-    show(this.element, models.length ? [lines, [...this.#boxes.values()]] : empty("No model matches."));
+// Brings the standings and the choice up to date in whatever is drawn. A model that is queued keeps its last known colour.
+export function mark(element, { models, standings, chosen }) {
+  const known = new Map(models.map(({ model, standing }) => [model, standing]));
+  for (const drawn of element.querySelectorAll("[data-model]")) {
+    const { model } = drawn.dataset, standing = standings.get(model), isBox = drawn.matches(".box");
+    const last = standing === "queued" && known.get(model), words = last ? `${last} · queued` : standing;
+    if (isBox) drawn.ariaCurrent = model === chosen ? "true" : null;
+    if (drawn.dataset.words === words) continue;
+    Object.assign(drawn.dataset, { words, standing: last || standing });
+    drawn.classList.toggle("queued", standing === "queued");
+    if (isBox) show(drawn.lastChild, words);
+    else drawn.title = [model, words].filter(Boolean).join(": ");
   }
-
-  #box({ model, strategy, materialized }, { x, y }) {
-    const box = html("button", { class: "box", "data-model": model, title: model, onclick: () => this.choose(model) },
-      html("strong", {}, model), html("small", {}, strategy ?? materialized), html("small", { class: "standing" }));
-    Object.assign(box.style, { left: `${x}px`, top: `${y}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` });
-    return box;
-  }
-
-  mark(standingOf, chosen) {
-    for (const [name, box] of this.#boxes) {
-      box.dataset.standing = box.lastChild.textContent = standingOf(name);
-      box.setAttribute("aria-pressed", name === chosen);
-    }
-    this.#lines.forEach(({ ends, path }) => path.classList.toggle("near", ends.includes(chosen)));
-  }
-
-  reveal(name) {
-    this.#boxes.get(name)?.scrollIntoView({ block: "nearest", inline: "nearest" });
-  }
+  for (const path of element.querySelectorAll("path")) path.classList.toggle("near", [path.dataset.from, path.dataset.to].includes(chosen));
 }

@@ -20,8 +20,8 @@ pub(crate) struct Ui {
 impl Ui {
     pub(super) fn execute(self, context: &Context) -> Ended {
         let console = &context.console;
-        let root = context.open(&self.opening)?.root().to_owned();
-        let site = Site::bind(self.port, root, context.options(&self.opening))?;
+        let project = context.open(&self.opening)?;
+        let site = Site::bind(self.port, &project, context.options(&self.opening))?;
         if console.json {
             console.document(&json!({"url": site.url()}));
         } else {

@@ -2,12 +2,18 @@
 
 use std::collections::HashMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
 
-use alluvia_core::{Error, OpenOptions, PlanOptions, Project, Rows, RunOptions, Selection};
+use alluvia_core::{
+    Error, ErrorKind, OpenOptions, PlanOptions, Project, Rows, RunOptions, Selection,
+};
 use serde_json::{Value as Json, json};
 use tiny_http::Method;
 
 use super::runner::Runner;
+use super::runs::Runs;
+use super::statuses::Statuses;
 use crate::failure::Failure;
 use crate::view::text::shortened;
 
@@ -34,12 +40,29 @@ impl From<Error> for Refusal {
 pub(super) struct Api {
     root: PathBuf,
     options: OpenOptions,
+    statuses: Statuses,
+    pub runs: Arc<Runs>,
     pub runner: Runner,
 }
 
 impl Api {
-    pub(super) fn new(root: PathBuf, options: OpenOptions) -> Self {
-        Self { root, options, runner: Runner::default() }
+    pub(super) fn new(project: &Project, options: OpenOptions) -> Self {
+        let (root, runs) = (project.root().to_owned(), Arc::new(Runs::of(project)));
+        let (statuses, runner) = (Statuses::default(), Runner::new(runs.clone()));
+        Self { root, options, statuses, runs, runner }
+    }
+
+    /// Opens the project to look at it. That never waits for a database that another process holds, since the page
+    /// would rather say so and ask again.
+    fn open(&self) -> Result<Project, Error> {
+        let mut options = self.options.clone();
+        options.lock_timeout = Duration::ZERO;
+        Project::open(&self.root, options)
+    }
+
+    pub(super) fn statuses(&self) -> Result<Json, Error> {
+        let version = self.runs.version();
+        self.statuses.read(&self.open()?, version)
     }
 
     pub(super) fn is_stopping(&self) -> bool {
@@ -54,50 +77,76 @@ impl Api {
     ) -> Result<Json, Refusal> {
         let query: HashMap<_, _> = form_urlencoded::parse(query.as_bytes()).collect();
         let given = |name: &str| query.get(name).map_or("", AsRef::as_ref);
-        let open = || Project::open(&self.root, self.options.clone());
-        let (model, all) = (Selection::model(given("model")), Selection::default());
+        let (name, all) = (given("model"), Selection::default());
+        let model = Selection::model(name);
         let mut answer = match (method, route) {
             (Method::Get, "project") => {
-                let project = open()?;
+                let project = self.open()?;
                 let (name, target, models) =
                     (project.name(), project.target(), project.models(&all)?);
                 json!({"name": name, "target": target, "models": models})
             }
-            (Method::Get, "status") => {
-                json!(open()?.status(if given("model").is_empty() { &all } else { &model })?)
+            (Method::Get, "status") => self.statuses()?,
+            (Method::Get, "sql") => {
+                let project = self.open()?;
+                let compiled = project.compile(&model, false).map(|mut all| all.pop());
+                // `compile` shows a first build if it cannot read the ledger, which would mislead here.
+                if !matches!(&compiled, Ok(Some(compiled)) if compiled.incremental) {
+                    check_is_free(&project, name)?;
+                }
+                json!(compiled?)
             }
-            (Method::Get, "sql") => json!(open()?.compile(&model, false)?.pop()),
             (Method::Get, "plan") => {
                 let mut options = PlanOptions::default();
                 options.selection = model;
-                json!(open()?.plan(&options, |_| {})?.pop())
+                json!(self.look_at(name, |project| project.plan(&options, |_| {}))?.pop())
             }
-            (Method::Get, "history") => json!(open()?.history(&model, RUNS)?),
+            (Method::Get, "history") => json!(self.look_at(name, |it| it.history(&model, RUNS))?),
             (Method::Get, "preview") => {
-                json!(open()?.preview(given("model"), PREVIEW_ROWS)?.map(as_text))
+                json!(self.look_at(name, |it| it.preview(name, PREVIEW_ROWS))?.map(as_text))
             }
             (Method::Get, "partitions") => {
-                partitions(&open()?, given("model"), given("state"), given("search"))?
+                self.look_at(name, |it| partitions(it, name, given("state"), given("search")))?
             }
-            (Method::Get, "run") => self.runner.progress(),
+            (Method::Get, "runs") => self.runs.since(given("since").parse().unwrap_or(0)),
             (Method::Post, "run") => {
                 let mut options = RunOptions::default();
-                options.selection = if given("model").is_empty() { all } else { model };
+                options.selection = if name.is_empty() { all } else { model };
                 options.full_refresh = given("full") == "true";
                 options.partitions.extend(query.get("partition").map(ToString::to_string));
                 options.errored_partitions = given("errored") == "true";
-                self.runner.start(&self.root, self.options.clone(), options)?;
-                self.runner.progress()
+                self.runner.start(self.root.clone(), self.options.clone(), options)?;
+                Json::Null
             }
             (Method::Post, "stop") => {
                 self.runner.stop();
-                self.runner.progress()
+                Json::Null
             }
             _ => return Err(Refusal::new(404, "there is no such route")),
         };
         spell_out_large_integers(&mut answer);
         Ok(answer)
     }
+
+    /// Reads something of a model. A mirror's tables are unknown while its database is held, so the lock is the truer error.
+    fn look_at<T>(
+        &self,
+        model: &str,
+        read: impl FnOnce(&Project) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let project = self.open()?;
+        read(&project).or_else(|error| match error.kind() {
+            ErrorKind::Usage => check_is_free(&project, model).and(Err(error)),
+            _ => Err(error),
+        })
+    }
+}
+
+/// Fails if another process holds the database of a model's table.
+fn check_is_free(project: &Project, model: &str) -> Result<(), Error> {
+    let statuses = project.status(&Selection::model(model))?.into_iter();
+    let mut errors = statuses.filter_map(|status| status.error);
+    errors.find(|error| error.kind() == ErrorKind::Locked).map_or(Ok(()), Err)
 }
 
 fn as_text(rows: Rows) -> Json {

@@ -2,32 +2,45 @@
 
 mod api;
 mod runner;
+mod runs;
+mod statuses;
 
+use std::io::Write;
 use std::net::Ipv4Addr;
-use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use alluvia_core::{ErrorKind, OpenOptions};
+use alluvia_core::{ErrorKind, OpenOptions, Project};
 use api::{Api, Refusal};
 use sha2::{Digest, Sha256};
-use tiny_http::{Header, Method, Request, Response, Server};
+use tiny_http::{Method, Request, Server, StatusCode};
 
 use crate::failure::Failure;
 
 const USUAL_PORT: u16 = 7878;
+/// Embedded engines parse and plan recursively on the calling thread, so it needs a large stack.
+const STACK_BYTES: usize = 16 << 20;
 
-const FILES: [(&str, &str, &str); 8] = [
+const FILES: [(&str, &str, &str); 16] = [
     ("/", "text/html", include_str!("../../page/index.html")),
     ("/style.css", "text/css", include_str!("../../page/style.css")),
     ("/app.js", "text/javascript", include_str!("../../page/app.js")),
     ("/calendar.js", "text/javascript", include_str!("../../page/calendar.js")),
     ("/chart.js", "text/javascript", include_str!("../../page/chart.js")),
     ("/dom.js", "text/javascript", include_str!("../../page/dom.js")),
+    ("/facts.js", "text/javascript", include_str!("../../page/facts.js")),
     ("/graph.js", "text/javascript", include_str!("../../page/graph.js")),
+    ("/groups.js", "text/javascript", include_str!("../../page/groups.js")),
+    ("/layout.js", "text/javascript", include_str!("../../page/layout.js")),
+    ("/notices.js", "text/javascript", include_str!("../../page/notices.js")),
     ("/panel.js", "text/javascript", include_str!("../../page/panel.js")),
+    ("/partitions.js", "text/javascript", include_str!("../../page/partitions.js")),
+    ("/runs.js", "text/javascript", include_str!("../../page/runs.js")),
+    ("/server.js", "text/javascript", include_str!("../../page/server.js")),
+    ("/views.js", "text/javascript", include_str!("../../page/views.js")),
 ];
 
-const HEADERS: [(&str, &str); 4] = [
+const HEADERS: [(&str, &str); 5] = [
     (
         "Content-Security-Policy",
         "default-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
@@ -35,7 +48,13 @@ const HEADERS: [(&str, &str); 4] = [
     ("X-Content-Type-Options", "nosniff"),
     ("Referrer-Policy", "no-referrer"),
     ("Cache-Control", "no-store"),
+    // The server may leave a new connection unread until an older one closes, so none is kept open.
+    ("Connection", "close"),
 ];
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub(crate) struct Site {
     server: Server,
@@ -47,7 +66,7 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn bind(
         port: Option<u16>,
-        root: PathBuf,
+        project: &Project,
         options: OpenOptions,
     ) -> Result<Self, Box<Failure>> {
         let listen = |port| Server::http((Ipv4Addr::LOCALHOST, port));
@@ -64,7 +83,7 @@ impl Site {
             port: server.server_addr().to_ip().map_or(0, |address| address.port()),
             server,
             token: bytes.iter().map(|byte| format!("{byte:02x}")).collect(),
-            api: Api::new(root, options),
+            api: Api::new(project, options),
         })
     }
 
@@ -76,11 +95,14 @@ impl Site {
     /// Answers until the interrupt is raised, and then stops any run.
     pub(crate) fn serve(&self) {
         std::thread::scope(|scope| {
+            let thread = || std::thread::Builder::new().stack_size(STACK_BYTES);
+            // A page that is first opened during a run then has statuses to show.
+            let _ = thread().spawn_scoped(scope, || self.api.statuses().is_ok());
             while !self.api.is_stopping() {
-                if let Ok(Some(request)) = self.server.recv_timeout(Duration::from_millis(100)) {
-                    // Embedded engines parse and plan recursively on the calling thread, so it needs a large stack.
-                    let thread = std::thread::Builder::new().stack_size(16 << 20);
-                    let _ = thread.spawn_scoped(scope, || self.answer(request));
+                let request = self.server.recv_timeout(Duration::from_millis(200));
+                self.api.runs.catch_up();
+                if let Ok(Some(request)) = request {
+                    let _ = thread().spawn_scoped(scope, || self.answer(request));
                 }
             }
             self.api.runner.stop_and_wait();
@@ -94,11 +116,15 @@ impl Site {
                 (status, "application/json", serde_json::json!({"error": failure}).to_string())
             }
         };
-        let kind = format!("{kind}; charset=utf-8");
-        let headers = HEADERS.into_iter().chain([("Content-Type", kind.as_str())]);
-        let headers = headers.filter_map(|(name, value)| Header::from_bytes(name, value).ok());
-        let response = Response::from_data(body).with_status_code(status);
-        let _ = request.respond(headers.fold(response, Response::with_header));
+        // The library's own response would drop the header `Connection`.
+        let (reason, length) = (StatusCode(status).default_reason_phrase(), body.len());
+        let headers = HEADERS.map(|(name, value)| format!("{name}: {value}\r\n")).concat();
+        let response = format!(
+            "HTTP/1.1 {status} {reason}\r\n{headers}Content-Type: {kind}; charset=utf-8\r\n\
+             Content-Length: {length}\r\n\r\n{body}"
+        );
+        let mut client = request.into_writer();
+        let _ = client.write_all(response.as_bytes()).and_then(|()| client.flush());
     }
 
     fn route(&self, request: &Request) -> Result<(&'static str, String), Refusal> {

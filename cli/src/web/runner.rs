@@ -1,120 +1,86 @@
-//! Starts runs for the web page, one at a time, and tracks their progress.
+//! Starts and stops the web page's own runs, one at a time.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread::JoinHandle;
+use std::path::PathBuf;
+use std::sync::mpsc::channel;
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle};
 
-use alluvia_core::{
-    Error, Event, Interrupt, ModelReport, OpenOptions, Project, RunKind, RunOptions,
-};
-use serde::Serialize;
+use alluvia_core::{Event, Interrupt, OpenOptions, Project, RunOptions};
+use serde_json::json;
 
 use super::api::Refusal;
+use super::runs::Runs;
+use super::{STACK_BYTES, locked};
 
-#[derive(Default)]
 pub(super) struct Runner {
-    progress: Arc<Mutex<Progress>>,
-    worker: Mutex<Option<(Interrupt, JoinHandle<()>)>>,
+    runs: Arc<Runs>,
+    latest: Mutex<Option<Worker>>,
 }
 
-#[derive(Default, Serialize)]
-struct Progress {
-    /// How many runs have been started.
-    number: u64,
-    running: bool,
-    models: BTreeMap<String, Model>,
-    /// Why the run could not start.
-    error: Option<Error>,
-}
-
-#[derive(Default, Serialize)]
-struct Model {
-    started: bool,
-    kind: Option<RunKind>,
-    rows: u64,
-    partitions: Option<(usize, usize)>,
-    message: Option<String>,
-    report: Option<ModelReport>,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+struct Worker {
+    name: String,
+    interrupt: Interrupt,
+    /// It is raised before the page can learn that the run has ended, which the thread's own end is not.
+    has_ended: Interrupt,
+    thread: JoinHandle<()>,
 }
 
 impl Runner {
+    pub(super) fn new(runs: Arc<Runs>) -> Self {
+        Self { runs, latest: Mutex::default() }
+    }
+
+    /// Returns at once, with the run already among the [`Runs`], so that the page can show it and offer to stop it.
     pub(super) fn start(
         &self,
-        root: &Path,
+        root: PathBuf,
         mut opening: OpenOptions,
         options: RunOptions,
     ) -> Result<(), Refusal> {
-        let mut worker = locked(&self.worker);
-        if locked(&self.progress).running || opening.interrupt.is_raised() {
+        let mut latest = locked(&self.latest);
+        if latest.as_ref().is_some_and(|it| !it.has_ended.is_raised() && !it.thread.is_finished())
+            || opening.interrupt.is_raised()
+        {
             return Err(Refusal::new(409, "another run is still going"));
         }
-        opening.interrupt = Interrupt::default();
-        let (interrupt, project) = (opening.interrupt.clone(), Project::open(root, opening)?);
-        let number = locked(&self.progress).number + 1;
-        *locked(&self.progress) = Progress { number, running: true, ..Progress::default() };
-        let progress = self.progress.clone();
-        let thread = std::thread::spawn(move || {
-            let ended = project.run(&options, |event| locked(&progress).note(event));
-            let mut progress = locked(&progress);
-            (progress.running, progress.error) = (false, ended.err());
-        });
-        *worker = Some((interrupt, thread));
+        let name = format!("page-{}", self.runs.version());
+        let (runs, own) = (self.runs.clone(), name.clone());
+        let note = move |event| runs.note(&own, event);
+        note(json!({"event": "opened"}));
+
+        // A mirror's tables are listed before the run has an observer, and that may wait for a database too.
+        let ((waits, heard), note_wait) = (channel::<Event>(), note.clone());
+        let (interrupt, has_ended) = (Interrupt::default(), Interrupt::default());
+        (opening.interrupt, opening.waits) = (interrupt.clone(), Some(waits));
+        let (ended, note_run) = (has_ended.clone(), note.clone());
+        let work = move || {
+            let report = Project::open(root, opening)
+                .and_then(|project| project.run(&options, |event| note_run(json!(event))));
+            let error = match report {
+                Ok(report) => report.hooks.into_iter().find_map(|hook| hook.error),
+                Err(error) => Some(error),
+            };
+            ended.raise();
+            note_run(json!({"event": "closed", "error": error}));
+        };
+        let thread = thread::Builder::new()
+            .spawn(move || heard.iter().for_each(|event| note_wait(json!(event))))
+            .and_then(|_| thread::Builder::new().stack_size(STACK_BYTES).spawn(work))
+            .inspect_err(|_| note(json!({"event": "closed"})))
+            .map_err(|error| Refusal::new(503, &format!("cannot start a thread: {error}")))?;
+        *latest = Some(Worker { name, interrupt, has_ended, thread });
         Ok(())
     }
 
-    pub(super) fn progress(&self) -> serde_json::Value {
-        serde_json::json!(*locked(&self.progress))
-    }
-
     pub(super) fn stop(&self) {
-        locked(&self.worker).iter().for_each(|(interrupt, _)| interrupt.raise());
+        if let Some(Worker { name, interrupt, .. }) = &*locked(&self.latest) {
+            self.runs.note(name, json!({"event": "stopping"}));
+            interrupt.raise();
+        }
     }
 
     pub(super) fn stop_and_wait(&self) {
-        if let Some((interrupt, thread)) = locked(&self.worker).take() {
-            interrupt.raise();
-            let _ = thread.join();
-        }
-    }
-}
-
-impl Progress {
-    fn note(&mut self, event: &Event) {
-        match event {
-            Event::RunStarted { models, .. } => models.iter().for_each(|name| _ = self.of(name)),
-            Event::ModelStarted { model, .. } => self.of(model).started = true,
-            Event::Waiting { model: Some(model), message, .. } => {
-                self.of(model).message = Some(message.clone());
-            }
-            Event::Waiting { message, .. } => {
-                self.models.values_mut().for_each(|model| model.message = Some(message.clone()));
-            }
-            Event::ModelPlanned { model, kind, .. } => {
-                let model = self.of(model);
-                (model.kind, model.message) = (Some(*kind), None);
-            }
-            Event::Progress { model, rows, .. } => {
-                let model = self.of(model);
-                (model.rows, model.message) = (*rows, None);
-            }
-            Event::PartitionFinished { model, done, total, .. } => {
-                self.of(model).partitions = Some((*done, *total));
-            }
-            Event::Retrying { model, attempt, error, .. } => {
-                self.of(model).message =
-                    Some(format!("attempt {attempt}, after: {}", error.message()));
-            }
-            Event::ModelFinished(report) => self.of(&report.model).report = Some(*report.clone()),
-            _ => {}
-        }
-    }
-
-    fn of(&mut self, model: &str) -> &mut Model {
-        self.models.entry(model.to_owned()).or_default()
+        self.stop();
+        let _ = locked(&self.latest).take().map(|worker| worker.thread.join());
     }
 }

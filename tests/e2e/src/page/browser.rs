@@ -81,6 +81,67 @@ impl Browser {
         });
     }
 
+    /// Waits until no such element shows this text.
+    #[track_caller]
+    pub(super) fn loses(&self, selector: &str, text: &str) {
+        let shown = format!("document.querySelector({})?.innerText ?? ''", json!(selector));
+        self.until(&format!("!({shown}).includes({})", json!(text)));
+    }
+
+    #[track_caller]
+    pub(super) fn until(&self, condition: &str) {
+        wait_until(condition, || self.evaluate(&format!("Boolean({condition})")) == true);
+    }
+
+    /// Waits until the statuses have been read, while no run is going. What is shown earlier comes from recent runs.
+    pub(super) fn settled(self) -> Self {
+        self.until("summary.innerText !== '' && progress.innerText === ''");
+        self
+    }
+
+    /// Waits until the boxes that are drawn are those of these models, with spaces between them.
+    #[track_caller]
+    pub(super) fn has_boxes(&self, models: &str) {
+        let drawn = "[...document.querySelectorAll('.box')].map((it) => it.dataset.model)";
+        self.until(&format!("{drawn}.sort().join(' ') === '{models}'"));
+    }
+
+    /// Opens an address in a new tab, and gives the tab that it leaves.
+    pub(super) fn open_tab(&self, url: &str) -> Value {
+        let left = self.switch_to(&self.send("/window/new", &json!({"type": "tab"}))["handle"]);
+        self.send("/url", &json!({"url": url}));
+        left
+    }
+
+    /// Goes to a tab, and gives the one that it leaves.
+    pub(super) fn switch_to(&self, tab: &Value) -> Value {
+        let request = format!("GET /session{}/window", self.session);
+        let (_, left) = http(self.driver.port(), &request, &[], "");
+        self.send("/window", &json!({"handle": tab}));
+        serde_json::from_str::<Value>(&left).unwrap()["value"].take()
+    }
+
+    pub(super) fn set_width(&self, pixels: u32) {
+        let screen =
+            json!({"width": pixels, "height": 900, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": screen});
+        self.send("/goog/cdp/execute", &command);
+    }
+
+    pub(super) fn set_offline(&self, offline: bool) {
+        let network = json!({"offline": offline, "latency": 0, "throughput": 1 << 30});
+        self.send("/chromium/network_conditions", &json!({"network_conditions": network}));
+    }
+
+    /// Presses a key on whatever has the focus.
+    pub(super) fn press(&self, key: char) {
+        let strokes = ["keyDown", "keyUp"].map(|stroke| json!({"type": stroke, "value": key}));
+        self.send(
+            "/actions",
+            &json!({"actions": [{"type": "key", "id": "keys", "actions": strokes}]}),
+        );
+    }
+
     /// Acts on the first element that matches, once there is one. The page may draw it anew
     /// between the search and the action, which is then refused and tried again.
     #[track_caller]

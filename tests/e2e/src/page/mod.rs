@@ -1,6 +1,12 @@
 //! `alluvia ui`: the page in a real browser, and who may ask its server.
 
 mod browser;
+mod failures;
+mod keyboard;
+mod large;
+mod runs;
+
+use std::io::PipeWriter;
 
 use browser::{Browser, http};
 
@@ -13,6 +19,27 @@ fn serve(project: &Project) -> (Process, String) {
     let server = Process::start(&mut project.command("ui --port 0"));
     let url = server.first_line();
     (server, url)
+}
+
+/// Starts a command whose runs wait once they have read a model's rows, until the gate is dropped.
+fn gated(project: &Project, arguments: &str) -> (Process, PipeWriter) {
+    let ((input, gate), mut command) = (std::io::pipe().unwrap(), project.command(arguments));
+    (Process::start(command.stdin(input).env("FAILPOINTS", "after_stage=return(wait)")), gate)
+}
+
+/// Adds the model `daily`, with a partition for each of the days 1 and 2. The second fails.
+fn with_a_bad_day(project: &Project) {
+    project.source(
+        "CREATE TABLE source (day int, amount text); INSERT INTO source VALUES (1, '1'), (2, 'x')",
+    );
+    project.model(
+        "daily",
+        "
+        incremental: true
+        partitions: {sql: SELECT day FROM source ORDER BY day}
+        sql: SELECT amount::int AS amount FROM source WHERE day = {{ .partition.day }}",
+    );
+    project.alluvia("run").exits(1);
 }
 
 #[test]
@@ -116,34 +143,25 @@ fn both_refreshes_change_the_state_and_markup_stays_text() {
 }
 
 #[test]
-fn a_failed_partition_is_found_and_retried_among_five_hundred_models() {
+fn the_sql_has_the_cursors_filter_and_a_snapshot_offers_no_rebuild() {
     let project = Project::duckdb();
-    project.source("CREATE TABLE source AS FROM (VALUES (1, '1'), (2, 'x')) t(day, amount)");
-    let sql = "SELECT amount::int AS amount FROM source WHERE day = {{ .partition.day }}";
-    project.model(
-        "daily",
-        &format!("incremental: true\npartitions: {{sql: SELECT day FROM source}}\nsql: {sql}"),
+    project.source("CREATE TABLE source AS SELECT 41 AS id");
+    project.model("events", "cursor: id\nsql: SELECT id FROM source");
+    project.write(
+        "models/versions.sql",
+        "{{ config(materialized='snapshot', unique_key='id', strategy='check', check_cols='all') }}
+         SELECT id, 1 AS plan FROM source",
     );
-    project.alluvia("run").exits(1);
-    for number in 1..500 {
-        let parent = if number < 9 { "daily".to_owned() } else { format!("m{}", number / 3) };
-        project.model(&format!("m{number}"), &format!("sql: SELECT * FROM {parent}"));
-    }
+    project.run();
     let (_server, url) = serve(&project);
     let page = Browser::open(&url);
-    page.sees("#summary", "500 models · 1 failed · 499 not built");
-    page.fill("Find a model", "dail");
-    assert_eq!(page.evaluate("document.querySelectorAll('.box').length"), 1);
-    page.click("daily");
-    page.sees("#content", "day=1");
-    page.fill("State", "errored");
-    crate::harness::wait_until("one partition is left", || {
-        page.evaluate("document.querySelectorAll('#content tbody tr').length") == 1
-    });
-    project.source("UPDATE source SET amount = '2' WHERE day = 2");
-    page.click("Retry");
-    page.sees("#content", "No partition matches");
-    assert_eq!(project.rows("SELECT amount FROM daily"), ["1", "2"]);
+    page.click("events");
+    page.sees("#panel", "Full refresh…");
+    page.click("SQL");
+    page.sees("#content", r#""id" >= 41"#);
+    page.click("versions");
+    page.sees("#panel", "alluvia run -s versions --reset-history");
+    page.loses("#panel", "Full refresh…");
 }
 
 #[test]
