@@ -66,6 +66,9 @@ fn only_new_partitions_run(fixture: &mut Fixture) -> Result {
     expect_states(fixture, &[PartitionState::Done, PartitionState::Done, PartitionState::Pending])?;
     ran(&fixture.run_as(Incremental)?, (1, 0))?;
     ran(&fixture.run()?, (0, 0))?;
+    let status = fixture.status()?;
+    equal("the partitions of the status", status.partitions.map(|it| it.succeeded), Some(3))?;
+    equal("the kind of its last run", status.last_run.and_then(|it| it.kind), Some(Incremental))?;
     fixture.expect_columns("grp, val, _alluvia_partition")?;
     fixture.expect(&["a, 1", "a, 2", "b, 3", "c, 4"])
 }

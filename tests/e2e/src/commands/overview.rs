@@ -3,6 +3,7 @@
 use serde_json::json;
 
 use crate::harness::Project;
+use crate::page::with_a_bad_day;
 
 on_each_warehouse!(
     more_models_take_no_more_requests,
@@ -33,26 +34,17 @@ fn more_models_take_no_more_requests(project: &Project) {
 }
 
 fn a_failed_partition_counts_until_it_is_loaded_or_leaves_the_list(project: &Project) {
-    project.source(
-        "CREATE TABLE source (day int, n text); INSERT INTO source VALUES (1, '1'), (2, 'x')",
-    );
-    project.model(
-        "days",
-        "
-        incremental: true
-        partitions: {sql: SELECT day FROM source ORDER BY day}
-        sql: SELECT n::int AS n FROM source WHERE day = {{ .partition.day }}",
-    );
+    with_a_bad_day(project);
     let fail_and_run_another = || {
         project.alluvia("run").exits(1);
-        let keys = project.alluvia("partitions days --json").ok().each("partitions", "key");
-        project.alluvia(&format!("refresh --model days --partition {}", keys[0])).ok();
-        project.alluvia("status days").ok().prints("days  failed").prints("1 errored");
+        let keys = project.alluvia("partitions daily --json").ok().each("partitions", "key");
+        project.alluvia(&format!("refresh --model daily --partition {}", keys[0])).ok();
+        project.alluvia("status daily").ok().prints("daily  failed").prints("1 errored");
     };
     fail_and_run_another();
     project.source("DELETE FROM source WHERE day = 2");
     project.run();
-    project.alluvia("status days").ok().prints("days  ok").hides("errored");
+    project.alluvia("status daily").ok().prints("daily  ok").hides("errored");
     project.source("INSERT INTO source VALUES (2, 'y')");
     fail_and_run_another();
 }

@@ -28,7 +28,7 @@ fn gated(project: &Project, arguments: &str) -> (Process, PipeWriter) {
 }
 
 /// Adds the model `daily`, with a partition for each of the days 1 and 2. The second fails.
-fn with_a_bad_day(project: &Project) {
+pub(crate) fn with_a_bad_day(project: &Project) {
     project.source(
         "CREATE TABLE source (day int, amount text); INSERT INTO source VALUES (1, '1'), (2, 'x')",
     );
