@@ -64,8 +64,10 @@ export function table(headings, rows) {
   return html("div", { class: "scrolls" }, html("table", {}, html("thead", {}, head), html("tbody", {}, body)));
 }
 
-// An error in a table's cell, where its quotation of the SQL has no room.
-export const cause = (error) => html("div", { class: "failed", title: error }, error.split(/\n\s*LINE \d/)[0]);
+// The ledger's copy of an error may have its quotation of the SQL masked, and its file and line say as much.
+export const unquoted = (error) => error.replace(/\s*\nLINE \d+: .*(\n *\^+)?/, "");
+
+export const cause = (error) => html("div", { class: "failed" }, unquoted(error));
 
 export function problem({ message, hint, location, statement }) {
   return html("div", { class: "problem", role: "alert" },

@@ -1,6 +1,6 @@
 // What the panel says of a model: its status, its latest run, and the SQL of its next.
 
-import { changes, counted, empty, html, kindName, moment, number, problem, seconds, value } from "./dom.js";
+import { changes, counted, empty, html, kindName, moment, number, problem, seconds, unquoted, value } from "./dom.js";
 
 export const facts = (pairs, attributes = {}) =>
   html("dl", attributes, pairs.filter(Boolean).map(([name, fact]) => [html("dt", {}, name), html("dd", {}, fact)]));
@@ -26,9 +26,9 @@ export function outcome(progress) {
 
 // An error that was met before the model's file was last saved may be mended by now, so it is folded away.
 function lastError({ last_run: run, saved_at: saved }) {
-  if (!(saved > Date.parse(run.started_at))) return problem({ message: run.error });
+  if (!(saved > Date.parse(run.started_at))) return problem({ message: unquoted(run.error) });
   return html("details", { class: "paused" },
-    html("summary", {}, "Its file has been edited since its last run failed."), html("pre", {}, run.error));
+    html("summary", {}, "Its file has been edited since its last run failed."), html("pre", {}, unquoted(run.error)));
 }
 
 function failedParts({ failed_parts: count, batches }) {

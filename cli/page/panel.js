@@ -7,7 +7,7 @@ import { describe, facts, nextRun, nextSql, outcome } from "./facts.js";
 import { partitionFilter, partitionList } from "./partitions.js";
 import { ask } from "./server.js";
 
-const MOST_LINKS = 6;
+const MOST_LINKS = 4;
 // After this many milliseconds, a part that is still loading says why it may be.
 const SLOW = 3000;
 
