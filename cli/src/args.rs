@@ -26,7 +26,7 @@ pub(crate) struct Global {
     /// The project's folder [default: the nearest at or above the current one]
     #[arg(short, long, global = true, value_name = "DIR")]
     pub project_dir: Option<PathBuf>,
-    /// The target whose overrides apply [default: dev]
+    /// The target whose overrides apply [default: ALLUVIA_TARGET, or else dev]
     #[arg(long, global = true, value_name = "NAME")]
     pub target: Option<String>,
     /// Print one JSON document on standard output

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::connect::{Connector, Connectors, Monitor, Secrets};
 use crate::ledger::Address;
+use crate::plan::decide::DEFAULT_TARGET;
 use crate::project::{self, Files, Graph, LoadOptions, Model, Picked, Role};
 use crate::{Error, OpenOptions, Result, Selection, Warning};
 
@@ -70,6 +71,11 @@ impl Project {
         &self.files.target
     }
 
+    /// The `--target` that a hint must repeat. Even `dev` may have been given to override `ALLUVIA_TARGET`.
+    pub(crate) fn target_flag(&self) -> Option<&str> {
+        Some(self.target()).filter(|name| *name != DEFAULT_TARGET || self.options.target.is_some())
+    }
+
     /// The connector where tables go unless a model says otherwise.
     pub fn default_connector(&self) -> &str {
         &self.files.default_connector
@@ -84,6 +90,7 @@ impl Project {
     /// the conformance suite; no part of the stable API.
     #[doc(hidden)]
     pub fn connector_keys(&self, name: &str) -> Result<serde_json::Map<String, serde_json::Value>> {
+        self.files.write_refusal(name)?.map_or(Ok(()), Err)?;
         let mut config = self.files.connector(name)?;
         config.keys.insert("driver".to_owned(), config.driver.into());
         config.keys.insert("read_only".to_owned(), config.read_only.into());

@@ -14,7 +14,8 @@ use crate::{Event, Meter};
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct OpenOptions {
-    /// The target whose overrides apply; `dev` unless the project says otherwise.
+    /// The target whose overrides apply. With none it is that of the variable `ALLUVIA_TARGET`, in the environment or in
+    /// `.env`, and failing that `dev`, unless the project says otherwise.
     pub target: Option<String>,
     /// Variables, over the project's own.
     pub vars: BTreeMap<String, String>,
@@ -144,7 +145,8 @@ pub struct RunOptions {
     pub fail_fast: bool,
     /// How many models run at once; by default 4, or the `threads` of a dbt project's profile.
     pub threads: Option<usize>,
-    /// Run only the partitions with these keys, due or not.
+    /// Run only these partitions, due or not. Each entry is a key, or values that must all match, as in
+    /// `day=2024-01-30,region=eu`.
     pub partitions: Vec<String>,
     /// Run only the partitions that failed last time, and those of `partitions`.
     pub errored_partitions: bool,

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
-use alluvia_abi::{Column, Query, Render, Request, Select, SpanKind, Syntax, TableInfo, TableName};
+use alluvia_abi::{Column, Query, Render, Request, Select, TableInfo, TableName};
 
 use crate::connect::{Connector, Monitor, Pool, PooledConnection};
-use crate::host::Standing;
+use crate::host::{Standing, code_words};
 use crate::plan::cursor::shape;
 use crate::plan::sql::{null_of, unnamed};
 use crate::sync::locked;
@@ -122,7 +122,7 @@ impl Runtime for Asking<'_> {
         let (syntax, mut last) = (self.connector.profile.syntax, Rows::default());
         for statement in syntax.statements(script) {
             self.project.secrets.add_written(statement);
-            let word = first_word(statement, syntax);
+            let word = code_words(statement, syntax).next().unwrap_or_default();
             let gives_rows = QUERIES.contains(&word.as_str());
             let written = written_tables(statement);
             let writes = !gives_rows || written.as_ref().is_some_and(|it| !it.is_empty());
@@ -178,10 +178,4 @@ impl Runtime for Asking<'_> {
             .monitor
             .inspect(|monitor| if is_warning { monitor.warn(text) } else { monitor.say(text) });
     }
-}
-
-fn first_word(statement: &str, syntax: Syntax) -> String {
-    let code = syntax.spans(statement).into_iter().filter(|span| span.kind == SpanKind::Code);
-    let mut words = code.flat_map(|span| statement[span.range].split(|c: char| !c.is_alphabetic()));
-    words.find(|word| !word.is_empty()).unwrap_or_default().to_lowercase()
 }

@@ -15,8 +15,8 @@ pub(crate) struct Refresh {
     /// Build the table anew and swap it in; a snapshot keeps its history
     #[arg(long, conflicts_with_all = ["partitions", "errored_partitions"])]
     full: bool,
-    /// Run only the partition with this key, due or not; may be repeated
-    #[arg(long = "partition", value_name = "KEY")]
+    /// Run only the partitions with this key or these values, as in `day=2024-01-30,region=eu`, due or not; may be repeated
+    #[arg(long = "partition", value_name = "KEY_OR_VALUES")]
     partitions: Vec<String>,
     /// Run only the partitions that failed last time
     #[arg(long)]

@@ -5,10 +5,10 @@ use std::sync::Mutex;
 use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableName};
 
 use super::{Connectors, Secrets};
-use crate::host::{self, Connection, LoadedDriver, Log};
+use crate::host::{self, Connection, LoadedDriver, Log, WriteBan};
 use crate::ledger::{Address, Ledger};
-use crate::project::Model;
 use crate::project::passwords::passwords_in;
+use crate::project::{Model, WRITERS};
 use crate::spelling::near_miss;
 use crate::sync::locked;
 use crate::{Error, Result, Warning};
@@ -26,6 +26,8 @@ pub(crate) struct Connector {
     pub warnings: Vec<Warning>,
     adapter: LoadedDriver,
     settings: Settings,
+    /// Why this target may not write to it.
+    refusal: Option<Error>,
     secrets: Secrets,
     /// This connection never reaches the server. It only renders SQL.
     offline: Mutex<Connection>,
@@ -68,10 +70,11 @@ impl Connector {
         if !plugin.description.drivers.is_empty() {
             config.keys.insert("driver".to_owned(), driver.name.as_str().into());
         }
+        let refusal = files.write_refusal(name)?;
         let settings = Settings {
             keys: config.keys,
             base_dir: options.connector_dir.as_ref().unwrap_or(&files.root).clone(),
-            read_only: config.read_only,
+            read_only: config.read_only || refusal.is_some(),
         };
         let mut offline = Connection::open(plugin, &settings, None).map_err(placed)?;
         Ok(Self {
@@ -81,6 +84,7 @@ impl Connector {
             warnings,
             adapter,
             settings,
+            refusal,
             secrets: secrets.clone(),
             offline: Mutex::new(offline),
         })
@@ -92,6 +96,16 @@ impl Connector {
 
     pub(crate) fn is_read_only(&self) -> bool {
         self.settings.read_only
+    }
+
+    /// Whether its `targets` leaves this target out, which also makes it read-only.
+    pub(crate) fn refuses_target(&self) -> bool {
+        self.refusal.is_some()
+    }
+
+    /// Fails if it [refuses this target](Self::refuses_target). Its connections would, but only at their first write.
+    pub(crate) fn check_target(&self) -> Result<()> {
+        self.refusal.clone().map_or(Ok(()), Err)
     }
 
     pub(crate) fn has_feature(&self, feature: &str) -> bool {
@@ -109,7 +123,10 @@ impl Connector {
             let (connector, secrets) = (self.name.clone(), self.secrets.clone());
             Log { connector, mask: Box::new(move |text| secrets.mask(text)), sql: None.into() }
         });
-        Connection::open(self.adapter.plugin, &self.settings, log)
+        let mut connection = Connection::open(self.adapter.plugin, &self.settings, log)?;
+        connection.ban =
+            self.refusal.clone().map(|refusal| WriteBan { refusal, syntax: self.profile.syntax });
+        Ok(connection)
     }
 
     pub(crate) fn render(&self, item: Render) -> Result<String> {
@@ -172,6 +189,10 @@ fn check_key(key: &str, driver: &Driver) -> Result<Option<String>> {
     if let Some(near) = near_miss(key, known.iter().copied().chain([STATE_SCHEMA, "read_only"])) {
         let hint = format!("did you mean `{near}`?");
         return Err(Error::project(unknown).with_hint(hint));
+    }
+    if near_miss(key, [WRITERS]).is_some() || key == WRITERS {
+        let meant = format!("to name the only targets that may write, give `{WRITERS}` a list");
+        return Ok(Some(format!("{unknown}, so it is ignored; {meant}")));
     }
     Ok(Some(format!("{unknown}, so it is ignored; its keys are {}", known.join(", "))))
 }

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use super::activity::awaited;
 use super::log::Sent;
 use super::pipeline::Pipeline;
-use super::{Activity, Log, Plugin};
+use super::{Activity, Log, Plugin, WriteBan};
 use crate::sync::locked;
 use crate::{Error, Result, failpoint};
 
@@ -32,6 +32,7 @@ pub struct Connection {
     query: Option<Sent>,
     pub(super) takes_scripts: bool,
     pub(super) pipeline: Pipeline,
+    pub(crate) ban: Option<WriteBan>,
 }
 
 /// Where a plugin's events go.
@@ -114,6 +115,7 @@ impl Connection {
             takes_scripts: plugin.has_feature(Description::SCRIPTS)
                 && !failpoint::is_set("no_scripts"),
             pipeline: Pipeline::default(),
+            ban: None,
         };
         if plugin_logs {
             connection.request::<()>(&Request::Log)?;
@@ -149,6 +151,7 @@ impl Connection {
         arrow_in: Option<&mut FFI_ArrowArrayStream>,
         arrow_out: Option<&mut FFI_ArrowArrayStream>,
     ) -> Result<T> {
+        self.ban.iter().try_for_each(|ban| ban.check(request))?;
         self.make_way(request)?;
         let pointer = |stream: Option<&mut FFI_ArrowArrayStream>| {
             stream.map_or(StreamPointer::NONE, |s| StreamPointer(std::ptr::from_mut(s).cast()))
@@ -165,7 +168,7 @@ impl Connection {
         let reply = parse_reply(&reply);
         sent.iter_mut().for_each(|sent| sent.failed = reply.is_err());
         self.query = sent.filter(|_| starts_query && reply.is_ok());
-        reply
+        reply.map_err(|error| self.ban.iter().fold(error, |error, ban| ban.explain(error)))
     }
 
     /// Sends a request that involves no stream.

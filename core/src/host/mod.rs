@@ -9,6 +9,7 @@ mod open_connections;
 mod pipeline;
 mod plugin;
 mod stream;
+mod write_ban;
 
 pub(crate) use activity::{Activity, LONG_WAIT};
 pub use connection::Connection;
@@ -20,3 +21,4 @@ pub(crate) use open_connections::{Idle, InUse, OpenConnections};
 pub(crate) use pipeline::{Guard, Questions, Standing};
 pub(crate) use plugin::Plugin;
 pub(crate) use stream::{Reading, declared_characters};
+pub(crate) use write_ban::{WriteBan, code_words};

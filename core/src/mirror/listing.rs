@@ -189,6 +189,7 @@ impl Listing<'_> {
             return Err(Error::project("`exclude` leaves the mirror no table"));
         }
         if mirror.follows_log && from == ListFrom::CheckedSource {
+            input.check_target()?;
             let subscription = subscription(self.project, self.mirror, conns)?;
             let tables = tables.iter().map(|(table, _)| table.name.clone()).collect();
             let request = Request::ChangeLog(LogRequest::Status { subscription, tables });

@@ -121,7 +121,7 @@ pub(crate) fn forgotten_logs(
 pub(crate) fn drop_command(project: &Project, mirror: &Mirror) -> String {
     Commands {
         model: &mirror.name,
-        target: project.target(),
+        target: project.target_flag(),
         adopt: false,
         is_copy: mirror.is_copy,
     }

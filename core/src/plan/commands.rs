@@ -2,13 +2,12 @@
 
 use std::borrow::Cow;
 
-use super::decide::DEFAULT_TARGET;
-
 /// The commands for one model. Each repeats the current `--target`, since another may mean another table.
 #[derive(Clone, Copy)]
 pub(crate) struct Commands<'a> {
     pub model: &'a str,
-    pub target: &'a str,
+    /// The value of `--target`, if it is needed.
+    pub target: Option<&'a str>,
     /// Whether to add `--adopt`. A run that had the flag and failed has not yet taken the table over.
     pub adopt: bool,
     /// Whether the model is a table of `alluvia copy`, whose URLs must not be printed.
@@ -53,11 +52,11 @@ impl Commands<'_> {
             )
             .join(" ");
         }
-        let (model, target) = (word(self.model), word(self.target));
+        let (model, target) = (word(self.model), self.target.map(word));
         let mut words = [&["alluvia", command, &model], flags].concat();
         words.extend(adopt.then_some("--adopt"));
-        if self.target != DEFAULT_TARGET {
-            words.extend(["--target", &target]);
+        if let Some(target) = &target {
+            words.extend(["--target", target]);
         }
         words.join(" ")
     }

@@ -27,13 +27,22 @@ pub(crate) fn shape(query: Query) -> Select {
 pub(crate) fn check(cursor: &Cursor, column: &Column) -> Result<()> {
     let (name, ty) = (&column.name, &column.ty.sql);
     let refused = |why: String, hint| Err(Error::data(why).with_hint(hint));
-    let ordered = ty.is_exact_number()
-        || matches!(ty, SqlType::Text | SqlType::Uuid | SqlType::Float32 | SqlType::Float64);
-    if is_time(ty) || (ordered && cursor.lookback.is_zero()) {
+    let is_number = ty.is_exact_number() || matches!(ty, SqlType::Float32 | SqlType::Float64);
+    let (is_label, lookback) = (matches!(ty, SqlType::Text | SqlType::Uuid), &cursor.lookback);
+    if (is_time(ty) && lookback.time.is_some())
+        || (is_number && lookback.number.is_some())
+        || (is_label && lookback.is_zero())
+    {
         Ok(())
-    } else if ordered {
+    } else if is_time(ty) {
+        let why = format!("the cursor \"{name}\" is {ty}, so `lookback` counts seconds");
+        refused(why, "give a length of time of at most 100 years, such as 3h")
+    } else if is_number {
         let why = format!("`lookback` is a length of time, but the cursor \"{name}\" is {ty}");
-        refused(why, "use a date or timestamp as the cursor, or remove `lookback`")
+        refused(why, "give a plain number, use a date or timestamp as the cursor, or remove `lookback`")
+    } else if is_label {
+        let why = format!("nothing can be subtracted from the cursor \"{name}\", which is {ty}");
+        refused(why, "use a number, a date or a timestamp as the cursor, or remove `lookback`")
     } else {
         let why = format!("the cursor \"{name}\" is {ty}, whose values do not grow");
         refused(why, "use a timestamp, date, number or text as the cursor")
@@ -100,7 +109,7 @@ pub(crate) fn since(
     let ty = &found.ty.sql;
     let start = match watermark.as_instant() {
         _ if watermark.is_null() => return None,
-        Some(nanos) => match nanos.saturating_sub_unsigned(cursor.lookback.as_nanos()) {
+        Some(nanos) => match nanos.saturating_sub_unsigned(cursor.lookback.time?.as_nanos()) {
             ..YEAR_ONE => return None,
             start => literal(time_as(start, ty)),
         },
@@ -108,10 +117,31 @@ pub(crate) fn since(
         None if *ty == SqlType::Text && found.ty.native.is_some() => {
             cast(literal(watermark.clone()), found.ty.clone())
         }
-        None => literal(watermark.clone()),
+        None if cursor.lookback.is_zero() => literal(watermark.clone()),
+        None => literal(less(watermark, cursor.lookback.number.as_ref()?)?),
     };
     let since = Condition::Compare(value.clone(), Comparison::GreaterOrEqual, start);
     Some(Condition::Any(vec![since, Condition::IsNull(value)]))
+}
+
+/// Subtracts exactly, unless the watermark is a float. It gives nothing if the result is too small for the watermark's kind.
+fn less(watermark: &Value, amount: &Value) -> Option<Value> {
+    let digits = amount.to_string();
+    let scale = |digits: &str| digits.split_once('.').map_or(0, |(_, fraction)| fraction.len());
+    match watermark {
+        // No integer lies within the fraction, so it is left out.
+        Value::Integer(number) => {
+            number.checked_sub(digits.split('.').next()?.parse().ok()?).map(Value::Integer)
+        }
+        Value::Real(number) => Some(Value::Real(number - digits.parse::<f32>().ok()?)),
+        Value::Double(number) => Some(Value::Double(number - digits.parse::<f64>().ok()?)),
+        _ => {
+            let scale = scale(&digits).max(scale(&watermark.to_string())).try_into().ok()?;
+            let start = watermark.unscaled(scale)?.checked_sub(amount.unscaled(scale)?)?;
+            Some(Value::decimal(start, scale))
+        }
+    }
+    .filter(Value::is_finite)
 }
 
 /// Tests that a cursor is at least the first of two bounds and less than the second, where those are given.
@@ -224,10 +254,28 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::project::Lookback;
+
+    #[test]
+    fn a_lookback_from_a_number_loses_no_digit_and_never_wraps_around() {
+        let decimal = |digits: &str| Value::Decimal(digits.to_owned());
+        for (watermark, amount, start) in [
+            (Value::Integer(i64::MAX), "1", Some(Value::Integer(i64::MAX - 1))),
+            (Value::Integer(10), "2.5", Some(Value::Integer(8))),
+            (Value::Integer(i64::MIN), "1", None),
+            (Value::Integer(5), "99999999999999999999", None),
+            (decimal("0.10"), "0.125", Some(decimal("-0.025"))),
+            (decimal("18446744073709551615"), "5", Some(decimal("18446744073709551610"))),
+            (Value::Double(1.5), "0.25", Some(Value::Double(1.25))),
+        ] {
+            assert_eq!(less(&watermark, &decimal(amount)), start);
+        }
+    }
 
     #[test]
     fn a_lookback_from_a_date_reaches_into_the_day_before() {
-        let cursor = Cursor { column: "day".into(), lookback: Duration::from_secs(3600) };
+        let lookback = Lookback { time: Some(Duration::from_secs(3600)), number: None };
+        let cursor = Cursor { column: "day".into(), lookback };
         let window = window(
             Query::Sql("q".into()),
             &cursor,

@@ -23,6 +23,8 @@ pub(crate) struct Facts<'a> {
     /// The present epoch of each model that this one reads.
     pub upstream: &'a BTreeMap<String, String>,
     pub target: &'a str,
+    /// The `--target` that a hint must repeat.
+    pub target_flag: Option<&'a str>,
     /// The project's name, if its project file gives one.
     pub project: Option<&'a str>,
     pub full_refresh: bool,
@@ -35,7 +37,7 @@ pub(crate) struct Facts<'a> {
 impl<'a> Facts<'a> {
     fn commands(&self, model: &'a Model) -> Commands<'a> {
         let is_copy = model.mirror().is_some_and(|mirror| mirror.is_copy);
-        Commands { model: &model.name, target: self.target, adopt: self.adopt, is_copy }
+        Commands { model: &model.name, target: self.target_flag, adopt: self.adopt, is_copy }
     }
 
     /// Returns the command that repeats the requested run for this model alone, with `--adopt` added.
@@ -303,6 +305,7 @@ mod tests {
             built: Some(&built),
             upstream: &parent(epoch),
             target: DEFAULT_TARGET,
+            target_flag: None,
             project: None,
             full_refresh: false,
             reset_history: false,

@@ -16,6 +16,9 @@ use crate::{Error, Location, Result};
 /// These keys are not passed to the adapter: the core reads them itself, or they mean nothing outside Rill.
 const OWN_KEYS: &str = "driver type read_only name display_name description managed";
 
+/// The key that lists the only targets that may write to a connector. As a map, it holds a connector file's overrides.
+pub(crate) const WRITERS: &str = "targets";
+
 /// With this after its name, a connector gives connections of their own for reading. A snapshot cannot be held on the
 /// connection that writes the stages.
 pub(crate) const READER: &str = " (reader)";
@@ -121,6 +124,22 @@ impl Connectors {
         read_only(&self.node(name, renderer), renderer).unwrap_or(false)
     }
 
+    /// The only targets that may write to the connector, if it names any, and where it does.
+    pub(super) fn writers(
+        &self,
+        name: &str,
+        renderer: &Renderer,
+    ) -> Result<Option<(Vec<String>, Location)>> {
+        let name = declared_name(name);
+        let node = self.node(name, renderer);
+        let list = node.get(WRITERS).filter(|it| !it.is_map() && !self.given.contains_key(name));
+        let read = |list: &Node| {
+            let names = resolve(list, renderer)?.names()?;
+            Ok((names.iter().map(Node::name).collect::<Result<_>>()?, list.location.clone()))
+        };
+        list.map(read).transpose()
+    }
+
     /// Returns the connector's declaration, with each variable named `connector.NAME.KEY` overriding that key.
     fn node(&self, name: &str, renderer: &Renderer) -> Node {
         let nowhere = Location::new(dotenv::FILE, None);
@@ -161,6 +180,7 @@ impl Connectors {
         let entries = node.entries()?.iter();
         let mut keys: Map<_, _> = entries
             .filter(|entry| !entry.is_null() && !keys::is_among(&entry.key, OWN_KEYS))
+            .filter(|entry| entry.key != WRITERS || entry.is_map())
             .map(|entry| (entry.key.clone(), entry.to_json()))
             .collect();
         let (path, usual) = drivers::IMPLICIT_PATH;
@@ -189,6 +209,15 @@ fn read_only(node: &Node, renderer: &Renderer) -> Result<bool> {
     let mode = value("mode")?.map(|mode| mode.text()).transpose()?;
     let flag = value("read_only")?.map(|flag| flag.flag()).transpose()?;
     Ok(flag == Some(true) || mode.is_some_and(|mode| mode.trim().eq_ignore_ascii_case("read")))
+}
+
+/// Applies a connector file's overrides for a target. A list under `targets` is not one of those, and stays.
+pub(super) fn file_for_target(mut file: Node, target: &str) -> Result<Node> {
+    let writers = file.get(WRITERS).filter(|it| !it.is_map()).cloned();
+    writers.iter().for_each(|_| drop(file.remove(WRITERS)));
+    let mut connector = Node { content: Content::Map(Vec::from_iter(writers)), ..file.clone() };
+    connector.merge(file.for_target(target)?);
+    Ok(connector)
 }
 
 /// Renders the templates and expands each `${VAR}` in a value. The text that they produce is not expanded again.

@@ -139,7 +139,7 @@ impl Reader<'_> {
                     .map_or(Ok(()), |first| Err(same_name(path, &first.location.path)))
             }
             ("connector", _) => {
-                let mut node = node.for_target(&self.manifest.target)?;
+                let mut node = super::connectors::file_for_target(node, &self.manifest.target)?;
                 node.remove("type").or_else(|| node.remove("kind"));
                 self.connectors
                     .add(&node.read("name", Node::name)?.unwrap_or_else(|| stem(path)), node)

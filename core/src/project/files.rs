@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::connectors::{ConnectorConfig, Connectors, resolve};
+use super::connectors::{ConnectorConfig, Connectors, declared_name, resolve};
 use super::dbt::{self, Dbt};
 use super::discover::Reader;
 use super::folder::{FileKind, Folder, stem};
@@ -16,7 +16,10 @@ use super::{
     process_environment, seeds, webhooks,
 };
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
-use crate::{Location, Result, Warning};
+use crate::{Error, ErrorKind, Location, Result, Warning};
+
+/// The variable that chooses the target, unless the command does.
+const TARGET_VARIABLE: &str = "ALLUVIA_TARGET";
 
 /// A script that runs before all the models of a run, or after them.
 #[derive(Clone)]
@@ -73,12 +76,21 @@ impl Files {
         if root.join(dotenv::FILE).is_file() {
             environment = dotenv::parse(&folder.read(dotenv::FILE.as_ref())?, &environment)?;
         }
+        let variable = environment.get(TARGET_VARIABLE).map(|name| name.trim().to_owned());
+        let variable = variable.filter(|name| !name.is_empty() && options.target.is_none());
+        let options =
+            &LoadOptions { target: options.target.clone().or(variable.clone()), ..options.clone() };
+        let blame = |error: Error| match variable.is_some() && error.kind() == ErrorKind::Usage {
+            true => error.context(TARGET_VARIABLE),
+            false => error,
+        };
         let profile = written
             .is_dbt()?
             .then(|| dbt::Profile::read(&mut folder, options, &environment))
-            .transpose()?;
+            .transpose()
+            .map_err(blame)?;
         let target = profile.as_ref().map(|it| &it.target).or(options.target.as_ref());
-        let manifest = written.for_target(target.map(String::as_str), &mut warnings)?;
+        let manifest = written.for_target(target.map(String::as_str), &mut warnings).map_err(blame)?;
         let renderer = renderer(&mut folder, &manifest, options, environment)?;
         let (connectors, default_connector) = Connectors::of(&manifest, &renderer)?;
 
@@ -154,6 +166,28 @@ impl Files {
     /// Resolves a connector's settings. A name that is not declared is taken as the name of a driver.
     pub(crate) fn connector(&self, name: &str) -> Result<ConnectorConfig> {
         self.connectors.config(name, &self.renderer)
+    }
+
+    /// Why this target may not write to a connector, if the connector's `targets` leaves it out.
+    pub(crate) fn write_refusal(&self, name: &str) -> Result<Option<Error>> {
+        let writers = self.connectors.writers(name, &self.renderer)?;
+        let Some((writers, location)) = writers.filter(|(all, _)| !all.contains(&self.target))
+        else {
+            return Ok(None);
+        };
+        let (name, target) = (declared_name(name), &self.target);
+        let message = format!(
+            "the target \"{target}\" may not write to the connector \"{name}\", which has `targets: [{}]`",
+            writers.join(", ")
+        );
+        let own = format!("give \"{target}\" a connector of its own");
+        let hint = match writers.first() {
+            Some(first) => {
+                format!("to write there, pass `--target {first}` or set {TARGET_VARIABLE}; or {own}")
+            }
+            None => format!("add the target to that list, or {own}"),
+        };
+        Ok(Some(Error::refused(message).with_hint(hint).at(location)))
     }
 
     /// Returns a connector's driver. This can succeed even if the connector's other values cannot be resolved.

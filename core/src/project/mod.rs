@@ -25,6 +25,7 @@ mod graph;
 mod kelpmesh;
 mod keys;
 mod load_options;
+mod lookback;
 mod manifest;
 mod mirror;
 mod mirrored;
@@ -52,7 +53,7 @@ mod yaml;
 
 pub(crate) use self::batches::{BatchSize, Batches, Moment};
 pub(crate) use self::columns::{DeclaredColumn, OnBadRows};
-pub(crate) use self::connectors::{ConnectorConfig, READER, declared_name};
+pub(crate) use self::connectors::{ConnectorConfig, READER, WRITERS, declared_name};
 pub use self::dbt::{Dependencies, Dependency};
 pub(crate) use self::dbt::{Seed, SeedRows};
 pub(crate) use self::deletes::{DELETED_AT, Deletes, MaxDeletes, Removal};
@@ -62,6 +63,8 @@ pub(crate) use self::follow::Follow;
 pub(crate) use self::freshness::{AgeLimit, FreshnessRule};
 pub(crate) use self::graph::Graph;
 pub(crate) use self::load_options::{LoadOptions, process_environment};
+#[cfg(test)]
+pub(crate) use self::lookback::Lookback;
 pub(crate) use self::manifest::find_root;
 pub(crate) use self::mirror::{Mirror, TableOptions, is_same_table};
 pub(crate) use self::mirrored::{MirroredTable, Part};

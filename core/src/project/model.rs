@@ -11,6 +11,7 @@ use super::batches::Batches;
 use super::columns::{DeclaredColumn, OnBadRows};
 use super::deletes::Deletes;
 use super::follow::Follow;
+use super::lookback::Lookback;
 use super::mirrored::Mirrored;
 use super::reader::FileReader;
 use super::refresh::Refresh;
@@ -365,7 +366,7 @@ pub(crate) struct StateQuery {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Cursor {
     pub column: Identifier,
-    pub lookback: Duration,
+    pub lookback: Lookback,
 }
 
 #[derive(Clone, Debug)]

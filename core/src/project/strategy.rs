@@ -1,6 +1,7 @@
 //! Reads the strategy of an incremental model or a snapshot, and refuses settings that cannot be combined.
 
 use super::build::{Context, Kind};
+use super::lookback::Lookback;
 use super::model::{
     Cursor, HardDeletes, Incremental, Key, MergeOptions, Model, OnSchemaChange, Snapshot,
     SnapshotChange, Strategy, UpdateColumns,
@@ -258,6 +259,6 @@ fn cursor(
                    it would replace whole partitions with some of their rows";
         return Err(node.invalid(why));
     }
-    let lookback = lookback.as_ref().map(Node::duration).transpose()?.unwrap_or_default();
+    let lookback = lookback.as_ref().map(Lookback::read).transpose()?.unwrap_or_default();
     Ok(Some(Cursor { column: node.identifier()?, lookback }))
 }

@@ -66,6 +66,7 @@ impl Existing {
             built: head.built.as_ref(),
             upstream: &task.upstream,
             target: task.project.target(),
+            target_flag: task.project.target_flag(),
             project: task.project.files.declared_name.as_deref(),
             full_refresh: task.is_refreshed_whole(),
             reset_history: options.reset_history && super::is_named(options, model),

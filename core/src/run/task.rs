@@ -104,7 +104,9 @@ impl<'a> Task<'a> {
     /// Refuses a model whose connectors cannot work, before anything is made for it.
     pub(super) fn check_connectors(&self) -> Result<()> {
         self.model.mirror_problem().or(self.model.problem.as_ref()).cloned().map_or(Ok(()), Err)?;
-        if self.project.connector(&self.model.output)?.is_read_only() {
+        let output = self.project.connector(&self.model.output)?;
+        // A target that may not write can still plan.
+        if output.is_read_only() && !output.refuses_target() {
             let message = format!("the connector \"{}\" is read-only", self.model.output);
             let hint = "give the model another output";
             return Err(Error::refused(message).with_hint(hint));
@@ -122,7 +124,7 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn commands(&self) -> Commands<'a> {
-        let (model, target) = (&self.model.name, self.project.target());
+        let (model, target) = (&self.model.name, self.project.target_flag());
         let is_copy = self.model.mirror().is_some_and(|mirror| mirror.is_copy);
         Commands { model, target, adopt: self.options.adopt, is_copy }
     }

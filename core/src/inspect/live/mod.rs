@@ -84,6 +84,7 @@ impl Project {
 }
 
 fn check_use(connector: &Connector, scratch: &Scratch, options: &LiveOptions) -> Result<()> {
+    connector.check_target()?;
     let name = &connector.name;
     let (message, hint) = if !connector.schemes().is_empty() {
         (format!("the connector \"{name}\" is storage, and has no tables"), "name a warehouse")

@@ -50,7 +50,9 @@ fn a_header_sets_the_table_hooks_and_merge_options() {
         predicates: vec!["target.at > 0".into()],
     };
     assert_eq!(strategy(&model), &Strategy::Merge(options));
-    let cursor = Cursor { column: "at".into(), lookback: Duration::from_secs(3 * 3600) };
+    let lookback =
+        crate::project::Lookback { time: Some(Duration::from_secs(3 * 3600)), number: None };
+    let cursor = Cursor { column: "at".into(), lookback };
     assert_eq!(model.incremental().unwrap().cursor, Some(cursor));
     assert_eq!((model.schema, model.table), (Some("s".into()), "t".into()));
     assert_eq!((model.pre_hooks.len(), model.post_hooks[0].connector.as_str()), (2, "duckdb"));

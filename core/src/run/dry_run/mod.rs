@@ -87,6 +87,11 @@ impl Invocation<'_> {
             }
             Ok(()) => {}
         }
+        if let Ok(Err(refusal)) = self.project.connector(&model.output).map(|it| it.check_target())
+            && plan.error.is_none()
+        {
+            plan.caveats.push(format!("a run would be refused: {}", refusal.message()));
+        }
         plan.state.iter_mut().for_each(|state| self.project.secrets.hide_in_row(state));
         plan.warnings = task.monitor.take_collected().warnings;
         effects.insert(index, own_effect(&plan, is_new, effect));

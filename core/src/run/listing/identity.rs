@@ -152,7 +152,7 @@ fn value<'v>(values: &'v Values, name: &Identifier) -> Option<&'v Value> {
 }
 
 /// A text that is the same for one number, time or UUID, whatever its type.
-fn plain(value: &Value) -> String {
+pub(crate) fn plain(value: &Value) -> String {
     let printed = value.to_string();
     let text = printed.trim_end_matches(' ');
     let time = [SqlType::Date, SqlType::TimestampTz(TimeUnit::Nano)]

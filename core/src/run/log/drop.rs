@@ -61,6 +61,7 @@ impl Project {
 impl Task<'_> {
     fn drop_log(&self) -> Result<Vec<String>> {
         let (model, output) = (self.model, self.project.connector(&self.model.output)?);
+        output.check_target()?;
         // A destination that is a file may have been deleted, and must not be made again just to be asked.
         let exists = output.profile.exclusive.as_ref().is_none_or(|path| Path::new(path).exists());
         Target::once(self, if exists { Access::Stage } else { Access::Offline }, |target| {

@@ -98,7 +98,9 @@ impl Invocation<'_> {
             let own = |table: &Model| ModelReport { model: table.name.clone(), ..report.clone() };
             return tables.iter().for_each(|table| self.defer_history(table, started, &own(table)));
         }
-        if let Ok(address) = self.project.address(model) {
+        // The history of a refused run would wait on this machine, and reach the ledger with a rightful one.
+        let is_allowed = self.project.connector(&model.output).is_ok_and(|it| !it.refuses_target());
+        if is_allowed && let Ok(address) = self.project.address(model) {
             self.logs.change(&model.output, |log| {
                 log.unwritten.push(Ledger::history_row(&address.key, &self.id, started, report));
                 log.last_added = Some(Instant::now());

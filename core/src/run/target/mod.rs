@@ -71,6 +71,9 @@ impl<'a> Target<'a> {
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<T> {
         let (_span, address) = (task.span.enter(), task.project.address(task.model)?);
+        if matches!(access, Access::Stage | Access::Write) {
+            task.project.connector(&task.model.output)?.check_target()?;
+        }
         let (staging, record) = (Staging::new(task, &address), Record::default());
         let mut target = Self {
             task,

@@ -1,6 +1,7 @@
 //! The source of a partitioned model: each partition that is due is a unit, with a commit of its own.
 
 mod check;
+mod choice;
 mod commit;
 mod destination;
 mod rejects;
@@ -130,18 +131,13 @@ fn due<'l>(
     entries: &PartitionEntries,
 ) -> Result<Vec<(usize, &'l Partition)>> {
     let options = task.options;
-    let listed: HashSet<_> = list.partitions.iter().map(|partition| &partition.key).collect();
-    if let Some(key) = options.partitions.iter().find(|key| !listed.contains(key)) {
-        let hint = format!("`{}` shows the keys", task.commands().partitions());
-        let message = format!("no listed partition has the key \"{key}\"");
-        return Err(Error::usage(message).with_hint(hint));
-    }
+    let chosen = choice::chosen(task, list)?;
     let is_due = |(_, partition): &(usize, &Partition)| match entries.latest.get(&partition.key) {
         Some(entry) if entry.run_id == task.invocation.id => false,
         // With no key or marker, nothing could take a partition's earlier rows out again.
         Some(entry) if entry.counts.is_some() && task.model.incremental().is_none() => false,
         entry if options.picks_partitions() => {
-            options.partitions.contains(&partition.key)
+            chosen.contains(partition.key.as_str())
                 || (options.errored_partitions && entry.is_some_and(|entry| entry.error.is_some()))
         }
         entry => list.is_due(partition, entry),
