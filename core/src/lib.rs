@@ -83,6 +83,7 @@ pub use run::{
     Compiled, DifferentRow, Drift, DueBatches, DuePartitions, ModelPlan, SchemaChange, Snapshot,
     SnapshotStrategy, Statement, Verdict, Verification,
 };
+pub use run::{Orphan, PruneOptions, PruneOutcome, Renamed};
 pub use schedule::{ScheduleEvent, run_on_schedule};
 pub use session::Session;
 

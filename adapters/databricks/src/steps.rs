@@ -33,6 +33,13 @@ pub(crate) fn execute(api: &Api, sql: &str, names: Names) -> Result<Affected> {
 pub(crate) fn apply(api: &Api, step: &Step) -> Result<Affected> {
     match step {
         Step::CreateView { view, query } => return view::define(api, view, query),
+        // A renamed model's own table takes its history, its grants and its masks with it, which a copy would not.
+        Step::Replace { table, stage, .. }
+            if !stage.is_stage() && catalog::stored(api, table)?.is_none() =>
+        {
+            let [from, to] = [stage, table].map(|name| DatabricksSql.table(name));
+            return execute(api, &format!("ALTER TABLE {from} RENAME TO {to}"), Names::Qualified);
+        }
         Step::CreateSchema(schema) if unity::has_schema(api, schema)? == Some(true) => {
             return api.config.may_write().map(|()| Affected::default());
         }

@@ -14,8 +14,10 @@ mod init;
 mod ls;
 mod partitions;
 mod plan;
+mod prune;
 mod query;
 mod refresh;
+mod rename;
 mod run;
 mod schedule;
 mod schema;
@@ -77,6 +79,10 @@ pub(crate) enum Command {
     Deps(deps::Deps),
     /// Check that each connector works
     Debug(debug::Debug),
+    /// Give a model whose file was renamed its old table and state, with no reload
+    Rename(rename::Rename),
+    /// List the tables whose model is gone, and drop them when told
+    Prune(prune::Prune),
     /// Remove the replication slot and the publication of a mirror or a copy
     Drop(drop::Drop),
     /// Work with the plugins that reach warehouses
@@ -117,6 +123,8 @@ impl Command {
         match self {
             Self::Copy(command) => command.execute(context),
             Self::Drop(command) => command.execute(context),
+            Self::Rename(command) => command.execute(context),
+            Self::Prune(command) => command.execute(context),
             Self::Init(command) => command.execute(context),
             Self::Run(command) => command.execute(context),
             Self::Build(command) => command.execute(context),

@@ -17,6 +17,7 @@ listed! {
         a_zoned_cursor_keeps_its_microseconds,
         a_date_cursor_looks_back_whole_days,
         an_integer_cursor_keeps_every_digit,
+        a_number_cursor_looks_back_in_its_own_units,
         a_full_refresh_resets_the_watermark,
         an_adopted_table_gives_the_watermark,
         a_failed_run_keeps_the_watermark,
@@ -194,4 +195,18 @@ fn a_cursor_works_in_a_sql_header_over_any_query(fixture: &mut Fixture) -> Resul
     fixture.gains(&["3, 08:30"])?;
     equal("the rows read", fixture.run()?.rows.read, 2)?;
     fixture.expect(&["1, 07:00", "2, 10:00", "3, 08:30"])
+}
+
+fn a_number_cursor_looks_back_in_its_own_units(fixture: &mut Fixture) -> Result {
+    for (table, header, lookback, [old, top, late, too_late]) in [
+        ("integers", "n int", "10", ["1", "100", "90", "89"]),
+        ("decimals", "n decimal(9,2)", "0.5", ["0.25", "2.25", "1.75", "1.74"]),
+    ] {
+        fixture.start_over(table);
+        let cursor = format!("cursor: {{column: n, lookback: {lookback}}}");
+        all_land_once(fixture, header, &cursor, &[old, top], &[late])?;
+        fixture.gains(&[too_late])?;
+        equal("the rows read", fixture.run()?.rows.read, 2)?;
+    }
+    Ok(())
 }

@@ -23,11 +23,14 @@ mod partition_identity;
 mod partition_refresh;
 mod partitions;
 mod plans;
+mod pruning;
+mod renames;
 mod restores;
 mod runs;
 mod schema_changes;
 mod snapshots;
 mod state;
+mod targets;
 mod types;
 mod unchanged;
 
@@ -67,6 +70,9 @@ pub fn scenarios() -> impl Iterator<Item = Scenario> {
         locks::SCENARIOS,
         plans::SCENARIOS,
         drift::SCENARIOS,
+        renames::SCENARIOS,
+        pruning::SCENARIOS,
+        targets::SCENARIOS,
         types::SCENARIOS,
         names::SCENARIOS,
         crate::random::SCENARIOS,

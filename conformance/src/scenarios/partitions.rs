@@ -15,6 +15,7 @@ listed! {
         a_partition_that_vanishes_keeps_its_rows,
         a_failed_partition_spares_the_others_and_runs_again,
         only_the_errored_or_the_named_partitions_can_be_run,
+        partitions_are_picked_by_their_values,
         partitions_are_applied_in_listed_order,
         two_partitions_cannot_bring_one_partition_by_value,
         a_change_in_the_lists_columns_waits_for_a_full_refresh,
@@ -255,4 +256,19 @@ fn the_list_may_come_from_another_connector(fixture: &mut Fixture) -> Result {
     ])?;
     fixture.run()?;
     fixture.expect(&["b, 2"])
+}
+
+fn partitions_are_picked_by_their_values(fixture: &mut Fixture) -> Result {
+    let picked = |choices: &[&str]| {
+        options(|run| run.partitions = choices.iter().map(ToString::to_string).collect())
+    };
+    fixture.given("grp text, dt date", &["a, 2024-01-30", "a, 2024-01-31", "b, 2024-01-30"])?;
+    let list = "partitions.sql: SELECT grp, dt FROM $source";
+    fixture.model(&[list, "sql: SELECT '{{ .partition.grp }}' AS grp"])?;
+    fixture.run()?;
+    ran(&fixture.run_with(&picked(&["dt=2024-01-30"]))?, (2, 0))?;
+    ran(&fixture.run_with(&picked(&["DT=2024-01-30 00:00:00,grp=b"]))?, (1, 0))?;
+    ran(&fixture.run_with(&picked(&["dt=2024-01-31", "grp=b"]))?, (2, 0))?;
+    fixture.fails_with(&picked(&["grp=a", "grp=b,dt=2024-01-31"]), &["no listed partition has"])?;
+    fixture.fails_with(&picked(&["day=2024-01-30"]), &["no value named", "grp"]).map(drop)
 }

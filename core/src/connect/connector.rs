@@ -141,6 +141,17 @@ impl Connector {
         if needs_quotes { format!("\"{}\"", name.replace('"', "\"\"")) } else { name }
     }
 
+    /// The table that has this key in the ledger. Its name is in lower case if the warehouse ignores case.
+    pub(crate) fn table_of_key(key: &str) -> Option<TableName> {
+        let is_outside_quotes = |at: &usize| key[..*at].matches('"').count().is_multiple_of(2);
+        let dot = key.match_indices('.').map(|(at, _)| at).find(is_outside_quotes)?;
+        let name = |part: &str| match part.strip_prefix('"').and_then(|it| it.strip_suffix('"')) {
+            Some(quoted) => quoted.replace("\"\"", "\""),
+            None => part.to_owned(),
+        };
+        Some(TableName::new(name(&key[..dot]), name(&key[dot + 1..])))
+    }
+
     /// Says where its database is, in a text that stays the same when a login or a setting changes.
     pub(crate) fn place(&self) -> String {
         if let Some(path) = &self.profile.exclusive {
@@ -156,6 +167,11 @@ impl Connector {
             Some(value.rsplit('@').next()?.split('?').next()?.to_owned())
         };
         Vec::from_iter(PLACE_KEYS.split(' ').filter_map(part)).join(" ")
+    }
+
+    /// Whether the two are known to reach one database. They may do so by other addresses too.
+    pub(crate) fn is_in_same_database(&self, other: &Self) -> bool {
+        self.adapter.driver.name == other.adapter.driver.name && self.place() == other.place()
     }
 
     /// Where a model that writes to this connector has its table.

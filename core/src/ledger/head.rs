@@ -12,7 +12,7 @@ use super::tables::{MODELS, encode, update_one};
 use super::{Address, Entry, Ledger};
 use crate::Result;
 use crate::host::Connection;
-use crate::plan::built::{Built, Generation, digest};
+use crate::plan::built::{Built, FormerName, Generation, digest};
 use crate::plan::calendar::BatchState;
 use crate::plan::mirror_state::LogState;
 use crate::plan::sql::{
@@ -42,6 +42,9 @@ pub(crate) struct Head {
     /// A copy of the table with wider column types, which may or may not have replaced the table yet.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copy: Option<TableCopy>,
+    /// A rename that has begun and not finished. The heads of both names have it, and neither model runs meanwhile.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub renaming: Option<Renaming>,
     /// The head of a whole mirror has only this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<LogState>,
@@ -66,6 +69,13 @@ pub(crate) struct Rebuild {
     /// The batches that the new table has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub batches: Option<Box<BatchState>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Renaming {
+    pub from: FormerName,
+    /// The model's new name.
+    pub to: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +119,10 @@ impl Record {
 impl Head {
     /// Whether a write was begun whose outcome the head does not tell yet.
     pub(crate) fn is_unsettled(&self) -> bool {
-        self.pending.is_some() || self.intent.is_some() || self.copy.is_some()
+        self.pending.is_some()
+            || self.intent.is_some()
+            || self.copy.is_some()
+            || self.renaming.is_some()
     }
 
     /// Lists the stages that the head still refers to, which cleanup must not drop.
@@ -246,6 +259,12 @@ impl Address {
         let (target, next, entry) = (self.key.as_str(), Value::from(sequence + 1), encode(head)?);
         let filter = all([is("target", target), is("seq", sequence)]);
         Ok(update_one(self.ledger.table(&MODELS), vec![("seq", next), ("entry", entry)], filter))
+    }
+
+    /// The table where the rejects of a full refresh wait. It is not named as a stage, since it must outlast a run.
+    pub(crate) fn rejects_aside(&self) -> TableName {
+        let name = format!("_alluvia_rejects_{}", &digest([&self.key])[..12]).into();
+        TableName { name, ..self.table.clone() }
     }
 
     /// The table that holds the target's change record.

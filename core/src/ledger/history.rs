@@ -208,6 +208,6 @@ fn variant_name(variant: impl Serialize) -> Value {
     serde_json::to_value(variant).ok().as_ref().and_then(|json| json.as_str()).into()
 }
 
-fn parse_variant<T: DeserializeOwned>(name: &Value) -> Option<T> {
+pub(super) fn parse_variant<T: DeserializeOwned>(name: &Value) -> Option<T> {
     serde_json::from_value(name.to_string().into()).ok()
 }

@@ -215,7 +215,7 @@ impl Lease {
 }
 
 impl Address {
-    fn lease(&self) -> TableName {
+    pub(super) fn lease(&self) -> TableName {
         TableName::new(&self.ledger.schema, format!("lease_{}", digest([&self.key])))
     }
 

@@ -19,15 +19,17 @@ mod lease;
 mod overview;
 mod partitions;
 mod tables;
+mod targets;
 
-pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, TableCopy};
+pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, Renaming, TableCopy};
 pub(crate) use history::KILLED;
 pub(crate) use journal::{Entry, Journal};
 pub(crate) use lease::Lease;
 pub(crate) use partitions::PartitionEntries;
 pub(crate) use tables::{Address, Contents, DETAILS, HISTORY, Ledger, MODELS, RUNNING};
+pub(crate) use targets::Past;
 
 // The ledger stores these types, but `plan` defines them because it decides from them.
-pub(crate) use crate::plan::built::{Built, BuiltAs, Generation, digest};
+pub(crate) use crate::plan::built::{Built, BuiltAs, FormerName, Generation, digest};
 pub(crate) use crate::plan::mirror_state::{LogPosition, LogState, TableState};
 pub(crate) use crate::plan::partitions::{Clash, PartitionEntry};

@@ -77,6 +77,22 @@ pub(crate) struct Built {
     /// Whether the lengths of its texts came from its query's, and so grow with those. An adopted table's are its owner's.
     #[serde(default, skip_serializing_if = "Not::not")]
     pub has_source_lengths: bool,
+    /// Whether someone else made the table, and it has not been rebuilt since.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_adopted: bool,
+    /// Whether another tool may build the table too.
+    #[serde(default, skip_serializing_if = "Not::not")]
+    pub is_shared: bool,
+    /// What it was called before it was last renamed, which a model that reads it may still go by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub former: Option<FormerName>,
+}
+
+/// What a model and its table were called. The schema was the same.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct FormerName {
+    pub model: String,
+    pub table: Identifier,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

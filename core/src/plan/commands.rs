@@ -35,6 +35,15 @@ impl Commands<'_> {
         self.line("partitions", &[], false)
     }
 
+    pub(crate) fn rename(self, old: &str) -> String {
+        self.line(&format!("rename {}", word(old)), &[], false)
+    }
+
+    /// Here `model` is a table.
+    pub(crate) fn prune(self) -> String {
+        self.line("prune --drop", &[], false)
+    }
+
     pub(crate) fn drop(self) -> String {
         if self.is_copy {
             "alluvia drop SOURCE DESTINATION".to_owned()

@@ -39,7 +39,10 @@ pub(crate) fn check(cursor: &Cursor, column: &Column) -> Result<()> {
         refused(why, "give a length of time of at most 100 years, such as 3h")
     } else if is_number {
         let why = format!("`lookback` is a length of time, but the cursor \"{name}\" is {ty}");
-        refused(why, "give a plain number, use a date or timestamp as the cursor, or remove `lookback`")
+        refused(
+            why,
+            "give a plain number, use a date or timestamp as the cursor, or remove `lookback`",
+        )
     } else if is_label {
         let why = format!("nothing can be subtracted from the cursor \"{name}\", which is {ty}");
         refused(why, "use a number, a date or a timestamp as the cursor, or remove `lookback`")

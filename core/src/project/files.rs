@@ -90,7 +90,8 @@ impl Files {
             .transpose()
             .map_err(blame)?;
         let target = profile.as_ref().map(|it| &it.target).or(options.target.as_ref());
-        let manifest = written.for_target(target.map(String::as_str), &mut warnings).map_err(blame)?;
+        let manifest =
+            written.for_target(target.map(String::as_str), &mut warnings).map_err(blame)?;
         let renderer = renderer(&mut folder, &manifest, options, environment)?;
         let (connectors, default_connector) = Connectors::of(&manifest, &renderer)?;
 
@@ -183,7 +184,9 @@ impl Files {
         let own = format!("give \"{target}\" a connector of its own");
         let hint = match writers.first() {
             Some(first) => {
-                format!("to write there, pass `--target {first}` or set {TARGET_VARIABLE}; or {own}")
+                format!(
+                    "to write there, pass `--target {first}` or set {TARGET_VARIABLE}; or {own}"
+                )
             }
             None => format!("add the target to that list, or {own}"),
         };
@@ -193,6 +196,29 @@ impl Files {
     /// Returns a connector's driver. This can succeed even if the connector's other values cannot be resolved.
     pub(crate) fn driver(&self, name: &str) -> Option<String> {
         self.connectors.driver(name, &self.renderer).ok()
+    }
+
+    /// Whether another tool builds the tables of all its models too.
+    pub(crate) fn is_shared(&self) -> bool {
+        self.dbt.is_some()
+    }
+
+    pub(crate) fn is_disabled(&self, model: &str) -> bool {
+        self.disabled.iter().any(|name| name.to_lowercase() == model.to_lowercase())
+    }
+
+    /// The files in the project's folder that could define a model, whether or not they were read, by their stems in lower case.
+    pub(crate) fn possible_models(&self) -> Result<BTreeMap<String, PathBuf>> {
+        let folder = Folder { root: &self.root, unmentioned: BTreeSet::new() };
+        let is_possible = |path: &Path| {
+            FileKind::of(path).is_some() || path.extension().is_some_and(|it| it == "py")
+        };
+        let starts = self.models.iter().filter_map(|model| model.location.path.iter().next());
+        let starts = BTreeSet::from_iter(starts.chain(["models", "sources"].map(AsRef::as_ref)));
+        let lists =
+            starts.into_iter().map(|start| folder.list_where(start.as_ref(), &[], &is_possible));
+        let paths = lists.collect::<Result<Vec<_>>>()?.concat();
+        Ok(paths.into_iter().map(|path| (stem(&path).to_lowercase(), path)).collect())
     }
 
     pub(crate) fn reads_files(&self, name: &str) -> bool {

@@ -57,7 +57,7 @@ impl Follow {
     }
 
     /// Its part of the model's fingerprint.
-    pub(super) fn normal_form(&self) -> String {
+    pub(crate) fn normal_form(&self) -> String {
         let input = |input: &FollowedInput| {
             let expressions: Vec<_> = input.expressions.iter().map(Template::normal_form).collect();
             format!("{}: {}", input.name, expressions.join(", "))

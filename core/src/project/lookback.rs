@@ -30,9 +30,8 @@ impl Lookback {
         let number = Some(text.trim()).filter(is_plain);
         let number = number.and_then(|digits| Value::parse(&SqlType::Numeric, digits));
         match (parse_duration(&text), number) {
-            (None, None) => Err(node.must_be(
-                "a duration, such as 90m, 1h30m or 7d, or a number that is not negative",
-            )),
+            (None, None) => Err(node
+                .must_be("a duration, such as 90m, 1h30m or 7d, or a number that is not negative")),
             (Some(Duration::ZERO), None) => Ok(Self::default()),
             (time, number) => Ok(Self { time, number }),
         }

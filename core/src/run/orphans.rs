@@ -3,9 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use super::Task;
-use crate::connect::Connections;
-use crate::ledger::BuiltAs;
+use alluvia_abi::TableName;
+
+use super::{Target, Task};
+use crate::connect::{Connections, Connector};
+use crate::host::Connection;
+use crate::ledger::{Built, BuiltAs, Ledger};
 use crate::project::Model;
 use crate::sync::locked;
 use crate::{Project, Result};
@@ -19,8 +22,8 @@ type ByName = HashMap<String, Unclaimed>;
 
 struct Unclaimed {
     target: String,
-    /// Whether a model of this project made it, once its head has been read.
-    was_ours: Option<bool>,
+    /// What [`built`](Self::built) gives, once its head has been read.
+    ours: Option<Option<Built>>,
 }
 
 impl Task<'_> {
@@ -30,6 +33,59 @@ impl Task<'_> {
             self.invocation.orphans.warnings(self.project, self.model, conns, None, &has_ledger);
         warnings.iter().for_each(|warning| self.warn(warning));
     }
+}
+
+impl Target<'_> {
+    /// Warns that a model with no table yet has the very definition of a table whose model is gone.
+    pub(super) fn hint_at_rename(&mut self) -> Result<()> {
+        let (Task { invocation, project, model, .. }, ledger) =
+            (self.task, self.address.ledger.clone());
+        if self.head().built.is_some() || self.head().renaming.is_some() || model.mirror.is_some() {
+            return Ok(());
+        }
+        let on = (model.output.as_str(), invocation.has_ledger(&model.output));
+        let conns = &mut self.staging.conns;
+        let targets = invocation.orphans.with_unclaimed(project, on, conns, |all, conn| {
+            let mut alike = Vec::new();
+            for unclaimed in all.values_mut() {
+                let built = unclaimed.built(project, &ledger, conn)?;
+                let is_alike = built.is_some_and(|built| built.changes(model) == ["table"]);
+                alike.extend(is_alike.then(|| unclaimed.target.clone()));
+            }
+            Ok(alike)
+        })?;
+        if let Some(target) = targets.iter().min() {
+            let command = self.task.commands().rename(target);
+            self.task.warn(format!(
+                "{target} has the same definition and no model; if this one was renamed, `{command}` saves the reload"
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl Unclaimed {
+    /// How the table was built, if a model of this project made it.
+    fn built(
+        &mut self,
+        project: &Project,
+        ledger: &Ledger,
+        conn: &mut Connection,
+    ) -> Result<Option<&Built>> {
+        if self.ours.is_none() {
+            // A view is never stale, and another project or target keeps its own tables up to date.
+            let built = ledger.read_head(conn, &self.target)?.head.built;
+            self.ours = Some(built.filter(|it| it.kind != BuiltAs::View && is_ours(project, it)));
+        }
+        Ok(self.ours.as_ref().and_then(Option::as_ref))
+    }
+}
+
+/// Whether a model in this project's files made the table, under this target.
+pub(super) fn is_ours(project: &Project, built: &Built) -> bool {
+    !built.has_no_file
+        && built.target == project.target()
+        && (built.project.is_none() || built.project == project.files.declared_name)
 }
 
 impl Orphans {
@@ -64,14 +120,31 @@ impl Orphans {
     fn find(
         &self,
         project: &Project,
-        (connector, has_ledger): (&str, bool),
+        on: (&str, bool),
         schema: Option<&str>,
         name: &str,
         conns: &mut Connections<'_>,
     ) -> Result<Option<String>> {
+        let loaded = project.connector(on.0)?;
+        let name =
+            format!("{}.{name}", schema.unwrap_or(loaded.profile.schema.as_str())).to_lowercase();
+        self.with_unclaimed(project, on, conns, |all, conn| {
+            let Some(found) = all.get_mut(&name) else { return Ok(None) };
+            let is_ours = found.built(project, &loaded.ledger, conn)?.is_some();
+            Ok(is_ours.then(|| found.target.clone()))
+        })
+    }
+
+    fn with_unclaimed<T: Default>(
+        &self,
+        project: &Project,
+        (connector, has_ledger): (&str, bool),
+        conns: &mut Connections<'_>,
+        look: impl FnOnce(&mut ByName, &mut Connection) -> Result<T>,
+    ) -> Result<T> {
         let loaded = project.connector(connector)?;
         if loaded.is_read_only() {
-            return Ok(None);
+            return Ok(T::default());
         }
         let known = locked(&self.0).entry(connector.to_owned()).or_default().clone();
         // The connection is taken before the lock, since there may be a wait for one.
@@ -86,26 +159,27 @@ impl Orphans {
                 models.filter_map(|model| Some(loaded.address(model).ok()?.key)).collect();
             let others = targets.into_iter().filter(|target| !own.contains(target));
             let by_name =
-                others.map(|target| (target.to_lowercase(), Unclaimed { target, was_ours: None }));
+                others.map(|target| (target.to_lowercase(), Unclaimed { target, ours: None }));
             *known = Some(by_name.collect());
         }
-        let name =
-            format!("{}.{name}", schema.unwrap_or(loaded.profile.schema.as_str())).to_lowercase();
-        let Some(found) = known.as_mut().and_then(|all| all.get_mut(&name)) else {
-            return Ok(None);
-        };
-        if let Some(was_ours) = found.was_ours {
-            return Ok(was_ours.then(|| found.target.clone()));
-        }
-        let built = loaded.ledger.read_head(conn, &found.target)?.head.built;
-        // A view is never stale, and another project or target keeps its own tables up to date.
-        let was_ours = built.is_some_and(|built| {
-            built.kind != BuiltAs::View
-                && !built.has_no_file
-                && built.target == project.target()
-                && (built.project.is_none() || built.project == project.files.declared_name)
-        });
-        found.was_ours = Some(was_ours);
-        Ok(was_ours.then(|| found.target.clone()))
+        look(known.get_or_insert_default(), conn)
     }
+}
+
+/// A model whose SQL names a table that no model makes.
+pub(super) fn reader_of<'p>(
+    project: &'p Project,
+    connector: &Connector,
+    table: &TableName,
+) -> Option<&'p Model> {
+    let reads = |at: &usize| {
+        project.graph.outside_tables(*at).iter().any(|read| {
+            let Ok(on) = project.connector(&read.connector) else { return false };
+            let schema = read.schema.as_deref().map_or(on.profile.schema.clone(), Into::into);
+            table.name.matches(&read.name.as_str().into())
+                && table.schema.as_ref().is_some_and(|own| own.matches(&schema))
+                && on.is_in_same_database(connector)
+        })
+    };
+    (0..project.files.models.len()).find(reads).map(|at| &project.files.models[at])
 }

@@ -123,6 +123,7 @@ pub(super) fn prepare<'a>(target: &mut Target<'a>, goal: Goal) -> Result<Prepare
 
 impl Start {
     pub(super) fn decide(target: &mut Target<'_>, goal: Goal) -> Result<Self> {
+        target.check_not_renaming()?;
         let existing = match goal {
             Goal::First | Goal::Compare { .. } => Existing::default(),
             Goal::Next | Goal::Rebuild | Goal::Increment => Existing::read(target)?,

@@ -34,8 +34,8 @@ pub(crate) use self::reads::Reads;
 pub(crate) use self::runtime::{RunFacts, Runtime};
 pub(crate) use self::sources::{Source, Sources};
 pub(crate) use self::sql::{
-    Aliases, Call, Lookup, Mention, Wanted, limits_result, mentions, not_row_by_row, reads_clock,
-    reads_table, references, truncated_column, with_calls_replaced, with_implied_from,
+    Aliases, Call, Lookup, Mention, Respelling, Wanted, limits_result, mentions, not_row_by_row,
+    reads_clock, reads_table, references, truncated_column, with_calls_replaced, with_implied_from,
     with_tables_renamed, with_tables_replaced, written_tables,
 };
 pub(crate) use self::tags::Language;

@@ -81,3 +81,10 @@ fn the_guide_to_moving_from_dbt_works() {
     );
     follow_in(&project, "", "guides/move-from-dbt.md");
 }
+
+#[test]
+fn the_guides_to_files_backfills_marts_and_renames_work() {
+    for page in ["guides/load-files", "guides/backfill", "guides/marts", "renaming-and-pruning"] {
+        follow(&format!("{page}.md"));
+    }
+}

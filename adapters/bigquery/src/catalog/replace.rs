@@ -24,6 +24,9 @@ pub(crate) fn replace(
     let options = TableOptions::read(layout)?;
     let missing = || Error::new(ErrorKind::Sql, format!("the stage {stage} does not exist"));
     let (new, old) = (table(api, stage)?.ok_or_else(missing)?, table(api, name)?);
+    if !stage.is_stage() {
+        check_unguarded(api, stage, &new)?;
+    }
     let destination = TableRef::new(&api.config.project, name)?;
     let expiry = options.partition_expiration_days.map(milliseconds);
     let mut is_guarded = false;
@@ -88,6 +91,17 @@ fn check_partitioning(name: &TableName, old: &Table, new: &Table) -> Result<()> 
     );
     Err(Error::new(ErrorKind::Sql, message)
         .with_hint("make `layout.partition_by` match the table, or drop the table and run again"))
+}
+
+/// A renamed model's own table is copied too, and its rows must not come out from under their policies.
+fn check_unguarded(api: &Api, name: &TableName, table: &Table) -> Result<()> {
+    let policies = policies::of(api, name, table)?;
+    if policies.is_empty() {
+        return Ok(());
+    }
+    let message = format!("a copy of {name} might lose {}", policies.join(", "));
+    Err(Error::new(ErrorKind::Sql, message)
+        .with_hint("keep the table's name, with `alias` or `output.table` in the renamed model"))
 }
 
 /// Gives whether the table has policies, which it keeps only if it keeps its columns.

@@ -26,15 +26,18 @@ pub(crate) fn table(
     seconds: u16,
 ) -> Result<()> {
     changing(client, "replace", table, seconds, |client, wait| {
-        let indexes = index::of_table(client, stage)?;
-        let rename = format!(
-            "{}; ALTER TABLE {} RENAME TO {}",
-            publication::identity(stage, "DEFAULT"),
-            PostgresSql.table(stage),
-            PostgresSql.identifier(&table.name)
-        );
+        let mut indexes = index::of_table(client, stage)?;
+        let (from, to) = (PostgresSql.table(stage), PostgresSql.identifier(&table.name));
+        let plain = format!("ALTER TABLE {from} RENAME TO {to}");
+        let rename = format!("{}; {plain}", publication::identity(stage, "DEFAULT"));
         let Some(old) = Relation::find(client, table)? else {
-            client.execute(&rename)?;
+            if stage.is_stage() {
+                client.execute(&rename)?;
+            } else {
+                // A renamed model's table may have readers, and keeps all that its users have set on it.
+                wait.in_short_tries(client, |client| client.execute(&plain).map(drop))?;
+                indexes.retain(|index| index.ours);
+            }
             return adopt_indexes(client, table, &indexes);
         };
         if old.is_table() {

@@ -36,10 +36,12 @@ impl DryRun<'_> {
             let mask = |sql: &str| task.project.secrets.mask(sql);
             self.plan.diff = old.map(|old| diff(&mask(old), &mask(task.model.sql.text())));
         }
-        if head.is_unsettled() {
+        if head.is_unsettled() && head.renaming.is_none() {
             self.plan.caveats.push("an interrupted run is settled first".to_owned());
         }
         task.warn_of_orphans(&mut target.staging.conns);
+        // A damaged head of some other table must not fail this plan.
+        let _ = target.hint_at_rename();
         for goal in [Goal::Next, Goal::Rebuild] {
             let Prepared { kind, reason, epoch, existing, work } = prepare(target, goal)?;
             task.invocation.note_epoch(task.model, epoch);

@@ -78,10 +78,16 @@ impl Part {
 impl Lineage {
     /// A digest of all the SQL that decides the follower's rows.
     pub(crate) fn rendered(&self) -> String {
+        digest(self.texts(self.views.values()))
+    }
+
+    /// That SQL, with the views in the order of their names.
+    pub(crate) fn texts<'t>(
+        &'t self,
+        views: impl Iterator<Item = &'t String>,
+    ) -> impl Iterator<Item = &'t String> {
         let parts = self.mappings.iter().flat_map(|mapping| &mapping.parts).map(|part| &part.sql);
-        digest(
-            [&self.sql].into_iter().chain(parts).chain(self.views.values()).chain(&self.settings),
-        )
+        [&self.sql].into_iter().chain(parts).chain(views).chain(&self.settings)
     }
 
     /// The names that the follower needs of a table's change record, or `None` if it maps none of its rows.

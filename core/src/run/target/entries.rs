@@ -21,6 +21,7 @@ impl Target<'_> {
         let mut built = Built::new(model, target, upstream.clone());
         built.project.clone_from(&project.files.declared_name);
         built.has_source_lengths = self.keeps_lengths && !model.is_view();
+        built.is_shared = model.is_shared;
         built.has_no_file = project.index_of(&model.name).is_err();
         let sql = Some(model.sql.text())
             .filter(|sql| sql.len() <= LONGEST_STORED_SQL && model.mirror.is_none());
@@ -42,7 +43,7 @@ impl Target<'_> {
     pub(crate) fn continued(&self) -> Built {
         let (model, fresh) = (self.task.model, self.rebuilt());
         let Some(old) = self.head().built.clone() else {
-            return Built { unpadded: false, has_source_lengths: false, ..fresh };
+            return Built { unpadded: false, has_source_lengths: false, is_adopted: true, ..fresh };
         };
         let (state_query, cursor) = (model.state_query(), model.cursor());
         let state_changed = old.changes(model).iter().any(|part| part == "state");
@@ -52,6 +53,7 @@ impl Target<'_> {
         let Built { target, project, has_no_file, kind, definition, sql, upstream, .. } = fresh;
         let mut built =
             Built { target, project, has_no_file, kind, definition, sql, upstream, ..old.clone() };
+        built.is_shared = model.is_shared;
         built.patched = self.has_other_logic(&old);
         built.state.take_if(|_| !keeps_state);
         built.state_is_stale &= keeps_state;

@@ -12,6 +12,8 @@ mod entries;
 mod lock;
 mod progress;
 mod record;
+mod removal;
+mod rename;
 mod renewal;
 mod replace;
 mod touches;

@@ -25,7 +25,7 @@ pub(crate) struct Mention {
     /// The parts of its name. A file's path is one part.
     pub parts: Vec<String>,
     pub is_table: bool,
-    tokens: Range<usize>,
+    pub(super) tokens: Range<usize>,
 }
 
 impl Mention {

@@ -10,6 +10,7 @@ mod implied_from;
 mod lookup;
 mod mentions;
 mod paths;
+mod respell;
 mod rows;
 mod tables;
 
@@ -24,6 +25,7 @@ pub(crate) use self::implied_from::with_implied_from;
 pub(crate) use self::lookup::{Lookup, references, truncated_column};
 pub(crate) use self::mentions::{Mention, mentions, with_tables_replaced};
 pub(super) use self::paths::path_starts;
+pub(crate) use self::respell::Respelling;
 pub(crate) use self::rows::{Wanted, limits_result, not_row_by_row};
 pub(crate) use self::tables::reads_table;
 pub(super) use self::tables::tables;

@@ -13,10 +13,13 @@ mod log;
 mod output;
 mod overview;
 mod plan;
+mod prune;
 mod query;
+mod rename;
 mod run;
 mod schedule;
 mod selectors;
+mod targets;
 mod verify;
 
 const ERROR_KEYS: &str = "kind message location hint statement code";

@@ -162,3 +162,18 @@ fn a_slot_that_no_mirror_reads_any_more_is_named_and_can_be_dropped() {
     assert_eq!((rig.slots(), rig.publications()), (Vec::new(), Vec::new()));
     rig.alluvia("status").ok().hides("slot");
 }
+
+#[test]
+fn a_target_that_may_not_write_to_the_source_neither_makes_nor_moves_nor_drops_a_slot() {
+    const REFUSAL: &str = "may not write to the connector \"app\"";
+    let rig = Rig::new(Log, SHOP);
+    rig.project.edit("alluvia.yaml", "app: {", "app: {targets: [prod], ");
+    rig.alluvia("run").exits(1).says(REFUSAL);
+    assert_eq!([rig.slots().len(), rig.publications().len()], [0, 0]);
+    rig.alluvia("run --target prod").ok();
+    rig.sql("INSERT INTO orders VALUES (9, 90)");
+    rig.alluvia("run").exits(1).says(REFUSAL);
+    rig.alluvia("drop app").exits(1).says(REFUSAL);
+    let run = rig.alluvia("run --target prod --json").ok();
+    assert_eq!(run.model("app.orders")["rows"]["read"], 1);
+}

@@ -303,6 +303,19 @@ class Catalog:
         table.catch_up()
         return NOTHING
 
+    @on(rf"ALTER TABLE {NAME} RENAME TO {NAME}")
+    def rename(self, _: str, name: str, to: str) -> pa.Table:
+        table, old, new = self.table(name), self.key(name), self.key(to)
+        if new in self.tables or new in self.views:
+            raise Refused("TABLE_OR_VIEW_ALREADY_EXISTS", f"{to} already exists.")
+        self.sql(f"DROP TABLE {spelt(old)}")
+        self.sql(f"CREATE TABLE {spelt(new)} USING DELTA LOCATION '{table.folder}'")
+        table.catch_up()
+        self.tables[new] = self.tables.pop(old)
+        if old in self.grants:
+            self.grants[new] = self.grants.pop(old)
+        return NOTHING
+
     @on(rf"OPTIMIZE {NAME}")
     def optimize(self, _: str, name: str) -> pa.Table:
         self.table(name).history.append("OPTIMIZE")

@@ -14,6 +14,7 @@ use alluvia_abi::TableKind;
 
 use self::destination::Opened;
 pub(crate) use self::destination::{Destination, abandon_refresh};
+pub(crate) use self::rejects::{existing_rejects, rejects_address};
 use crate::ledger::{Built, Clash, Generation, Head, PartitionEntries};
 use crate::plan::partitions::{Partition, PartitionList};
 use crate::project::Partitions;

@@ -6,7 +6,7 @@
 
 use alluvia_abi::{Column, Identifier, Layout, SqlType, Step, TableKind, TableName, Value};
 
-use crate::ledger::digest;
+use crate::ledger::Address;
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::plan::partitions::Partition;
 use crate::plan::sql::{all, any_row_where, column, delete, filtered, is, not, table, unnamed};
@@ -52,7 +52,7 @@ pub(super) fn replace(
     rows: Vec<BadRow>,
 ) -> Result<RejectSteps> {
     let Some((own, exists)) = rejects_table(target)? else { return Ok(RejectSteps::default()) };
-    let table = if aside { rejects_aside(target) } else { own };
+    let table = if aside { target.address.rejects_aside() } else { own };
     let exists = if aside { target.output()?.table(&table)?.is_some() } else { exists };
     if !exists && !target.task.model.quarantines() {
         return Ok(RejectSteps::default());
@@ -90,7 +90,7 @@ pub(super) fn publish(target: &mut Target<'_>) -> Result<()> {
     let Some(generation) = built.and_then(|built| built.generation.as_ref()) else {
         return Ok(());
     };
-    let (current, aside) = (is(GENERATION, &*generation.id), rejects_aside(target));
+    let (current, aside) = (is(GENERATION, &*generation.id), target.address.rejects_aside());
     let is_aside = target.output()?.table(&aside)?.is_some();
     let is_over = is_aside && target.head().rebuild.is_none();
     let mut has = |name, filter| target.output()?.finds(any_row_where(name, filter));
@@ -115,11 +115,28 @@ pub(super) fn publish(target: &mut Target<'_>) -> Result<()> {
     target.staging.execute_all(is_over.then_some(Step::DropTable(aside)))
 }
 
-/// The table where the rejects of a full refresh wait. It is not named as a stage, since it must
-/// outlast a run.
-fn rejects_aside(target: &Target<'_>) -> TableName {
-    let name = format!("_alluvia_rejects_{}", &digest([&target.address.key])[..12]).into();
-    TableName { name, ..target.address.table.clone() }
+/// The table of bad rows that a target has, whatever its model says now.
+pub(crate) fn existing_rejects(target: &mut Target<'_>) -> Result<Option<TableName>> {
+    let Ok(address) = rejects_address(target) else { return Ok(None) };
+    Ok((is_made_for_rejects(target, &address)? == Some(true)).then_some(address.table))
+}
+
+pub(crate) fn rejects_address(target: &Target<'_>) -> Result<Address> {
+    let model = target.task.model;
+    target.task.project.address(&Model { table: model.rejects_table(), ..model.clone() })
+}
+
+/// It gives nothing if there is no such table.
+fn is_made_for_rejects(target: &mut Target<'_>, address: &Address) -> Result<Option<bool>> {
+    let output = target.output()?;
+    let Some(found) = output.table(&address.table)? else { return Ok(None) };
+    let has = |name: &Identifier| found.columns.iter().any(|column| column.name.matches(name));
+    // A model that copies another's rejects has their columns, and an entry in the ledger.
+    Ok(Some(
+        found.kind == TableKind::Table
+            && names().iter().all(has)
+            && address.read_head(output)?.head.built.is_none(),
+    ))
 }
 
 /// The model's rejects table, and whether it exists. None if the model has no use for one.
@@ -128,21 +145,13 @@ fn rejects_table(target: &mut Target<'_>) -> Result<Option<(TableName, bool)>> {
     if !model.validates_rows() {
         return Ok(None);
     }
-    let address =
-        target.task.project.address(&Model { table: model.rejects_table(), ..model.clone() });
-    let address = match address {
+    let address = match rejects_address(target) {
         Err(_) if !model.quarantines() => return Ok(None),
         address => address?,
     };
-    let output = target.output()?;
-    let Some(found) = output.table(&address.table)? else {
+    let Some(is_ours) = is_made_for_rejects(target, &address)? else {
         return Ok(Some((address.table, false)));
     };
-    let has = |name: &Identifier| found.columns.iter().any(|column| column.name.matches(name));
-    // A model that copies another's rejects has their columns, and an entry in the ledger.
-    let is_ours = found.kind == TableKind::Table
-        && names().iter().all(has)
-        && address.read_head(output)?.head.built.is_none();
     match (is_ours, model.quarantines()) {
         (true, _) => Ok(Some((address.table, true))),
         (false, false) => Ok(None),
