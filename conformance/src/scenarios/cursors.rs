@@ -200,7 +200,7 @@ fn a_cursor_works_in_a_sql_header_over_any_query(fixture: &mut Fixture) -> Resul
 fn a_number_cursor_looks_back_in_its_own_units(fixture: &mut Fixture) -> Result {
     for (table, header, lookback, [old, top, late, too_late]) in [
         ("integers", "n int", "10", ["1", "100", "90", "89"]),
-        ("decimals", "n decimal(9,2)", "0.5", ["0.25", "2.25", "1.75", "1.74"]),
+        ("decimals", "n money", "0.5", ["0.25", "2.25", "1.75", "1.74"]),
     ] {
         fixture.start_over(table);
         let cursor = format!("cursor: {{column: n, lookback: {lookback}}}");

@@ -3,7 +3,7 @@
 use alluvia_core::PruneOutcome::{Droppable, Dropped, InDoubt, Kept};
 use alluvia_core::{PruneOptions, PruneOutcome};
 
-use super::follow::{ON_DESTINATION, totals, view};
+use super::follow::{ON_DESTINATION, ORDERS, totals, view};
 use super::partitions::partitioned;
 use super::prelude::*;
 
@@ -54,7 +54,7 @@ fn a_dropped_table_takes_its_state_with_it(fixture: &mut Fixture) -> Result {
 fn views_and_change_records_go_too(fixture: &mut Fixture) -> Result {
     totals(fixture)?;
     view(fixture, "paid", "SELECT id FROM @orders")?;
-    fixture.given_table("orders", super::follow::ORDERS, &["1, 1, 11", "2, 1, 20"])?;
+    fixture.given_table("orders", ORDERS, &["1, 1, 11", "2, 1, 20"])?;
     fixture.run()?;
     equal("the change records", fixture.change_records()?.len(), 1)?;
     ["orders", "paid", SUBJECT].iter().try_for_each(|name| fixture.remove_other_model(name))?;

@@ -122,7 +122,17 @@ fn two_models_may_be_renamed_at_once(fixture: &mut Fixture) -> Result {
     rename(fixture, "orders", "sales")?;
     only_renames(fixture, "paid", "billed")?;
     holds(fixture, "orders", &MOVED)?;
-    recomputes(fixture, 1, &MOVED_TOTALS).map(drop)
+    recomputes(fixture, 1, &MOVED_TOTALS)?;
+
+    // They get their old names back in the other order.
+    fixture.rename_file("sales", "orders")?;
+    fixture.rename_file("billed", "paid")?;
+    view(fixture, "paid", &paid("orders"))?;
+    follows(fixture, "paid")?;
+    rename(fixture, "billed", "paid")?;
+    only_renames(fixture, "sales", "orders")?;
+    holds(fixture, "orders", &FOUR)?;
+    recomputes(fixture, 1, &["1, 30", "2, 30", "3, 40"]).map(drop)
 }
 
 fn a_model_may_keep_its_table(fixture: &mut Fixture) -> Result {

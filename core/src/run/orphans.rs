@@ -3,14 +3,15 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use alluvia_abi::TableName;
+use alluvia_abi::{Render, TableKind, TableName};
 
 use super::{Target, Task};
 use crate::connect::{Connections, Connector};
 use crate::host::Connection;
-use crate::ledger::{Built, BuiltAs, Ledger};
+use crate::ledger::{Built, BuiltAs, Head, Ledger};
 use crate::project::Model;
 use crate::sync::locked;
+use crate::template::reads_table;
 use crate::{Project, Result};
 
 /// The targets in each connector's ledger that no model has, by their names in lower case. They are
@@ -166,20 +167,35 @@ impl Orphans {
     }
 }
 
+/// What stands under a target's name. Some warehouses cannot describe a view whose input is gone.
+pub(super) fn kind_of(conn: &mut Connection, table: &TableName, head: &Head) -> Result<Option<TableKind>> {
+    let is_view = head.built.as_ref().is_some_and(|built| built.kind == BuiltAs::View);
+    match conn.table(table) {
+        Err(error) if is_view && error.is_about_statement() => Ok(Some(TableKind::View)),
+        found => Ok(found?.map(|table| table.kind)),
+    }
+}
+
 /// A model whose SQL names a table that no model makes.
 pub(super) fn reader_of<'p>(
     project: &'p Project,
     connector: &Connector,
     table: &TableName,
 ) -> Option<&'p Model> {
-    let reads = |at: &usize| {
-        project.graph.outside_tables(*at).iter().any(|read| {
-            let Ok(on) = project.connector(&read.connector) else { return false };
-            let schema = read.schema.as_deref().map_or(on.profile.schema.clone(), Into::into);
+    let beside = |name| project.connector(name).ok().filter(|it| it.is_in_same_database(connector));
+    // The graph leaves out names of three parts, as which some warehouses spell a table.
+    let spelt = connector.render(Render::Table(table.clone())).unwrap_or_default();
+    let reads = |(at, model): &(usize, &'p Model)| {
+        let is_named = project.graph.outside_tables(*at).iter().any(|read| {
+            let is_in_schema = |on: Arc<Connector>| {
+                let schema = read.schema.as_deref().map_or(on.profile.schema.clone(), Into::into);
+                table.schema.as_ref().is_some_and(|own| own.matches(&schema))
+            };
             table.name.matches(&read.name.as_str().into())
-                && table.schema.as_ref().is_some_and(|own| own.matches(&schema))
-                && on.is_in_same_database(connector)
-        })
+                && beside(&read.connector).is_some_and(is_in_schema)
+        });
+        is_named
+            || (reads_table(model.sql.text(), table, &spelt, false) && beside(&model.input).is_some())
     };
-    (0..project.files.models.len()).find(reads).map(|at| &project.files.models[at])
+    project.files.models.iter().enumerate().find(reads).map(|(_, model)| model)
 }

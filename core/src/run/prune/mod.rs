@@ -2,7 +2,7 @@
 
 mod reasons;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -11,6 +11,7 @@ use alluvia_abi::TableKind;
 use serde::Serialize;
 
 use self::reasons::{Candidate, Reason, is_ours};
+use super::orphans::kind_of;
 use super::{Access, HookScope, Invocation, Target, observed};
 use crate::connect::{Connections, Connector};
 use crate::host::Connection;
@@ -19,6 +20,8 @@ use crate::mirror::ListFrom;
 use crate::project::{Materialization, Model};
 use crate::template::Template;
 use crate::{Error, Event, Location, Project, Result, RunOptions, Selection, Warning};
+
+const HEADS_AT_ONCE: usize = 200;
 
 /// What [`Project::prune`] does. The default only lists.
 #[derive(Clone, Debug, Default)]
@@ -183,19 +186,18 @@ impl<'a> Pruning<'a> {
         if !ledger.exists(conn)? {
             return Ok(None);
         }
-        let mut keys = HashSet::<_>::from_iter(ledger.targets(conn)?);
+        let mut heads = BTreeMap::new();
+        for keys in ledger.targets(conn)?.chunks(HEADS_AT_ONCE) {
+            let records = ledger.read_newest(conn, &Vec::from_iter(keys.iter().map(String::as_str)))?;
+            heads.extend(records.into_iter().map(|(key, record)| (key, record.head)));
+        }
         let is_here = |model: &&Model| {
             project.connector(&model.output).is_ok_and(|it| it.is_in_same_database(&connector))
         };
         let mut unbuilt = Vec::new();
         for model in project.files.models.iter().filter(is_here) {
-            let is_built = project.address(model).is_ok_and(|it| keys.remove(&it.key));
-            unbuilt.extend((!is_built).then_some(model));
-        }
-        let mut heads = BTreeMap::new();
-        for keys in Vec::from_iter(keys.iter().map(String::as_str)).chunks(200) {
-            let records = ledger.read_newest(conn, keys)?.into_iter();
-            heads.extend(records.map(|(key, record)| (key, record.head)));
+            let head = project.address(model).ok().and_then(|it| heads.remove(&it.key));
+            unbuilt.extend(head.is_none_or(|head| head.built.is_none()).then_some(model));
         }
         heads.retain(|_, head| head.built.as_ref().is_some_and(|built| is_ours(project, built)));
         let pasts = if heads.is_empty() { BTreeMap::new() } else { ledger.read_pasts(conn)? };
@@ -224,8 +226,8 @@ impl<'a> Pruning<'a> {
         head: &Head,
         conn: &mut Connection,
     ) -> Result<(Orphan, Option<TableKind>)> {
-        let found = conn.table(&candidate.table)?;
-        let (outcome, reason) = match candidate.reason_to_keep(head, found.as_ref(), conn)? {
+        let found = kind_of(conn, &candidate.table, head)?;
+        let (outcome, reason) = match candidate.reason_to_keep(head, found, conn)? {
             Some(Reason::Certain(why)) => (PruneOutcome::Kept, Some(why)),
             Some(Reason::Doubt(why)) if self.options.tables.is_empty() => {
                 (PruneOutcome::InDoubt, Some(why))
@@ -241,7 +243,7 @@ impl<'a> Pruning<'a> {
             reason,
             error: None,
         };
-        Ok((orphan, found.map(|table| table.kind)))
+        Ok((orphan, found))
     }
 
     /// A warehouse may refuse to drop what a view reads, so those that failed are tried again for as long as others go.

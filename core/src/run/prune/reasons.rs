@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use alluvia_abi::{TableInfo, TableKind, TableName};
+use alluvia_abi::{TableKind, TableName};
 
 use crate::connect::Connector;
 use crate::host::Connection;
@@ -30,7 +30,7 @@ pub(super) struct Candidate<'a> {
     pub past: Past,
     /// The files that could define a model, by their stems in lower case.
     pub files: &'a BTreeMap<String, PathBuf>,
-    /// The models of the connector that have no head yet.
+    /// The models of the connector that have not been built.
     pub unbuilt: &'a [&'a Model],
 }
 
@@ -49,7 +49,7 @@ impl Candidate<'_> {
     pub(super) fn reason_to_keep(
         &self,
         head: &Head,
-        found: Option<&TableInfo>,
+        found: Option<TableKind>,
         conn: &mut Connection,
     ) -> Result<Option<Reason>> {
         let Some(built) = head.built.as_ref().filter(|built| is_ours(self.project, built)) else {
@@ -64,7 +64,7 @@ impl Candidate<'_> {
         }
         let Some(found) = found else { return Ok(None) };
         let mut doubt = self.doubt(built);
-        if doubt.is_none() && found.kind == TableKind::Table && !built.witness.is_empty() {
+        if doubt.is_none() && found == TableKind::Table && !built.witness.is_empty() {
             let has_witness = match conn.finds(witness::probe(&self.table, &built.witness)) {
                 Err(error) if error.is_about_statement() => false,
                 other => other?,
@@ -74,7 +74,7 @@ impl Candidate<'_> {
         Ok(doubt.map(Reason::Doubt))
     }
 
-    fn certainty(&self, built: &Built, found: Option<&TableInfo>) -> Option<String> {
+    fn certainty(&self, built: &Built, found: Option<TableKind>) -> Option<String> {
         let (files, name) = (&self.project.files, self.model());
         let mirror = built.mirror.as_ref().map(|state| state.mirror.as_str());
         let mut names = [name, self.table.name.as_str()].into_iter().chain(mirror);
@@ -97,7 +97,7 @@ impl Candidate<'_> {
                 false => format!("the model {name} failed to load"),
             }
         } else if built.is_adopted && found.is_some()
-            || found.is_some_and(|it| (it.kind == TableKind::View) != is_view)
+            || found.is_some_and(|kind| (kind == TableKind::View) != is_view)
         {
             "Alluvia did not make it".to_owned()
         } else {

@@ -14,6 +14,7 @@ use crate::ledger::{BuiltAs, Head, Renaming, digest};
 use crate::plan::commands::Commands;
 use crate::plan::sql::count_rows;
 use crate::run::failpoint;
+use crate::run::orphans::kind_of;
 use crate::run::source::partitions::{existing_rejects, rejects_address};
 use crate::{Error, ErrorKind, Result};
 
@@ -54,8 +55,7 @@ impl Target<'_> {
             return Ok(());
         }
         let name = old.address.table.clone();
-        if old.output()?.table(&name)?.is_some_and(|it| it.kind == TableKind::View)
-            && old.head().built.as_ref().is_some_and(|it| it.kind == BuiltAs::View)
+        if old.was_view()?
             && let Err(error) = old.staging.execute_all([Step::DropView(name.clone())])
         {
             if !error.is_about_statement() {
@@ -87,7 +87,7 @@ impl Target<'_> {
 
     fn move_own_table(&mut self, old: &mut Target<'_>, renaming: &Renaming) -> Result<()> {
         let (from, to) = (old.address.table.clone(), self.address.table.clone());
-        let kind = self.output()?.table(&from)?.map(|table| table.kind);
+        let kind = kind_of(self.output()?, &from, old.head())?;
         let has_moved = old.head().renaming.is_some() && self.output()?.table(&to)?.is_some();
         if old.head().built.is_none() || (kind.is_none() && !has_moved) {
             return Err(Error::refused(format!(
@@ -103,7 +103,21 @@ impl Target<'_> {
             return Ok(());
         }
         let query = Query::Sql(self.task.sql(self.task.context())?);
-        self.change(Step::CreateView { view: to, query })
+        match self.change(Step::CreateView { view: to, query }) {
+            // What it reads may be waiting for a rename of its own.
+            Err(error) if error.is_about_statement() => {
+                self.task.warn(format!("the view is left for its next run to define: {error}"));
+                Ok(())
+            }
+            defined => defined,
+        }
+    }
+
+    /// Whether the target was built as a view, and that view is still there.
+    fn was_view(&mut self) -> Result<bool> {
+        let head = &self.record.head;
+        Ok(head.built.as_ref().is_some_and(|built| built.kind == BuiltAs::View)
+            && kind_of(self.staging.output()?, &self.address.table, head)? == Some(TableKind::View))
     }
 
     /// Takes the marks off again if nothing has moved, so that a rename which cannot work blocks no run.

@@ -63,7 +63,7 @@ fn kill_at_each(project: &Project, steps: &[&str], stride: usize) {
                 (run, refusals) = (project.run(), refusals + 1);
             }
             assert_eq!(run.model(new)["kind"], "incremental", "{at}\n{run}");
-            assert_eq!(run.model("totals")["keys"], 1, "{at}\n{run}");
+            assert_eq!(run.model("totals")["reason"], format!("{new} changed"), "{at}\n{run}");
             (names, rows) = ([new, old], rows + 1);
             assert_eq!(project.table("totals").len(), rows, "{at}");
             if !was_killed {
@@ -105,6 +105,7 @@ fn a_rename_that_the_warehouse_refuses_blocks_no_run() {
     project.source("CREATE INDEX by_id ON orders (id)");
     rename_files(&project, "orders", "sales");
     project.alluvia("rename orders sales").exits(1).says("moving main.orders");
+    project.alluvia("prune --drop").ok().prints("may have been renamed");
     rename_files(&project, "sales", "orders");
     assert_eq!(project.run().model("orders")["kind"], "incremental");
 }

@@ -1,6 +1,6 @@
 //! `ALLUVIA_TARGET`, and a connector's `targets`.
 
-use crate::harness::{Output, Project};
+use crate::harness::{Engine, Output, Project};
 
 const REFUSAL: &str = "the target \"dev\" may not write to the connector";
 
@@ -67,7 +67,7 @@ fn no_command_of_another_target_writes(project: &Project) {
         "plan --rows",
         "verify",
         "verify --repair",
-        "debug --live",
+        &format!("debug --live {name}"),
         "rename gone renamed",
         "prune --drop gone",
         &format!("adapter test {name}"),
@@ -111,6 +111,27 @@ fn a_hook_cannot_write_where_its_model_only_reads() {
         "m",
         "output: {connector: scratch}\npost_exec: DELETE FROM kept\nsql: SELECT * FROM kept",
     );
+    project.alluvia("run").exits(1).says(REFUSAL);
+    assert_eq!(project.table("kept"), ["1"]);
+}
+
+#[test]
+fn a_dbt_project_stores_no_failures_and_sends_no_hook_or_statement_of_a_template() {
+    let project = Project::empty(Engine::DuckDb, Engine::DuckDb);
+    let output = "{type: duckdb, path: shop.duckdb}";
+    let outputs = format!("shop: {{target: dev, outputs: {{dev: {output}, prod: {output}}}}}");
+    project.write("profiles.yml", &outputs);
+    project.write("dbt_project.yml", "name: shop\nprofile: shop\n");
+    project.write("alluvia.yaml", "dbt: true\nconnectors: {duckdb: {targets: [prod]}}");
+    project.write("models/kept.sql", "{{ config(materialized='table') }} SELECT 1 AS id");
+    under(&project, "prod", "run").ok();
+
+    project.write("tests/check.sql", "SELECT * FROM kept WHERE id = 2");
+    project.alluvia("test").ok();
+    project.alluvia("test --store-failures --json").exits(1).prints("may not write");
+    project.write("tests/check.sql", "{% do run_query('DELETE FROM kept') %} SELECT 1 WHERE false");
+    project.alluvia("build -s check --json").exits(1).prints("may not write");
+    project.append("dbt_project.yml", "on-run-start: [DELETE FROM kept]\n");
     project.alluvia("run").exits(1).says(REFUSAL);
     assert_eq!(project.table("kept"), ["1"]);
 }
