@@ -53,7 +53,7 @@ fn a_dropped_table_takes_its_state_with_it(fixture: &mut Fixture) -> Result {
 
 fn views_and_change_records_go_too(fixture: &mut Fixture) -> Result {
     totals(fixture)?;
-    view(fixture, "paid", "SELECT id FROM @orders")?;
+    view(fixture, "paid", r#"SELECT id FROM {{ ref "orders" }}"#)?;
     fixture.given_table("orders", ORDERS, &["1, 1, 11", "2, 1, 20"])?;
     fixture.run()?;
     equal("the change records", fixture.change_records()?.len(), 1)?;

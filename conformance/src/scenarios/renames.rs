@@ -110,7 +110,9 @@ fn a_renamed_view_is_still_seen_through(fixture: &mut Fixture) -> Result {
 }
 
 fn two_models_may_be_renamed_at_once(fixture: &mut Fixture) -> Result {
-    let paid = |input: &str| format!("SELECT customer, amount FROM @{input} WHERE amount > 0");
+    let paid = |input: &str| {
+        format!(r#"SELECT customer, amount FROM {{{{ ref "{input}" }}}} WHERE amount > 0"#)
+    };
     copied(fixture, "orders", ORDERS, &FOUR)?;
     view(fixture, "paid", &paid("orders"))?;
     follows(fixture, "paid")?;
@@ -148,7 +150,8 @@ fn a_model_may_keep_its_table(fixture: &mut Fixture) -> Result {
 
 fn any_other_edit_still_counts(fixture: &mut Fixture) -> Result {
     let labelled = |fixture: &mut Fixture, name: &str| {
-        let sql = format!("SELECT DISTINCT customer, '{name}' AS label FROM @{name}");
+        let sql =
+            format!(r#"SELECT DISTINCT customer, '{name}' AS label FROM {{{{ ref "{name}" }}}}"#);
         follower(fixture, SUBJECT, &BY_CUSTOMER.replace("orders", name), &sql)
     };
     copied(fixture, "orders", ORDERS, &FOUR[..1])?;
@@ -194,7 +197,7 @@ fn only_the_owner_of_a_table_renames_it(fixture: &mut Fixture) -> Result {
 
 fn batches_downstream_are_not_done_again(fixture: &mut Fixture) -> Result {
     const YEARLY: &str = "batches: {column: happened, size: year, begin: 2020-01-01}";
-    let reads = |name: &str| format!("sql: SELECT * FROM @{name}");
+    let reads = |name: &str| format!(r#"sql: SELECT * FROM {{{{ ref "{name}" }}}}"#);
     fixture.given("id int, happened date", &["1, 2020-06-01", "2, 2021-06-01"])?;
     fixture.other_model("events", &[YEARLY])?;
     fixture.model(&[ON_DESTINATION, YEARLY, &reads("events")])?;

@@ -168,7 +168,11 @@ impl Orphans {
 }
 
 /// What stands under a target's name. Some warehouses cannot describe a view whose input is gone.
-pub(super) fn kind_of(conn: &mut Connection, table: &TableName, head: &Head) -> Result<Option<TableKind>> {
+pub(super) fn kind_of(
+    conn: &mut Connection,
+    table: &TableName,
+    head: &Head,
+) -> Result<Option<TableKind>> {
     let is_view = head.built.as_ref().is_some_and(|built| built.kind == BuiltAs::View);
     match conn.table(table) {
         Err(error) if is_view && error.is_about_statement() => Ok(Some(TableKind::View)),
@@ -195,7 +199,8 @@ pub(super) fn reader_of<'p>(
                 && beside(&read.connector).is_some_and(is_in_schema)
         });
         is_named
-            || (reads_table(model.sql.text(), table, &spelt, false) && beside(&model.input).is_some())
+            || (reads_table(model.sql.text(), table, &spelt, false)
+                && beside(&model.input).is_some())
     };
     project.files.models.iter().enumerate().find(reads).map(|(_, model)| model)
 }

@@ -188,7 +188,8 @@ impl<'a> Pruning<'a> {
         }
         let mut heads = BTreeMap::new();
         for keys in ledger.targets(conn)?.chunks(HEADS_AT_ONCE) {
-            let records = ledger.read_newest(conn, &Vec::from_iter(keys.iter().map(String::as_str)))?;
+            let records =
+                ledger.read_newest(conn, &Vec::from_iter(keys.iter().map(String::as_str)))?;
             heads.extend(records.into_iter().map(|(key, record)| (key, record.head)));
         }
         let is_here = |model: &&Model| {
