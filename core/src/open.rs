@@ -90,8 +90,8 @@ impl Project {
     /// the conformance suite; no part of the stable API.
     #[doc(hidden)]
     pub fn connector_keys(&self, name: &str) -> Result<serde_json::Map<String, serde_json::Value>> {
-        self.files.write_refusal(name)?.map_or(Ok(()), Err)?;
         let mut config = self.files.connector(name)?;
+        self.files.write_refusal(name, &config).map_or(Ok(()), Err)?;
         config.keys.insert("driver".to_owned(), config.driver.into());
         config.keys.insert("read_only".to_owned(), config.read_only.into());
         Ok(config.keys)

@@ -48,7 +48,8 @@ impl Init {
         let ignore = (!exists(&".gitignore")).then_some((".gitignore", IGNORED));
         let files: Vec<_> = FILES.into_iter().chain(ignore).collect();
         for (path, text) in &files {
-            create(&folder.join(path), text)?;
+            let name = if *path == "alluvia.yaml" { name_line(folder) } else { String::new() };
+            create(&folder.join(path), &(name + text))?;
         }
         let paths: Vec<_> = files.iter().map(|(path, _)| *path).collect();
         if context.console.json {
@@ -59,6 +60,13 @@ impl Init {
         }
         Ok(Exit::Success)
     }
+}
+
+/// The ledger tells a project's tables from another's by its name, and `prune` drops only those that it can tell.
+fn name_line(folder: &Path) -> String {
+    let folder = folder.canonicalize().unwrap_or_else(|_| folder.to_owned());
+    let name = folder.file_name().map_or("project".into(), |name| name.to_string_lossy());
+    format!("name: {}\n", json!(name))
 }
 
 /// Writes a new file, and fails if it already exists.

@@ -70,7 +70,7 @@ impl Connector {
         if !plugin.description.drivers.is_empty() {
             config.keys.insert("driver".to_owned(), driver.name.as_str().into());
         }
-        let refusal = files.write_refusal(name)?;
+        let refusal = files.write_refusal(name, &config);
         let settings = Settings {
             keys: config.keys,
             base_dir: options.connector_dir.as_ref().unwrap_or(&files.root).clone(),

@@ -35,6 +35,8 @@ pub(crate) struct ConnectorConfig {
     /// The keys for the adapter. A value that came from a variable is always a string, even if it is a port number.
     pub keys: Map<String, Value>,
     pub read_only: bool,
+    /// The only targets that may write to it, if it names any, and where it does.
+    pub writers: Option<(Vec<String>, Location)>,
     pub location: Option<Location>,
     /// The values in `keys` that came from variables whose names look secret.
     pub from_environment: Vec<String>,
@@ -124,22 +126,6 @@ impl Connectors {
         read_only(&self.node(name, renderer), renderer).unwrap_or(false)
     }
 
-    /// The only targets that may write to the connector, if it names any, and where it does.
-    pub(super) fn writers(
-        &self,
-        name: &str,
-        renderer: &Renderer,
-    ) -> Result<Option<(Vec<String>, Location)>> {
-        let name = declared_name(name);
-        let node = self.node(name, renderer);
-        let list = node.get(WRITERS).filter(|it| !it.is_map() && !self.given.contains_key(name));
-        let read = |list: &Node| {
-            let names = resolve(list, renderer)?.names()?;
-            Ok((names.iter().map(Node::name).collect::<Result<_>>()?, list.location.clone()))
-        };
-        list.map(read).transpose()
-    }
-
     /// Returns the connector's declaration, with each variable named `connector.NAME.KEY` overriding that key.
     fn node(&self, name: &str, renderer: &Renderer) -> Node {
         let nowhere = Location::new(dotenv::FILE, None);
@@ -196,6 +182,7 @@ impl Connectors {
             driver,
             keys,
             read_only: read_only(&written, renderer).map_err(context)?,
+            writers: writers(&node).map_err(context)?,
             location: self.declared.get(name).map(|node| node.location.clone()),
             from_environment: renderer
                 .variables
@@ -209,6 +196,12 @@ fn read_only(node: &Node, renderer: &Renderer) -> Result<bool> {
     let mode = value("mode")?.map(|mode| mode.text()).transpose()?;
     let flag = value("read_only")?.map(|flag| flag.flag()).transpose()?;
     Ok(flag == Some(true) || mode.is_some_and(|mode| mode.trim().eq_ignore_ascii_case("read")))
+}
+
+fn writers(connector: &Node) -> Result<Option<(Vec<String>, Location)>> {
+    let Some(list) = connector.get(WRITERS).filter(|it| !it.is_map()) else { return Ok(None) };
+    let names = list.names()?.iter().map(Node::name).collect::<Result<_>>()?;
+    Ok(Some((names, list.location.clone())))
 }
 
 /// Applies a connector file's overrides for a target. A list under `targets` is not one of those, and stays.

@@ -170,12 +170,9 @@ impl Files {
     }
 
     /// Why this target may not write to a connector, if the connector's `targets` leaves it out.
-    pub(crate) fn write_refusal(&self, name: &str) -> Result<Option<Error>> {
-        let writers = self.connectors.writers(name, &self.renderer)?;
-        let Some((writers, location)) = writers.filter(|(all, _)| !all.contains(&self.target))
-        else {
-            return Ok(None);
-        };
+    pub(crate) fn write_refusal(&self, name: &str, config: &ConnectorConfig) -> Option<Error> {
+        let (writers, location) =
+            config.writers.clone().filter(|(all, _)| !all.contains(&self.target))?;
         let (name, target) = (declared_name(name), &self.target);
         let message = format!(
             "the target \"{target}\" may not write to the connector \"{name}\", which has `targets: [{}]`",
@@ -190,7 +187,7 @@ impl Files {
             }
             None => format!("add the target to that list, or {own}"),
         };
-        Ok(Some(Error::refused(message).with_hint(hint).at(location)))
+        Some(Error::refused(message).with_hint(hint).at(location))
     }
 
     /// Returns a connector's driver. This can succeed even if the connector's other values cannot be resolved.

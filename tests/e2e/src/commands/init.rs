@@ -16,6 +16,7 @@ fn a_new_project_runs_as_it_is_and_takes_a_new_row() {
     project.append("data/orders.csv", "2,Grace,shipped,40.00,2025-01-08 09:00:00\n");
     project.run();
     assert_eq!(project.table("revenue"), ["Ada|2|184.25", "Edsger|1|18.00", "Grace|1|40.00"]);
+    project.shell("rm models/revenue.sql; alluvia prune").ok().prints("droppable");
 }
 
 #[test]

@@ -72,7 +72,7 @@ fn no_command_of_another_target_writes(project: &Project) {
         "prune --drop gone",
         &format!("adapter test {name}"),
         "query 'DROP TABLE orders'",
-        "query 'RESET ALL; DELETE FROM orders'",
+        "query 'BEGIN; DELETE FROM orders; COMMIT'",
         "query 'WITH none AS (SELECT 1) DELETE FROM orders'",
     ] {
         let output = project.shell(&format!("alluvia {command}"));
