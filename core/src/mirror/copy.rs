@@ -51,7 +51,14 @@ impl Side {
             let name = if name.is_empty() { driver.clone() } else { name.to_owned() };
             Ok(Self::Given(
                 name,
-                ConnectorConfig { driver, keys, read_only, writers: None, location, from_environment },
+                ConnectorConfig {
+                    driver,
+                    keys,
+                    read_only,
+                    writers: None,
+                    location,
+                    from_environment,
+                },
             ))
         };
         let is_scheme =
