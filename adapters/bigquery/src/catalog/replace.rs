@@ -24,7 +24,7 @@ pub(crate) fn replace(
     let options = TableOptions::read(layout)?;
     let missing = || Error::new(ErrorKind::Sql, format!("the stage {stage} does not exist"));
     let (new, old) = (table(api, stage)?.ok_or_else(missing)?, table(api, name)?);
-    if !stage.is_stage() {
+    if old.is_none() && !stage.is_stage() {
         check_unguarded(api, stage, &new)?;
     }
     let destination = TableRef::new(&api.config.project, name)?;

@@ -42,6 +42,17 @@ fn policies_survive_a_full_build_or_it_is_refused_naming_them() {
 }
 
 #[test]
+fn a_guarded_table_is_not_copied_to_another_name() {
+    let mut client = Client::emulated(json!({}));
+    guard(&mut client);
+    let (api, renamed) = (client.session.api().unwrap(), client.name("renamed"));
+    let error =
+        catalog::replace(&api, &renamed, &client.name("t"), &Default::default()).unwrap_err();
+    assert!(error.message.contains("might lose the row access policy"), "{error}");
+    assert!(catalog::table(&api, &renamed).unwrap().is_none());
+}
+
+#[test]
 fn the_emulator_drops_policies_in_a_copy() {
     let mut client = Client::emulated(json!({}));
     guard(&mut client);

@@ -29,7 +29,8 @@ impl Target<'_> {
     /// Takes over what `old` has. This head stays marked, for the caller to bring it and its readers' up to date.
     pub(crate) fn take_over(&mut self, old: &mut Target<'_>, renaming: &Renaming) -> Result<()> {
         let mark = || Some(renaming.clone());
-        if self.head().renaming.is_none() {
+        let marks = [self.head(), old.head()].map(|head| head.renaming.is_some());
+        if !marks[0] || (!marks[1] && self.head().built.is_none()) {
             self.check_room_for(old)?;
             // A table of this name that was dropped by hand may have left these.
             self.address.delete_partitions(self.staging.output()?)?;
@@ -170,14 +171,16 @@ impl Target<'_> {
                     .map_err(|error| error.context(format_args!("moving {from}")))?;
                 failpoint::pass("after_replace")?;
             }
-            // An earlier attempt made the copy, unless someone has since made another table of the old name.
+            // An earlier attempt made the copy, unless someone has since made another table of either name.
             Some(new) => {
                 let output = self.output()?;
                 if new.columns != old.columns
                     || output.fetch_count(count_rows(from))?
                         != output.fetch_count(count_rows(to))?
                 {
-                    return Ok(());
+                    let message = format!("both {from} and {to} exist now, and they differ");
+                    let hint = "drop the one that was made since the rename began, and try again";
+                    return Err(Error::refused(message).with_hint(hint));
                 }
             }
         }

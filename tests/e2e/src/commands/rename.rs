@@ -5,6 +5,8 @@ use std::os::unix::process::ExitStatusExt;
 use alluvia_test_servers::Databricks;
 use serde_json::json;
 
+use crate::faults::crashes::kill;
+use crate::harness::Engine::Postgres;
 use crate::harness::{Process, Project};
 
 /// The model `name` copies `source`, and `totals` follows it.
@@ -99,6 +101,22 @@ fn it_says_what_it_moved_and_may_be_repeated() {
 }
 
 #[test]
+fn a_table_that_appears_while_a_rename_is_unfinished_is_not_taken_for_the_models() {
+    let project = Project::duckdb();
+    loaded(&project);
+    rename_files(&project, "orders", "sales");
+    for (passes, refusal) in [(0, "exists already"), (1, "they differ")] {
+        let failpoint = format!("after_commit={passes}*off->return(abort)");
+        kill(&project, "rename orders sales", &failpoint);
+        project.source("CREATE TABLE sales (id int)");
+        project.alluvia("rename orders sales").exits(1).says(refusal);
+        project.source("DROP TABLE sales");
+    }
+    project.alluvia("rename orders sales").ok();
+    assert_eq!(project.table("sales"), ["0"]);
+}
+
+#[test]
 fn a_rename_that_the_warehouse_refuses_blocks_no_run() {
     let project = Project::duckdb();
     loaded(&project);
@@ -112,7 +130,6 @@ fn a_rename_that_the_warehouse_refuses_blocks_no_run() {
 
 #[test]
 fn postgres_keeps_what_is_set_on_the_table_and_the_old_names_lock_is_awaited() {
-    use crate::harness::Engine::Postgres;
     let project = Project::between(Postgres, Postgres);
     loaded(&project);
     project.source(
