@@ -39,7 +39,7 @@ pub struct CopyOptions {
 enum Side {
     Connector(String),
     /// The name of its database, and its settings.
-    Given(String, ConnectorConfig),
+    Given(String, Box<ConnectorConfig>),
 }
 
 impl Side {
@@ -51,14 +51,14 @@ impl Side {
             let name = if name.is_empty() { driver.clone() } else { name.to_owned() };
             Ok(Self::Given(
                 name,
-                ConnectorConfig {
+                Box::new(ConnectorConfig {
                     driver,
                     keys,
                     read_only,
                     writers: None,
                     location,
                     from_environment,
-                },
+                }),
             ))
         };
         let is_scheme =
@@ -133,7 +133,7 @@ impl Project {
         for (role, side) in sides {
             connectors.push(match side {
                 Side::Given(_, config) => {
-                    given.entry(role.to_owned()).insert_entry(config).key().clone()
+                    given.entry(role.to_owned()).insert_entry(*config).key().clone()
                 }
                 Side::Connector(name) => {
                     files = project_with(&name, dir.as_ref(), &options)

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use alluvia_test_servers::Databricks;
+use alluvia_test_servers::{BigQuery, Databricks};
 use serde_json::json;
 
 use crate::faults::crashes::kill;
@@ -34,6 +34,13 @@ on_each_warehouse!(a_killed_rename_is_finished_by_the_same_command);
 fn a_killed_rename_is_finished_where_there_are_no_transactions() {
     let project = Project::writing_to("databricks", Databricks::shared().catalog());
     kill_at_each(&project, &["after_journal"], 3);
+}
+
+#[test]
+fn a_killed_rename_is_finished_where_the_table_is_copied() {
+    let server = BigQuery::start();
+    let project = Project::writing_to("bigquery", server.keys().into());
+    kill_at_each(&project, &["after_replace"], 1);
 }
 
 fn a_killed_rename_is_finished_by_the_same_command(project: &Project) {
