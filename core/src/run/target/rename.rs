@@ -88,7 +88,10 @@ impl Target<'_> {
 
     fn move_own_table(&mut self, old: &mut Target<'_>, renaming: &Renaming) -> Result<()> {
         let (from, to) = (old.address.table.clone(), self.address.table.clone());
-        let kind = kind_of(self.output()?, &from, old.head())?;
+        // A view may have gone with its input, and its readers need only its state.
+        let is_view = old.head().built.as_ref().is_some_and(|built| built.kind == BuiltAs::View);
+        let kind =
+            kind_of(self.output()?, &from, old.head())?.or(is_view.then_some(TableKind::View));
         let has_moved = old.head().renaming.is_some() && self.output()?.table(&to)?.is_some();
         if old.head().built.is_none() || (kind.is_none() && !has_moved) {
             return Err(Error::refused(format!(
