@@ -7,8 +7,8 @@ use std::process::{Child, Command, Stdio};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use reqwest::StatusCode;
-use reqwest::blocking::Client;
+use ureq::http::{StatusCode, Uri};
+use ureq::tls::{RootCerts, TlsConfig};
 
 use super::mailbox::Mailbox;
 use crate::{Error, Result};
@@ -88,13 +88,13 @@ fn deliver(mailbox: &Mailbox) {
     {
         let is_settled = PAUSES.into_iter().any(|pause| {
             thread::sleep(pause);
-            let answer = post(&mailbox.url, body.clone());
+            let answer = post(&mailbox.url, &body);
             let is_rejected = answer.as_ref().is_ok_and(|status| REJECTIONS.contains(status));
             let failure = match answer {
                 Ok(status) if status.is_success() => None,
                 Ok(status) if is_rejected => Some(format!("it answered {status}")),
                 Ok(status) => Some(format!("it answered {status}; the message will be sent again")),
-                Err(error) => Some(format!("{}; the message will be sent again", cause(&error))),
+                Err(why) => Some(format!("{why}; the message will be sent again")),
             };
             mailbox.note_attempt(failure.as_deref());
             failure.is_none() || is_rejected
@@ -105,19 +105,22 @@ fn deliver(mailbox: &Mailbox) {
     }
 }
 
-fn post(url: &str, body: Vec<u8>) -> reqwest::Result<StatusCode> {
-    // After a redirect the message would be left out, and the answer would still be a success.
-    let client = Client::builder().timeout(TIMEOUT).redirect(reqwest::redirect::Policy::none());
-    let request = client.user_agent("alluvia").build()?.post(url).body(body);
-    Ok(request.header("content-type", "application/json").send()?.status())
-}
-
-/// The innermost cause, without the host, which may be all that keeps a webhook's URL secret.
-fn cause(error: &reqwest::Error) -> String {
-    let causes = std::iter::successors(std::error::Error::source(error), |cause| cause.source());
-    let cause = causes.last().map_or("it did not answer".to_owned(), ToString::to_string);
-    error
-        .url()
-        .and_then(|url| url.host_str())
-        .map_or(cause.clone(), |host| cause.replace(host, "***"))
+fn post(url: &str, body: &[u8]) -> Result<StatusCode, String> {
+    #[allow(deprecated, reason = "the adapters use ring too, since aws-lc is a long C build")]
+    let ring = rustls::crypto::ring::default_provider();
+    let tls = TlsConfig::builder()
+        .root_certs(RootCerts::PlatformVerifier)
+        .unversioned_rustls_crypto_provider(ring.into());
+    let config = ureq::Agent::config_builder()
+        .tls_config(tls.build())
+        .timeout_global(Some(TIMEOUT))
+        .user_agent("alluvia")
+        .http_status_as_error(false)
+        // After a redirect the message would be left out, and the answer would still be a success.
+        .max_redirects(0);
+    let sent = config.build().new_agent().post(url).content_type("application/json").send(body);
+    // The host may be all that keeps a webhook's URL secret.
+    let host = url.parse::<Uri>().ok().and_then(|url| url.host().map(str::to_owned));
+    let hide = |why: String| why.replace(url, "***").replace(host.as_deref().unwrap_or(url), "***");
+    sent.map(|answer| answer.status()).map_err(|error| hide(error.to_string()))
 }

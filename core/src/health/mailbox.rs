@@ -7,6 +7,7 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use ureq::http::Uri;
 
 use super::{Concern, Findings};
 use crate::host::data_folder;
@@ -28,7 +29,7 @@ pub(super) struct Mailbox {
 
 impl Mailbox {
     pub(super) fn of(project: &Project, url: &str) -> Result<Self> {
-        if !reqwest::Url::parse(url).is_ok_and(|url| ["http", "https"].contains(&url.scheme())) {
+        if !url.parse::<Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https"))) {
             return Err(Error::project("its `url` is not an http:// or https:// address"));
         }
         let name = digest([&project.root().to_string_lossy(), project.target(), url]);
