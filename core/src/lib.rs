@@ -75,8 +75,8 @@ pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, Ve
 #[doc(hidden)]
 pub use project::{Dependencies, Dependency};
 pub use report::{
-    BatchCounts, Event, HistoryEntry, HookReport, ModelReport, Outcome, PartitionCounts, Phase,
-    RowCounts, RunKind, RunReport,
+    BatchCounts, Event, ExportCounts, HistoryEntry, HookReport, ModelReport, Outcome,
+    PartitionCounts, Phase, Publication, RowCounts, RunKind, RunReport,
 };
 pub use row::{Row, Rows};
 pub use run::{

@@ -154,6 +154,8 @@ pub enum Phase {
     Check,
     /// Writing, testing and committing.
     Write,
+    /// Bringing the Parquet files of its `export` up to date.
+    Export,
     /// Dropping the stages and releasing the lock.
     Finish,
 }
@@ -161,6 +163,18 @@ pub enum Phase {
 /// The reasons for the run of a view that is the same as before.
 pub(crate) const VIEW_DEFINED_AGAIN: &str = "a view is defined by every run";
 pub(crate) const VIEW_LEFT_ALONE: &str = "the view is as it was last defined";
+
+/// Numbers of an export's files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ExportCounts {
+    /// Those that it has now.
+    pub files: usize,
+    /// Those that this run wrote.
+    pub written: usize,
+    /// Those that this run removed.
+    pub removed: usize,
+}
 
 /// What a run did to one model.
 #[derive(Clone, Debug, Serialize)]
@@ -181,6 +195,9 @@ pub struct ModelReport {
     /// Its time batches, if it has any.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub batches: Option<BatchCounts>,
+    /// Its Parquet files, if it has an `export` and they are up to date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub export: Option<ExportCounts>,
     /// How many keys it recomputed, if it is a follower and was not rebuilt.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keys: Option<u64>,
@@ -211,6 +228,7 @@ impl ModelReport {
             rows: RowCounts::default(),
             partitions: None,
             batches: None,
+            export: None,
             keys: None,
             may_be_stale: None,
             state: None,
@@ -226,6 +244,7 @@ impl ModelReport {
     #[doc(hidden)]
     pub fn is_idle(&self) -> bool {
         let is_same = match self.kind {
+            _ if self.export.is_some_and(|files| files.written + files.removed > 0) => false,
             Some(RunKind::Incremental) => {
                 self.rows == RowCounts { read: self.rows.read, ..RowCounts::default() }
                     && self.partitions.is_none_or(|counts| counts.succeeded == 0)
@@ -253,6 +272,22 @@ pub struct HookReport {
     pub error: Option<Error>,
 }
 
+/// What became of the copy that a connector's `publish` asks for.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Publication {
+    /// The connector's name.
+    pub connector: String,
+    /// Where the copy lies.
+    pub path: String,
+    /// Whether it was replaced. One that is up to date is not.
+    pub replaced: bool,
+    /// How long it took.
+    pub seconds: f64,
+    /// Why it is out of date.
+    pub error: Option<Error>,
+}
+
 /// What a run did.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -267,6 +302,9 @@ pub struct RunReport {
     /// Each hook at the start or the end of the run.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub hooks: Vec<HookReport>,
+    /// The published copy of each connector that its models write to.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub published: Vec<Publication>,
     /// How long it took.
     pub seconds: f64,
     /// Whether it was interrupted.
@@ -274,11 +312,12 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    /// Whether every model succeeded, and no test or hook failed.
+    /// Whether every model succeeded, and no test, hook or publication failed.
     pub fn succeeded(&self) -> bool {
         self.models.iter().all(|model| model.outcome == Outcome::Succeeded)
             && self.tests.iter().all(|test| test.outcome != TestOutcome::Failed)
             && self.hooks.iter().all(|hook| hook.outcome == Outcome::Succeeded)
+            && self.published.iter().all(|copy| copy.error.is_none())
     }
 
     /// The report of the model with this name.

@@ -289,6 +289,16 @@ pub trait Connection: Send + 'static {
         Err(Error::new(ErrorKind::Unsupported, "this adapter has no change log"))
     }
 
+    /// Replaces the [published copy](Profile::published) of the database in one step, and says whether it had to. Called
+    /// outside transactions, if the adapter has the feature [`Description::PUBLISH`].
+    ///
+    /// `state` changes whenever the rows of a model do. Every run writes to the schema `ledger`, which is no reason for a
+    /// new copy. The copy must have all that was committed before this call, and no stages.
+    fn publish(&mut self, ledger: &Identifier, state: &str) -> Result<bool> {
+        let _ = (ledger, state);
+        Err(Error::new(ErrorKind::Unsupported, "this adapter publishes no copy"))
+    }
+
     /// Tries for a lock without waiting. Needed only under [`Locks::Native`](crate::Locks).
     fn lock(&mut self, key: &str, holder: &str) -> Result<LockReply> {
         let _ = (key, holder);

@@ -148,6 +148,7 @@ impl<A: Adapter> Session<A> {
             Request::Catalog { schemas } => reply(connection.catalog(schemas.as_deref())?),
             Request::BeginSnapshot(of) => reply(connection.begin_snapshot(&of)?),
             Request::EndSnapshot => reply(connection.end_snapshot()?),
+            Request::Publish { ledger, state } => reply(connection.publish(&ledger, &state)?),
             Request::ChangeLog(request) => {
                 crate::change_log::answer(connection.change_log()?, request)
             }

@@ -7,6 +7,7 @@ use alluvia_plugin_sdk::{ConfigKey, Identifier, Keys, Result, SpanKind};
 
 use crate::dialect::{quoted, syntax};
 use crate::motherduck::{self, Login};
+use crate::publish::PublishedCopy;
 use crate::statement::begins_with;
 use crate::storage_version;
 
@@ -17,6 +18,7 @@ pub(crate) fn keys() -> Vec<ConfigKey> {
         ConfigKey::new("path", "the database file, `:memory:` or `md:NAME`"),
         ConfigKey::new("schema", "where tables go; `main` by default"),
         ConfigKey::new("mode", "`readwrite`, or `read` to refuse every write"),
+        ConfigKey::new("publish", "where to keep a copy that other programs can hold open"),
         ConfigKey::secret("init_sql", "statements to run when the database is opened"),
         ConfigKey::secret("attach", "a database to attach; without `path`, tables go there"),
         ConfigKey::new("memory_limit_gb", "the memory beyond which DuckDB spills to disk"),
@@ -54,6 +56,7 @@ pub(crate) struct Config {
     pub(crate) motherduck: Option<Login>,
     /// Whether that database is the one in which tables go.
     pub(crate) is_on_motherduck: bool,
+    pub(crate) published: Option<PublishedCopy>,
 }
 
 impl Config {
@@ -84,6 +87,7 @@ impl Config {
             _ => Location::File(base_dir.join(DEFAULT_FILE)),
         };
         Ok(Self {
+            published: PublishedCopy::read(keys, &location)?.filter(|_| !read_only),
             location,
             schema: keys.text("schema")?.as_deref().unwrap_or("main").into(),
             read_only,
@@ -136,7 +140,7 @@ impl Config {
     }
 }
 
-fn is_remote(path: &str) -> bool {
+pub(crate) fn is_remote(path: &str) -> bool {
     motherduck::is_path(path) || path.contains("://")
 }
 
@@ -210,7 +214,7 @@ fn attached_read_only(sql: &str) -> String {
 }
 
 /// Resolves a path to its one true spelling, even if its file and folders do not exist yet.
-fn canonical(path: &Path) -> PathBuf {
+pub(crate) fn canonical(path: &Path) -> PathBuf {
     let mut resolved = PathBuf::new();
     for component in std::path::absolute(path).unwrap_or(path.to_owned()).components() {
         match component {

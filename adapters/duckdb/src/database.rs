@@ -2,6 +2,7 @@
 //! file, because the system's file locks do not protect a process from itself.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -13,6 +14,7 @@ use crate::config::{Config, Location};
 use crate::dialect::quoted;
 use crate::driver::Connection;
 use crate::load::Scan;
+use crate::publish::Publishing;
 use crate::{file, raw, secret, storage_version};
 
 /// A memory limit that leaves room for what DuckDB cannot evict, and for little else.
@@ -32,6 +34,7 @@ pub(crate) struct Database {
     /// It is the same for each instance, since MotherDuck keeps a closed one for a while, and DuckDB gives that out
     /// again only for the same settings.
     spill_folder: OnceLock<String>,
+    pub(crate) publishing: Publishing,
 }
 
 struct Instance {
@@ -46,6 +49,9 @@ struct Instance {
     /// The memory limit as it was last restored, and as DuckDB then printed it. Printing rounds
     /// down, so restoring what is printed would shrink the limit a little every time.
     restored_limit: Option<(String, String)>,
+    /// The file, once it has been opened to be copied. Closing any descriptor of a file gives up the process's lock on it,
+    /// so this one outlives `handle`.
+    file: Option<Arc<File>>,
 }
 
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -140,6 +146,15 @@ impl Database {
         Ok(())
     }
 
+    /// The open instance's file, which lies at `path`, for reading.
+    pub(crate) fn file(&self, path: &std::path::Path) -> std::io::Result<Arc<File>> {
+        let mut open = locked(&self.instance);
+        match &mut open.as_mut().ok_or(std::io::ErrorKind::NotConnected)?.file {
+            Some(file) => Ok(file.clone()),
+            none => Ok(none.insert(File::open(path)?.into()).clone()),
+        }
+    }
+
     pub(crate) fn lock(&self, slot: &Slot, key: &str, holder: &str) -> LockReply {
         let mut locks = locked(&self.locks);
         let (owner, holder) =
@@ -222,6 +237,7 @@ impl Instance {
             sessions: Vec::new(),
             secrets: HashMap::new(),
             restored_limit: None,
+            file: None,
         })
     }
 

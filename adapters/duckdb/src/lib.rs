@@ -12,6 +12,7 @@ mod error;
 mod file;
 mod load;
 mod motherduck;
+mod publish;
 mod raw;
 mod read;
 mod replace;
@@ -49,6 +50,7 @@ impl Adapter for DuckDb {
             .with_feature(Description::ALTER_COLUMNS)
             .with_feature(Description::CONVERT)
             .with_feature(Description::CATALOG)
+            .with_feature(Description::PUBLISH)
     }
 
     fn open(keys: &Keys) -> Result<Self> {
@@ -60,6 +62,7 @@ impl Adapter for DuckDb {
         let mut profile = Profile::new(&self.config.schema, dialect::syntax());
         profile.names_ignore_case = true;
         profile.exclusive = self.config.exclusive();
+        profile.published = self.config.published.as_ref().map(|it| it.path.display().to_string());
         profile
     }
 

@@ -17,8 +17,8 @@ use crate::dialect::DuckDialect;
 use crate::file::{self, OpenFile};
 use crate::read::{self, Reader};
 use crate::{
-    catalog, driver, load, motherduck, raw, replace, source_tables, storage_version, values,
-    working_folder,
+    catalog, driver, load, motherduck, raw, replace, source_tables, statement, storage_version,
+    values, working_folder,
 };
 
 /// How long a `CREATE … IF NOT EXISTS` pauses, and how often it tries, while another connection
@@ -83,6 +83,19 @@ impl Session {
         })
     }
 
+    /// Does `work`, which runs a user's own `sql`. The ledger knows nothing of what that writes.
+    fn outdating_copy<T>(&mut self, sql: &str, work: impl FnOnce(&mut Self) -> T) -> T {
+        let config = self.config.clone();
+        let Some(copy) = config.published.as_ref().filter(|_| statement::may_write(sql)) else {
+            return work(self);
+        };
+        // The first time is for a kill, and the second for a copy that another run takes meanwhile.
+        copy.outdate(&self.database.publishing, &self.host);
+        let done = work(self);
+        copy.outdate(&self.database.publishing, &self.host);
+        done
+    }
+
     /// Runs the statements of a step that adds no default, constraint, index or comment to a table.
     fn execute_plain(&mut self, statements: &[String]) -> Result<Affected> {
         let mut rows = None;
@@ -135,8 +148,8 @@ impl Connection for Session {
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {
         working_folder::check(sql, &self.config.base_dir)?;
-        self.run_user_sql(|connection| read::stream(connection, sql, Reader::Person, out))
-            .map(|()| None)
+        let stream = |connection: &_| read::stream(connection, sql, Reader::Person, out);
+        self.outdating_copy(sql, |session| session.run_user_sql(stream)).map(|()| None)
     }
 
     fn table(&mut self, table: &TableName) -> Result<Option<TableInfo>> {
@@ -193,9 +206,10 @@ impl Connection for Session {
             Step::CreateTable { primary_key, .. } if !primary_key.is_empty() => {
                 self.execute_all(&statements)
             }
-            Step::Sql(_) | Step::Index { .. } if !statements.is_empty() => {
-                self.execute_all(&statements)
+            Step::Sql(sql) if !statements.is_empty() => {
+                self.outdating_copy(sql, |session| session.execute_all(&statements))
             }
+            Step::Index { .. } if !statements.is_empty() => self.execute_all(&statements),
             _ => self.execute_plain(&statements),
         }
     }
@@ -225,6 +239,11 @@ impl Connection for Session {
     fn grant(&mut self, grants: Vec<Grant>) -> Result<()> {
         self.grants = grants;
         self.with_client(|_| self.database.grant(&self.grants, &self.host))
+    }
+
+    fn publish(&mut self, ledger: &Identifier, state: &str) -> Result<bool> {
+        let Some(copy) = &self.config.published else { return Ok(false) };
+        self.with_client(|client| copy.update(client, &self.database, (ledger, state), &self.host))
     }
 
     fn lock(&mut self, key: &str, holder: &str) -> Result<LockReply> {

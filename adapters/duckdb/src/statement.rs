@@ -32,6 +32,25 @@ pub(crate) fn counts_rows(sql: &str) -> bool {
     (writes(&tokens) || creates_as) && !has("RETURNING") && syntax().statements(sql).len() == 1
 }
 
+/// Whether a script may change a database. It leaves out what is temporary, secrets, and the new tables, schemas and views
+/// that the catalog shows anyway.
+pub(crate) fn may_write(sql: &str) -> bool {
+    const OTHERS: [&str; 8] =
+        ["ALTER", "DROP", "IMPORT", "CALL", "EXECUTE", "COMMENT", "COMMIT", "END"];
+    syntax().statements(sql).into_iter().any(|sql| {
+        let tokens = tokenize(syntax(), sql);
+        let words: Vec<_> = tokens.iter().map_while(Token::keyword).take(5).collect();
+        match Vec::from_iter(words.iter().map(String::as_str)).as_slice() {
+            ["CREATE", "TABLE" | "SCHEMA" | "VIEW", ..] => false,
+            ["CREATE", "OR", "REPLACE", kind, ..] | ["CREATE", kind, ..] => {
+                !["TEMP", "TEMPORARY", "SECRET", "PERSISTENT", "VIEW"].contains(kind)
+            }
+            [first, ..] if OTHERS.contains(first) => true,
+            _ => writes(&tokens),
+        }
+    })
+}
+
 fn writes(tokens: &[Token<'_>]) -> bool {
     match tokens.first() {
         Some(first) if first.is("WITH") => {

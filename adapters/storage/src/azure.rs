@@ -9,10 +9,9 @@ use object_store::StaticCredentialProvider;
 use object_store::azure::{
     AzureAccessKey, AzureConfigKey, AzureCredential, AzureCredentialProvider, MicrosoftAzureBuilder,
 };
-use object_store::list::PaginatedListStore;
 use url::form_urlencoded::Serializer;
 
-use crate::cloud::{Cloud, Location, authority, checked, current};
+use crate::cloud::{Client, Cloud, Deletion, Location, authority, checked, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::transport::{self, Transport};
@@ -185,7 +184,7 @@ impl Cloud for Azure {
         &mut self,
         location: &Location<'_>,
         transport: &Transport,
-    ) -> Result<Box<dyn PaginatedListStore>> {
+    ) -> Result<Box<dyn Client>> {
         self.discover()?;
         let (account, endpoint) = self.service(location)?;
         let builder = MicrosoftAzureBuilder::new()
@@ -207,6 +206,23 @@ impl Cloud for Azure {
             )),
         };
         Ok(Box::new(builder.build().map_err(misconfigured)?))
+    }
+
+    fn deletion(&mut self, location: &Location<'_>, host: &Host) -> Result<Deletion> {
+        let Some(Credentials::Azure { login, .. }) = self.credentials(host)? else {
+            return Ok(Deletion::ByClient);
+        };
+        let (_, endpoint) = self.service(location)?;
+        let mut container =
+            Url::parse(&format!("{endpoint}/{}", location.bucket)).map_err(misconfigured)?;
+        Ok(match login {
+            Some(AzureLogin::Signature(query)) => {
+                container.set_query(Some(&query));
+                Deletion::ByBlobUrl { container, token: None }
+            }
+            Some(AzureLogin::Token(token)) => Deletion::ByBlobUrl { container, token: Some(token) },
+            _ => Deletion::ByClient,
+        })
     }
 
     fn credentials(&mut self, host: &Host) -> Result<Option<Credentials>> {

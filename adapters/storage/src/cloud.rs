@@ -2,15 +2,22 @@
 
 use std::sync::Arc;
 
+use alluvia_plugin_sdk::http::Url;
 use alluvia_plugin_sdk::runtime::block_on;
 use alluvia_plugin_sdk::storage::{Credentials, Listing};
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Result};
-use object_store::CredentialProvider;
 use object_store::list::PaginatedListStore;
+use object_store::signer::Signer;
+use object_store::{CredentialProvider, ObjectStore};
 
 use crate::transport::Transport;
 
-/// The bucket that a listing reads.
+/// The client of one bucket.
+pub(crate) trait Client: ObjectStore + PaginatedListStore + Signer {}
+
+impl<T: ObjectStore + PaginatedListStore + Signer> Client for T {}
+
+/// The bucket that a request goes to.
 pub(crate) struct Location<'a> {
     pub bucket: &'a str,
     /// The Azure account, if the URI names it.
@@ -19,6 +26,17 @@ pub(crate) struct Location<'a> {
     pub onelake: Option<&'a str>,
     /// What comes before a key in its path: the container and a slash, if the root lacks it.
     pub before: &'a str,
+}
+
+pub(crate) enum Deletion {
+    ByClient,
+    /// By a plain request to a URL that the client signs.
+    BySignedUrl,
+    /// By a plain request below the URL of an Azure container, which may have a signature, or else with a token.
+    ByBlobUrl {
+        container: Url,
+        token: Option<String>,
+    },
 }
 
 pub(crate) trait Cloud: Send {
@@ -38,11 +56,13 @@ pub(crate) trait Cloud: Send {
         Ok(())
     }
 
-    fn client(
-        &mut self,
-        location: &Location<'_>,
-        transport: &Transport,
-    ) -> Result<Box<dyn PaginatedListStore>>;
+    fn client(&mut self, location: &Location<'_>, transport: &Transport)
+    -> Result<Box<dyn Client>>;
+
+    /// How to delete one object. A client asks for many at once, which not every service takes from every login.
+    fn deletion(&mut self, _location: &Location<'_>, _host: &Host) -> Result<Deletion> {
+        Ok(Deletion::ByClient)
+    }
 
     /// Records a bucket's region, and returns whether it differs from the one that was tried.
     fn moved(&mut self, _bucket: &str, _region: String) -> bool {

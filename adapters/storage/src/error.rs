@@ -7,9 +7,12 @@ use object_store::client::HttpError;
 
 use crate::transport::Refusal;
 
-/// A refusal's body is never shown whole, since it may quote the signed request.
 pub(crate) fn explain(error: &object_store::Error, refusal: Option<Refusal>) -> Error {
-    let Some(Refusal { status, code, message, .. }) = refusal else { return unanswered(error) };
+    refusal.map_or_else(|| unanswered(error), refused)
+}
+
+/// A refusal's body is never shown whole, since it may quote the signed request.
+pub(crate) fn refused(Refusal { status, code, message, .. }: Refusal) -> Error {
     let (kind, hint) = match status {
         401 | 403 => (
             ErrorKind::Auth,
@@ -20,7 +23,8 @@ pub(crate) fn explain(error: &object_store::Error, refusal: Option<Refusal>) -> 
         408 | 429 | 500.. => (ErrorKind::Retryable, "run again"),
         _ => (ErrorKind::Config, "check the connector's keys, above all `endpoint` and `region`"),
     };
-    let message = message.unwrap_or_else(|| "the reply is no list of files".to_owned());
+    let silent = if status < 300 { "the reply is no list of files" } else { "no reason was given" };
+    let message = message.unwrap_or_else(|| silent.to_owned());
     let error = Error::new(kind, format!("HTTP {status}: {message}")).with_hint(hint);
     code.into_iter().fold(error, Error::with_code)
 }

@@ -8,9 +8,8 @@ use alluvia_plugin_sdk::storage::{Credentials, GcsLogin, KeyPair};
 use alluvia_plugin_sdk::{ConfigKey, Driver, Host, Keys, Result};
 use object_store::StaticCredentialProvider;
 use object_store::gcp::{GcpCredential, GcpCredentialProvider, GoogleCloudStorageBuilder};
-use object_store::list::PaginatedListStore;
 
-use crate::cloud::{Cloud, Location, current};
+use crate::cloud::{Client, Cloud, Deletion, Location, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::federation::Federation;
@@ -114,7 +113,7 @@ impl Cloud for Gcs {
         &mut self,
         location: &Location<'_>,
         transport: &Transport,
-    ) -> Result<Box<dyn PaginatedListStore>> {
+    ) -> Result<Box<dyn Client>> {
         let endpoint = self.endpoint.clone().unwrap_or_else(|| ENDPOINT.to_owned());
         if let Login::Hmac(key) = &self.login {
             return S3::compatible(endpoint, key.clone()).client(location, transport);
@@ -133,6 +132,14 @@ impl Cloud for Gcs {
             .with_retry(transport::retries())
             .with_http_connector(transport.clone());
         Ok(Box::new(builder.build().map_err(misconfigured)?))
+    }
+
+    fn deletion(&mut self, _: &Location<'_>, _: &Host) -> Result<Deletion> {
+        Ok(if matches!(self.login, Login::Hmac(_)) {
+            Deletion::BySignedUrl
+        } else {
+            Deletion::ByClient
+        })
     }
 
     fn credentials(&mut self, host: &Host) -> Result<Option<Credentials>> {

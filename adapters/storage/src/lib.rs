@@ -6,6 +6,7 @@ mod config;
 mod error;
 mod federation;
 mod gcs;
+mod objects;
 mod s3;
 #[cfg(test)]
 mod tests;
@@ -15,11 +16,11 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
 use alluvia_plugin_sdk::runtime::block_on;
-use alluvia_plugin_sdk::storage::{Credentials, FileInfo, FilePage, Listing, Storage};
+use alluvia_plugin_sdk::storage::{Credentials, FileInfo, FilePage, FilePath, Listing, Storage};
 use alluvia_plugin_sdk::{Description, Host, Keys, Result};
-use object_store::list::{PaginatedListOptions, PaginatedListStore};
+use object_store::list::PaginatedListOptions;
 
-use crate::cloud::{Cloud, Location};
+use crate::cloud::{Client, Cloud, Location};
 use crate::transport::Transport;
 
 struct ObjectStorage {
@@ -27,28 +28,33 @@ struct ObjectStorage {
     prefixes: Vec<String>,
     transport: Transport,
     /// A client for each root and bucket so far.
-    clients: HashMap<(String, String), Box<dyn PaginatedListStore>>,
+    clients: HashMap<(String, String), Box<dyn Client>>,
 }
 
 impl ObjectStorage {
+    /// The client for a location below `root`, ready for a request.
+    fn client(&mut self, root: &str, location: &Location<'_>, host: &Host) -> Result<&dyn Client> {
+        self.cloud.renew(host)?;
+        self.transport.forget();
+        Ok(&**match self.clients.entry((root.to_owned(), location.bucket.to_owned())) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(self.cloud.client(location, &self.transport)?),
+        })
+    }
+
     fn page(
         &mut self,
         location: &Location<'_>,
         listing: &Listing,
         host: &Host,
     ) -> Result<FilePage> {
-        self.cloud.renew(host)?;
-        let client = match self.clients.entry((listing.root.clone(), location.bucket.to_owned())) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(self.cloud.client(location, &self.transport)?),
-        };
+        let client = self.client(&listing.root, location, host)?;
         let options = PaginatedListOptions {
             delimiter: (!listing.recursive).then_some("/".into()),
             page_token: listing.page.clone(),
             ..PaginatedListOptions::default()
         };
         let prefix = Some(&listing.prefix[location.before.len()..]).filter(|text| !text.is_empty());
-        self.transport.forget();
         let page = block_on(host, client.list_paginated(prefix, options))?
             .map_err(|error| error::explain(&error, self.transport.refusal()))?;
         let files = page.result.objects.into_iter().filter_map(|object| {
@@ -64,7 +70,8 @@ impl ObjectStorage {
 
 impl Storage for ObjectStorage {
     fn describe() -> Description {
-        let plugin = Description::new("storage", env!("CARGO_PKG_VERSION"), Vec::new());
+        let plugin = Description::new("storage", env!("CARGO_PKG_VERSION"), Vec::new())
+            .with_feature(Description::FILE_WRITES);
         plugin.with_driver(s3::driver()).with_driver(gcs::driver()).with_driver(azure::driver())
     }
 
@@ -101,6 +108,24 @@ impl Storage for ObjectStorage {
 
     fn prefixes(&self) -> Vec<String> {
         self.prefixes.clone()
+    }
+
+    fn read_file(&mut self, file: &FilePath, host: &Host) -> Result<Option<String>> {
+        self.object(file, host)?.read()
+    }
+
+    fn write_file(
+        &mut self,
+        file: &FilePath,
+        content: &mut dyn Iterator<Item = Result<Vec<u8>>>,
+        host: &Host,
+    ) -> Result<()> {
+        self.object(file, host)?.write(content)
+    }
+
+    fn delete_file(&mut self, file: &FilePath, host: &Host) -> Result<()> {
+        let deletion = self.cloud.deletion(&self.cloud.location(&objects::listing(file))?, host)?;
+        self.object(file, host)?.delete(deletion)
     }
 }
 

@@ -7,9 +7,8 @@ use alluvia_plugin_sdk::storage::{Credentials, KeyPair};
 use alluvia_plugin_sdk::{ConfigKey, Driver, Host, Keys, Result};
 use object_store::StaticCredentialProvider;
 use object_store::aws::{AmazonS3Builder, AwsCredential, AwsCredentialProvider};
-use object_store::list::PaginatedListStore;
 
-use crate::cloud::{Cloud, Location, checked, current};
+use crate::cloud::{Client, Cloud, Location, checked, current};
 use crate::config;
 use crate::error::misconfigured;
 use crate::transport::{self, Transport};
@@ -84,7 +83,7 @@ impl Cloud for S3 {
         &mut self,
         location: &Location<'_>,
         transport: &Transport,
-    ) -> Result<Box<dyn PaginatedListStore>> {
+    ) -> Result<Box<dyn Client>> {
         let provider = self.provider()?;
         // With no provider at all, the client would make one that asks the metadata service.
         let nobody = || fixed(KeyPair { id: String::new(), secret: String::new() }, None);

@@ -28,6 +28,17 @@ pub(crate) struct Refusal {
     pub region: Option<String>,
 }
 
+impl Refusal {
+    pub(crate) fn new(status: u16, body: &str) -> Self {
+        Self {
+            status,
+            code: element(body, "Code"),
+            message: element(body, "Message"),
+            region: None,
+        }
+    }
+}
+
 /// Makes HTTP clients, and records the last refusal that any of them got.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Transport(Arc<Mutex<Option<Refusal>>>);
@@ -82,12 +93,8 @@ impl HttpService for Service {
         let mut body = String::from_utf8_lossy(&body).into_owned();
         let refusal = |body: &str| {
             let region = head.headers.get("x-amz-bucket-region");
-            Some(Refusal {
-                status: head.status.as_u16(),
-                code: element(body, "Code"),
-                message: element(body, "Message"),
-                region: region.and_then(|value| value.to_str().ok()).map(str::to_owned),
-            })
+            let region = region.and_then(|value| value.to_str().ok()).map(str::to_owned);
+            Some(Refusal { region, ..Refusal::new(head.status.as_u16(), body) })
         };
         if !head.status.is_success() {
             self.transport.note(refusal(&body));

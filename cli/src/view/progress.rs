@@ -178,6 +178,15 @@ impl<'a> Progress<'a> {
         for hook in &report.hooks {
             hook.error.iter().for_each(|error| self.console.error(&hook.name, error));
         }
+        for copy in &report.published {
+            copy.error.iter().for_each(|error| self.console.error("publish", error));
+            if copy.replaced {
+                let text = format!("published {} in {}", copy.path, elapsed(copy.seconds));
+                let event =
+                    json!({"event": "published", "connector": copy.connector, "path": copy.path});
+                self.console.log(Line::new(Level::Info, visible(&text)).about(&event));
+            }
+        }
         let event = json!({
             "event": "run_finished",
             "run_id": report.run_id,

@@ -82,6 +82,15 @@ fn details(report: &ModelReport) -> Vec<String> {
         batches(counts.succeeded) + &failed.unwrap_or_default()
     });
     let stale = report.may_be_stale.as_ref().map(|why| format!("may be stale, since {why}"));
+    let export = report.export.filter(|it| it.written + it.removed > 0).map(|counts| {
+        let files = counted(counts.files as u64, "file");
+        let removed = (counts.removed > 0).then(|| format!(", {} removed", counts.removed));
+        format!(
+            "{} of {files} exported{}",
+            number(counts.written as u64),
+            removed.unwrap_or_default()
+        )
+    });
     let connector = report.error.as_ref().and_then(|error| error.connector());
     let connector = connector.map(|name| format!("no connection to \"{name}\""));
     let all = connector
@@ -91,6 +100,7 @@ fn details(report: &ModelReport) -> Vec<String> {
         .chain(rejected)
         .chain(partitions)
         .chain(batches)
+        .chain(export)
         .chain(costs)
         .chain(stale);
     all.filter(|detail| !detail.is_empty()).map(|detail| visible(&detail)).collect()
@@ -108,6 +118,7 @@ pub(crate) fn summary(report: &RunReport) -> String {
 pub(crate) fn is_idle(report: &RunReport) -> bool {
     report.succeeded()
         && report.models.iter().all(ModelReport::is_idle)
+        && report.published.iter().all(|copy| !copy.replaced)
         && report.tests.iter().all(|test| test.outcome == TestOutcome::Passed)
 }
 

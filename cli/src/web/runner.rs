@@ -57,7 +57,8 @@ impl Runner {
             let report = Project::open(root, opening)
                 .and_then(|project| project.run(&options, |event| note_run(json!(event))));
             let error = match report {
-                Ok(report) => report.hooks.into_iter().find_map(|hook| hook.error),
+                Ok(report) => (report.hooks.into_iter().find_map(|hook| hook.error))
+                    .or(report.published.into_iter().find_map(|copy| copy.error)),
                 Err(error) => Some(error),
             };
             ended.raise();

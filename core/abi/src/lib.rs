@@ -78,7 +78,7 @@ pub use query::{
 };
 pub use script::{Line, Script, ScriptReply};
 pub use step::{Assignment, ColumnChange, Layout, Merge, MergeInsert, MergeUpdate, Step};
-pub use storage::{Access, FileInfo, FilePage, Grant, Listing};
+pub use storage::{Access, FileInfo, FilePage, FilePath, Grant, Listing};
 pub use syntax::{Span, SpanKind, Syntax};
 pub use table::{AdapterTable, AdapterTableRef, EventCallback, Handle, StreamPointer};
 pub use types::{Column, ColumnType, SqlType, TimeUnit};

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, ColumnChange, Grant, Identifier, Layout, Listing, LogRequest, PROTOCOL_REVISION, Query,
-    Script, SnapshotOf, Step, Syntax, TableName, Value,
+    Column, ColumnChange, FilePath, Grant, Identifier, Layout, Listing, LogRequest,
+    PROTOCOL_REVISION, Query, Script, SnapshotOf, Step, Syntax, TableName, Value,
 };
 
 /// A plugin's description of itself.
@@ -62,6 +62,11 @@ impl Description {
     pub const MODEL_SETTINGS: &str = "model_settings";
     /// The feature of a plugin that answers [`Request::Assumptions`] and [`Request::Try`].
     pub const ASSUMPTIONS: &str = "assumptions";
+    /// The feature of a plugin that answers [`Request::Publish`].
+    pub const PUBLISH: &str = "publish";
+    /// The feature of a storage plugin that answers [`Request::ReadFile`], [`Request::WriteFile`] and
+    /// [`Request::DeleteFile`].
+    pub const FILE_WRITES: &str = "file_writes";
 
     /// A plugin that speaks this crate's revision.
     pub fn new(name: &str, version: &str, keys: Vec<ConfigKey>) -> Self {
@@ -289,6 +294,27 @@ pub enum Request {
         /// A scratch schema that exists. The host drops the tables that are left in it.
         schema: Identifier,
     },
+    /// Replaces the [published copy](Profile::published) of the database in one step, unless it is up to date. The copy
+    /// has all that was committed before this request, and no stages. It is sent outside any transaction. Replies
+    /// whether the copy was replaced.
+    Publish {
+        /// The ledger's schema. Every run writes there, which is no reason for a new copy.
+        ledger: Identifier,
+        /// A text that changes whenever the rows of a model do.
+        state: String,
+    },
+    /// Replies with the text of a small file, or null if there is no such file.
+    ReadFile(FilePath),
+    /// Makes or replaces a file, which readers see whole or not at all. `arrow_in` has its content, in pieces, as one
+    /// column of bytes named `content`. Replies with null.
+    WriteFile {
+        /// The file.
+        file: FilePath,
+        /// Its size. If the stream has another, nothing is written.
+        bytes: u64,
+    },
+    /// Deletes a file, if it exists. Replies with null.
+    DeleteFile(FilePath),
 }
 
 /// What a model asks of the connection that works for it.
@@ -341,6 +367,10 @@ pub struct Profile {
     /// databases in the order of their identities, so that two processes never deadlock.
     #[serde(default)]
     pub exclusive: Option<String>,
+    /// Where the connector keeps a copy of its database for other programs, if it does. The host then sends
+    /// [`Request::Publish`] after each command that writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published: Option<String>,
 }
 
 impl Profile {
@@ -352,6 +382,7 @@ impl Profile {
             names_ignore_case: false,
             longest_name: None,
             exclusive: None,
+            published: None,
         }
     }
 }

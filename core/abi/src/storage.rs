@@ -1,4 +1,4 @@
-//! Defines the messages of storage drivers, which list files and pass credentials to the drivers that run SQL.
+//! Defines the messages of storage drivers, which list and write files, and pass credentials to the drivers that run SQL.
 
 use std::fmt;
 
@@ -16,6 +16,16 @@ pub struct Listing {
     pub recursive: bool,
     /// The [`FilePage::next`] of the previous reply on this connection, or `None` for the first page.
     pub page: Option<String>,
+}
+
+/// Names one file of a storage connector.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct FilePath {
+    /// A URI up to its path, with no closing slash: `scheme://bucket`.
+    pub root: String,
+    /// The rest of its URI after a slash, with nothing encoded.
+    pub path: String,
 }
 
 /// Some of the files of a [`Listing`], in any order. Each file is on one page.

@@ -37,13 +37,23 @@ impl Connectors {
     /// The connector that lists a glob over a bucket: the one that it names, or else the one whose
     /// driver has its scheme.
     pub(crate) fn store_of(&self, glob: &Glob, scheme: &str) -> Result<String> {
+        self.store_named(glob.connector.as_deref(), scheme, "partitions.glob.connector")
+    }
+
+    /// The storage connector that is `named` under this `key` of a model, or else the one whose driver has the scheme.
+    pub(crate) fn store_named(
+        &self,
+        named: Option<&str>,
+        scheme: &str,
+        key: &str,
+    ) -> Result<String> {
         let invalid = |message: String| Error::project(message);
-        if let Some(name) = &glob.connector {
+        if let Some(name) = named {
             if self.get(name)?.schemes().iter().any(|own| own == scheme) {
-                return Ok(name.clone());
+                return Ok(name.to_owned());
             }
             return Err(invalid(format!("the connector \"{name}\" cannot list {scheme}:// URIs"))
-                .with_hint("name a storage connector in `partitions.glob.connector`"));
+                .with_hint(format!("name a storage connector in `{key}`")));
         }
         let driver = host::driver_of_scheme(scheme, &self.options.adapter_paths)?;
         let mut names = self.files.connector_names();
@@ -55,7 +65,7 @@ impl Connectors {
             [] => Err(invalid(format!("no connector has the driver {driver}"))
                 .with_hint("declare one, to list these files")),
             _ => Err(invalid(format!("the connectors {} could each list it", names.join(" and ")))
-                .with_hint("name one in `partitions.glob.connector`")),
+                .with_hint(format!("name one in `{key}`"))),
         }
     }
 

@@ -61,6 +61,9 @@ pub(super) fn awaited(request: &Request) -> &'static str {
         Request::Commit => "commit",
         Request::Rollback => "roll back",
         Request::Files(_) => "list files",
+        Request::ReadFile(_) | Request::DeleteFile(_) => "answer",
+        Request::WriteFile { .. } => "take a file",
+        Request::Publish { .. } => "publish its copy",
         Request::Access => "give credentials",
         Request::ChangeLog(LogRequest::Open { .. }) => {
             "open its log, which may need its open transactions to end"

@@ -64,6 +64,10 @@ impl Log {
                 format!("{request:?}").to_lowercase()
             }
             Request::Files(_) => "list files".into(),
+            Request::ReadFile(file) => format!("read {}", file.path),
+            Request::WriteFile { file, .. } => format!("write {}", file.path),
+            Request::DeleteFile(file) => format!("delete {}", file.path),
+            Request::Publish { .. } => "publish".into(),
             Request::Catalog { .. } => "list tables".into(),
             Request::BeginSnapshot(_) => "begin a snapshot".into(),
             Request::EndSnapshot => "end the snapshot".into(),

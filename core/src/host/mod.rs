@@ -3,6 +3,7 @@
 mod activity;
 mod connection;
 mod discover;
+mod files;
 pub mod installation;
 mod log;
 mod open_connections;

@@ -1,6 +1,6 @@
 //! A target's head is the ledger entry that holds everything that the next run must know about the target.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use alluvia_abi::{
     Comparison, Condition, Expr, JoinKind, Layout, Locks, Order, Request, Select, Step, TableName,
@@ -213,6 +213,18 @@ impl Ledger {
             .filter(|target| target.ends_with(".*\""))
             .map(|target| self.read_head(connection, target));
         heads.filter_map(|record| record.map(|record| record.head.log).transpose()).collect()
+    }
+
+    /// A digest that changes whenever a commit changes a model's rows.
+    pub(crate) fn digest_of_versions(&self, connection: &mut Connection) -> Result<String> {
+        let columns = ["target", "entry"].map(|name| unnamed(column(name)));
+        let heads = select(table(&self.table(&MODELS), "m"), columns);
+        let version = |row: &Vec<Value>| {
+            let head: Head = self.decode("", row.last()?).ok()?;
+            Some(format!("{} {}", row.first()?, head.built.and(head.version)?.number))
+        };
+        let rows = self.read(connection, &MODELS, heads)?;
+        Ok(digest(BTreeSet::from_iter(rows.iter().filter_map(version))))
     }
 
     pub(crate) fn targets(&self, connection: &mut Connection) -> Result<Vec<String>> {

@@ -126,32 +126,41 @@ impl Axis {
             .collect()
     }
 
+    /// The batch of this size that holds a point.
+    pub(crate) fn batch_at(&self, size: BatchSize, point: i64) -> Span {
+        let local = self.local(point);
+        let (date, monday) = (local.date(), local.weekday().to_monday_zero_offset().days());
+        let start = match size {
+            BatchSize::Hour => point - i64::from(local.minute()) * 60 - i64::from(local.second()),
+            BatchSize::Day => self.midnight(date),
+            BatchSize::Week => self.midnight(date.saturating_sub(monday)),
+            BatchSize::Month => self.midnight(date.first_of_month()),
+            BatchSize::Year => self.midnight(date.first_of_year()),
+        };
+        start..self.end_of(size, start)
+    }
+
+    /// The end of the batch that begins at `start`.
+    fn end_of(&self, size: BatchSize, start: i64) -> i64 {
+        let step = match size {
+            BatchSize::Hour => return start + 3600,
+            BatchSize::Day => 1.day(),
+            BatchSize::Week => 1.week(),
+            BatchSize::Month => 1.month(),
+            BatchSize::Year => 1.year(),
+        };
+        self.midnight(self.local(start).date().saturating_add(step))
+    }
+
+    fn midnight(&self, date: civil::Date) -> i64 {
+        second_of(date.into(), &self.zones()[0])
+    }
+
     /// The batches from the model's `begin` to the one that holds `now`. Each starts where the one before it ends.
     pub(crate) fn batches(&self, batches: &Batches, now: i64) -> Result<Vec<Span>> {
-        let ([zone, _], begin) = (self.zones(), self.point(batches.begin));
-        let local = self.local(begin);
-        let midnight = |date: civil::Date| second_of(date.into(), &zone);
-        let (first, step) = match batches.size {
-            BatchSize::Hour => {
-                (begin - i64::from(local.minute()) * 60 - i64::from(local.second()), None)
-            }
-            BatchSize::Day => (midnight(local.date()), Some(1.day())),
-            BatchSize::Week => (
-                midnight(
-                    local.date().saturating_sub(local.weekday().to_monday_zero_offset().days()),
-                ),
-                Some(1.week()),
-            ),
-            BatchSize::Month => (midnight(local.date().first_of_month()), Some(1.month())),
-            BatchSize::Year => (midnight(local.date().first_of_year()), Some(1.year())),
-        };
-        let next = |start: i64| {
-            step.map_or(start + 3600, |step| {
-                midnight(self.local(start).date().saturating_add(step))
-            })
-        };
-        let all =
-            std::iter::successors(Some(first..next(first)), |last| Some(last.end..next(last.end)));
+        let first = self.batch_at(batches.size, self.point(batches.begin));
+        let next = |last: &Span| Some(last.end..self.end_of(batches.size, last.end));
+        let all = std::iter::successors(Some(first), next);
         let all: Vec<_> =
             all.take_while(|batch| batch.start <= now).take(MOST_BATCHES + 1).collect();
         if all.len() > MOST_BATCHES {

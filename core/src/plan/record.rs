@@ -16,7 +16,8 @@ use super::sql::{
 };
 
 const AFTER: &str = "_alluvia_after";
-const ROWS: &str = "changed";
+/// The alias of the rows that [`Recorder::values_of`] gives.
+pub(crate) const ROWS: &str = "changed";
 
 pub(crate) struct Recorder {
     pub record: TableName,

@@ -10,11 +10,15 @@ use alluvia_abi::Identifier;
 use serde::{Deserialize, Serialize};
 
 use super::built::Built;
+use super::partitioning::{MOST_LISTED, Partition};
 use crate::clock;
 use crate::project::Model;
 
 /// Beyond this many, the oldest touched ranges are joined into one.
 const MOST_TOUCHES: usize = 32;
+
+/// A head holds this list up to twice, and some warehouses keep 65,535 bytes in a column.
+const MOST_LISTED_BYTES: usize = 6_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -43,6 +47,45 @@ pub(crate) struct Version {
     /// For each input, the last of its touches that are among these.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub relayed: Positions,
+    /// What the model's last export left, and what has changed since.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exported: Option<Exported>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Exported {
+    /// A digest of the manifest that it wrote.
+    pub manifest: String,
+    /// A digest of the way in which it cut the table.
+    partitioning: String,
+    /// The files equal the table of this version, except in these partitions.
+    until: i64,
+    changed: Vec<Partition>,
+}
+
+impl Exported {
+    pub(crate) fn new(manifest: String, partitioning: String, version: i64) -> Self {
+        Self { manifest, partitioning, until: version, changed: Vec::new() }
+    }
+
+    /// The partitions that have changed, if every commit up to this `version` has listed its own.
+    pub(crate) fn changed_until(&self, version: i64, partitioning: &str) -> Option<&[Partition]> {
+        (self.until == version && self.partitioning == partitioning).then_some(&self.changed)
+    }
+
+    /// Adds those of the commit that leads to `version`. If the head has no room for them, it stays behind.
+    pub(crate) fn advance(&mut self, version: i64, partitions: &[Partition]) {
+        let mut changed = self.changed.clone();
+        for partition in partitions {
+            if !changed.contains(partition) {
+                changed.push(partition.clone());
+            }
+        }
+        let fits = serde_json::to_vec(&changed).is_ok_and(|json| json.len() <= MOST_LISTED_BYTES);
+        if fits && changed.len() <= MOST_LISTED {
+            (self.until, self.changed) = (version, changed);
+        }
+    }
 }
 
 /// A number for each of some models, by name.

@@ -4,8 +4,8 @@ use super::model::{ChangeMode, Hook, Materialization, Model};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::{
-    AgeLimit, batches, blocks, columns, deletes, drivers, fingerprint, follow, invalid, mirror,
-    reader, refresh, session, strategy,
+    AgeLimit, batches, blocks, columns, deletes, drivers, export, fingerprint, follow, invalid,
+    mirror, reader, refresh, session, strategy,
 };
 use crate::Result;
 use crate::template::{Language, Template};
@@ -111,6 +111,7 @@ pub(super) fn model(
         let entries = layout.entries()?.iter();
         model.layout = entries.map(|entry| (entry.key.clone(), entry.to_json())).collect();
     }
+    model.export = export::read(&mut settings)?;
     model.sessions = session::read(&mut settings, &model)?;
     let written_glob = written_partitions.as_ref().and_then(|block| block.get("glob"));
     model.fingerprint = fingerprint::of(&model, &settings.renderer.macros, written_glob);

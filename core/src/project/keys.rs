@@ -11,7 +11,7 @@ const HARMLESS: &str = "type tags description display_name timeout time_zone ver
 /// These keys were added after the first release. A key that resembles one is only a warning, because projects that
 /// have such a key used to run and must still run.
 pub(super) const ADDED_LATER: &str = "files columns on_bad_rows max_bad_rows mirror max_deletes follow batches event_time batch_size begin mirrors dbt \
-    session output_session freshness webhooks";
+    session output_session freshness webhooks export";
 
 /// Whether `word` is in the space-separated list `words`.
 pub(super) fn is_among(word: &str, words: &str) -> bool {
@@ -40,4 +40,15 @@ pub(super) fn check(entry: &Node, known: &str, warnings: &mut Vec<Warning>) -> R
 
 pub(super) fn check_all(map: &Node, known: &str, warnings: &mut Vec<Warning>) -> Result<()> {
     map.entries()?.iter().try_for_each(|entry| check(entry, known, warnings).map(drop))
+}
+
+/// As [`check_all`], for a block in which every unknown key is an error.
+pub(super) fn check_strictly(block: &Node, known: &str) -> Result<()> {
+    let unknown = block.entries()?.iter().find(|entry| !is_among(&entry.key, known));
+    unknown.map_or(Ok(()), |entry| {
+        let error = entry.invalid(format!("unknown key `{}`", entry.key));
+        Err(error
+            .with_hint(format!("the keys here are {}", known.replace(' ', ", ")))
+            .suggest(&entry.key, known.split(' ')))
+    })
 }

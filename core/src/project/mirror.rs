@@ -11,7 +11,7 @@ use super::model::{Key, Materialization, Model};
 use super::node::Node;
 use super::settings::Settings;
 use super::table_pattern::TablePattern;
-use super::{blocks, keys, refresh, session};
+use super::{blocks, export, keys, refresh, session};
 use crate::template::Template;
 use crate::{Location, Result};
 
@@ -113,7 +113,8 @@ pub(super) fn model(
     default_connector: &str,
 ) -> Result<Model> {
     let block = settings.resolve(block)?;
-    check_keys(&block, KEYS)?;
+    // A key that was ignored could copy a table or a column that must not be copied.
+    keys::check_strictly(&block, KEYS)?;
     let mut mirror = Mirror::new(&settings.name);
     mirror.tables = block.read("tables", patterns)?.unwrap_or(mirror.tables);
     mirror.exclude = block.read("exclude", patterns)?.unwrap_or_default();
@@ -151,6 +152,12 @@ pub(super) fn model(
     model.tags = settings.read("tags", super::build::names)?.unwrap_or_default();
     model.refs = settings.read("refs", super::build::names)?.unwrap_or_default();
     model.sessions = session::read(&mut settings, &model)?;
+    model.export = export::read(&mut settings)?;
+    if model.export.as_ref().is_some_and(|export| export.partition_by.is_some()) {
+        return Err(block
+            .invalid("a mirror's `export` takes no `partition_by`, since its tables differ")
+            .with_hint("export such a table from a model that reads it"));
+    }
     settings.finish("a mirror");
     Ok(model)
 }
@@ -173,17 +180,6 @@ pub(super) fn check_strays(file: &Node) -> Result<()> {
     })
 }
 
-/// Every unknown key is an error here, since one that was ignored could copy a table or a column that must not be copied.
-fn check_keys(block: &Node, known: &str) -> Result<()> {
-    let unknown = block.entries()?.iter().find(|entry| !keys::is_among(&entry.key, known));
-    unknown.map_or(Ok(()), |entry| {
-        let error = entry.invalid(format!("unknown key `{}`", entry.key));
-        Err(error
-            .with_hint(format!("the keys here are {}", known.replace(' ', ", ")))
-            .suggest(&entry.key, known.split(' ')))
-    })
-}
-
 fn patterns(node: &Node) -> Result<Vec<TablePattern>> {
     let pattern = |item: &Node| {
         TablePattern::parse(&item.name()?).ok_or_else(|| item.must_be(TablePattern::FORM))
@@ -192,7 +188,7 @@ fn patterns(node: &Node) -> Result<Vec<TablePattern>> {
 }
 
 fn table_options(node: &Node) -> Result<TableOptions> {
-    check_keys(node, TABLE_KEYS)?;
+    keys::check_strictly(node, TABLE_KEYS)?;
     let key = |node: &Node| {
         Key::new(node.identifiers()?).ok_or_else(|| node.must_be("one or more distinct columns"))
     };

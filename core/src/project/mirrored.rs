@@ -177,7 +177,8 @@ impl Model {
 
     /// The model of a table of this whole mirror, which is to have this `name` in the destination.
     pub(crate) fn of_part(&self, name: &Identifier, part: Part) -> Self {
-        Self { name: format!("{}.{name}", self.name), table: name.clone(), ..self.as_part(part) }
+        let (table, export) = (name.clone(), self.export.as_ref().map(|it| it.below(name)));
+        Self { name: format!("{}.{name}", self.name), table, export, ..self.as_part(part) }
     }
 
     /// As [`of_part`](Self::of_part), for a table that can have its name. `sql` is only for people to read.

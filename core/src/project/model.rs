@@ -10,6 +10,7 @@ use super::Seed;
 use super::batches::Batches;
 use super::columns::{DeclaredColumn, OnBadRows};
 use super::deletes::Deletes;
+use super::export::Export;
 use super::follow::Follow;
 use super::lookback::Lookback;
 use super::mirrored::Mirrored;
@@ -42,6 +43,7 @@ pub(crate) struct Model {
     pub on_bad_rows: OnBadRows,
     pub change_mode: ChangeMode,
     pub layout: Layout,
+    pub export: Option<Export>,
     /// How its statements run, by connector.
     pub sessions: BTreeMap<String, SessionSettings>,
     pub tests: Vec<ModelTest>,
@@ -126,6 +128,7 @@ impl Model {
             on_bad_rows: OnBadRows::Fail,
             change_mode: ChangeMode::Reset,
             layout: Layout::new(),
+            export: None,
             sessions: BTreeMap::new(),
             tests: Vec::new(),
             pre_hooks: Vec::new(),
@@ -397,7 +400,7 @@ pub(crate) struct Glob {
     pub transform_sql: Option<Template>,
 }
 
-/// The parts of a glob that is a URI.
+/// The parts of a path or a glob that is a URI.
 #[derive(Clone, Copy)]
 pub(crate) struct Bucket<'a> {
     pub scheme: &'a str,
@@ -407,16 +410,18 @@ pub(crate) struct Bucket<'a> {
     pub pattern: &'a str,
 }
 
-impl Glob {
-    /// Splits the glob's URI into its parts, or returns `None` if the glob is over local files.
-    pub(crate) fn bucket(&self) -> Option<Bucket<'_>> {
-        let (scheme, rest) = self.path.split_once("://").filter(|(scheme, _)| *scheme != "file")?;
+impl<'a> Bucket<'a> {
+    /// Splits a URI into its parts, or returns `None` if the path is a local one.
+    pub(super) fn of(path: &'a str) -> Option<Self> {
+        let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| *scheme != "file")?;
         let (name, pattern) = rest.split_once('/').unwrap_or((rest, ""));
-        Some(Bucket {
-            scheme,
-            root: &self.path[..scheme.len() + "://".len() + name.len()],
-            pattern,
-        })
+        Some(Self { scheme, root: &path[..scheme.len() + "://".len() + name.len()], pattern })
+    }
+}
+
+impl Glob {
+    pub(crate) fn bucket(&self) -> Option<Bucket<'_>> {
+        Bucket::of(&self.path)
     }
 
     /// Returns the literal prefix of a pattern, up to its first wildcard.

@@ -11,7 +11,7 @@ pub(super) const TOP: &str = "type name sql connector materialize materialized i
     timeout tests pre_exec post_exec refs partitions splits partitions_watermark \
     partitions_concurrency output retry refresh cursor snapshot tags enabled description \
     display_name version defined_as_source verify_ignore files columns on_bad_rows max_bad_rows mirror \
-    follow batches session freshness";
+    follow batches session freshness export";
 
 pub(super) const OUTPUT: &str = "connector table schema materialize incremental_strategy unique_key \
     partition_by on_schema_change layout pre_exec post_exec latest_by delete_when \
@@ -26,7 +26,7 @@ pub(super) const HEADER: &str = "materialized incremental_strategy unique_key on
     incremental_predicates cursor lookback strategy snapshot_strategy updated_at updated_at_col \
     snapshot_updated_at check_cols hard_deletes max_deletes invalidate_hard_deletes layout state timeout retry \
     refresh tests description meta docs verify_ignore columns on_bad_rows max_bad_rows follow batches event_time \
-    batch_size begin session output_session freshness";
+    batch_size begin session output_session freshness export";
 
 /// Keys that are accepted and have no meaning for a run.
 const IGNORED: &str = "type description display_name version defined_as_source meta docs";

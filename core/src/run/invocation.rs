@@ -105,6 +105,12 @@ impl<'p> Invocation<'p> {
         locked(&self.output(connector)).has_ledger
     }
 
+    /// The connectors that this command has reached in order to write to them.
+    pub(super) fn written_connectors(&self) -> Vec<String> {
+        let names = Vec::from_iter(locked(&self.outputs).keys().cloned());
+        names.into_iter().filter(|name| self.has_ledger(name)).collect()
+    }
+
     pub(super) fn ensure_ledger(
         &self,
         model: &Model,

@@ -28,7 +28,7 @@ impl Invocation<'_> {
         let hooked = (has_work && !self.project.files.run_hooks.is_empty())
             .then(|| self.project.default_connector());
         let others = picked.tests.iter().map(|test| self.connector_of_test(*test)).chain(hooked);
-        self.with_connectors_and(&models, others, &events, || {
+        let mut report = self.with_connectors_and(&models, others, &events, || {
             let (run_id, hooks) = (
                 self.id.clone(),
                 if has_work { self.run_first_hooks(&models, &monitor) } else { Vec::new() },
@@ -38,6 +38,7 @@ impl Invocation<'_> {
                 models: Vec::new(),
                 tests: Vec::new(),
                 hooks,
+                published: Vec::new(),
                 seconds: 0.0,
                 interrupted: false,
             };
@@ -71,7 +72,13 @@ impl Invocation<'_> {
                 self.run_last_hooks(&mut report, &monitor);
             }
             report
-        })
+        });
+        // An interrupted run has stopped halfway, which is no state to show.
+        if monitor.check().is_ok() && !self.options.defers_publishing {
+            let publish = |name: &String| self.project.publish_with(name, &self.pool, &monitor);
+            report.published = self.written_connectors().iter().filter_map(publish).collect();
+        }
+        report
     }
 
     fn monitor(&self, interrupt: Interrupt, events: &Sender<Event>) -> Monitor {

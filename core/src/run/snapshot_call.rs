@@ -132,6 +132,6 @@ impl Project {
         let mut report = observed(tell_waits, |events| {
             run.with_connectors(&[&model], &events, || run.run_model(&model, &[], events.clone()))
         });
-        report.error.take().map_or(Ok(report), Err)
+        report.error.take().map_or_else(|| self.publish(&model.output), Err).map(|()| report)
     }
 }

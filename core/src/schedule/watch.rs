@@ -1,11 +1,12 @@
 //! Applies mirrors' changes as they come, and then runs the models that read them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::mpsc::{Receiver, channel};
 use std::time::{Duration, Instant};
 
 use super::ScheduleEvent;
 use super::sentinel::keep_watch;
+use crate::connect::Pool;
 use crate::mirror::ListFrom;
 use crate::{Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport};
 
@@ -23,6 +24,8 @@ struct Watch<F> {
     writes: HashMap<String, u64>,
     /// When each model with a `freshness` last left a success in the history.
     renewed: HashMap<String, Instant>,
+    /// When a copy last failed to be published, unless that has been made good.
+    unpublished: Option<Instant>,
 }
 
 impl Project {
@@ -36,9 +39,10 @@ impl Project {
         interval: Duration,
         observer: impl FnMut(&ScheduleEvent),
     ) -> Result<()> {
-        let (owed, resting, said, writes, renewed) = Default::default();
+        let (owed, resting, said, writes, renewed, unpublished) = Default::default();
         let first = RunOptions { is_one_of_many: true, ..options.clone() };
-        let watch = Watch { observer, options: first, owed, resting, said, writes, renewed };
+        let watch =
+            Watch { observer, options: first, owed, resting, said, writes, renewed, unpublished };
         let ((alive, stop), (warnings, heard)) = (channel::<()>(), channel());
         std::thread::scope(|scope| {
             scope.spawn(move || keep_watch(|| Some(self), &options.selection, &stop, &warnings));
@@ -89,6 +93,7 @@ impl Project {
 fn has_changed(report: &ModelReport) -> bool {
     report.kind != Some(RunKind::Incremental)
         || report.rows.inserted + report.rows.updated + report.rows.deleted > 0
+        || report.outcome == Outcome::Failed
 }
 
 impl<F: FnMut(&ScheduleEvent)> Watch<F> {
@@ -130,6 +135,7 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
             threads,
             allow_deletes,
             is_watching: true,
+            defers_publishing: true,
             is_one_of_many: true,
             ..RunOptions::default()
         };
@@ -167,14 +173,35 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
                     (report.seconds + readers.seconds, readers.interrupted);
             }
         }
-        if !report.models.is_empty() && !report.interrupted {
+        if !is_first && !report.interrupted {
+            self.publish(project, selected, &mut report);
+        }
+        if report.published.iter().any(|copy| copy.error.is_some()) {
+            self.unpublished = Some(Instant::now());
+        }
+        if !(report.models.is_empty() && report.published.is_empty() || report.interrupted) {
             (self.observer)(&ScheduleEvent::RunFinished(report));
         }
         Ok(())
     }
 
+    /// Publishes after a round in which something happened, so that no reader sees a table ahead of the models that read it.
+    fn publish(&mut self, project: &Project, selected: &[usize], report: &mut RunReport) {
+        let is_owed = self.unpublished.is_some_and(|since| since.elapsed() >= REST);
+        if report.models.is_empty() && !is_owed {
+            return;
+        }
+        let outputs =
+            BTreeSet::from_iter(project.models_at(selected).into_iter().map(|it| &it.output));
+        let (pool, monitor) = (Pool::new(&project.connectors), project.monitor());
+        let publish = |name: &String| project.publish_with(name, &pool, &monitor);
+        report.published = outputs.into_iter().filter_map(publish).collect();
+        (report.interrupted, self.unpublished) = (monitor.check().is_err(), None);
+    }
+
     fn run(&mut self, project: &Project, order: &[usize], tells_all: bool) -> Result<RunReport> {
         let began = Instant::now();
+        self.options.owed = self.owed.iter().cloned().collect();
         let report = project.run_models(order, &self.options, |event| {
             let is_news = match event {
                 Event::Warning { model, warning } => {

@@ -1,12 +1,14 @@
 //! Adapters for places that hold files and run no SQL.
 //!
 //! Such an adapter implements [`Storage`] and calls [`export_storage!`](crate::export_storage). The
-//! host matches globs and groups files into partitions, so the adapter only lists.
+//! host matches globs and groups files into partitions, so the adapter only lists. It may
+//! also write files, for models with `export`.
 
+mod content;
 mod credentials;
 
 use alluvia_abi::{Access, Request};
-pub use alluvia_abi::{FileInfo, FilePage, Listing};
+pub use alluvia_abi::{FileInfo, FilePage, FilePath, Listing};
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 pub use credentials::{AzureLogin, Credentials, GcsLogin, KeyPair};
 
@@ -70,6 +72,35 @@ pub trait Storage: Sized + Send + 'static {
 
     /// The prefixes of the URIs that the credentials are meant for.
     fn prefixes(&self) -> Vec<String>;
+
+    /// The text of a small file, if it exists. This and the next two are called if the adapter has the feature
+    /// [`Description::FILE_WRITES`], and only after a listing of the same root on this connection.
+    fn read_file(&mut self, file: &FilePath, host: &Host) -> Result<Option<String>> {
+        let _ = (file, host);
+        Err(only_lists())
+    }
+
+    /// Makes or replaces a file, which readers must see whole or not at all. If a piece of `content` is an error, leave
+    /// the file as it was.
+    fn write_file(
+        &mut self,
+        file: &FilePath,
+        content: &mut dyn Iterator<Item = Result<Vec<u8>>>,
+        host: &Host,
+    ) -> Result<()> {
+        let _ = (file, content, host);
+        Err(only_lists())
+    }
+
+    /// Deletes a file. It is no error if there is none.
+    fn delete_file(&mut self, file: &FilePath, host: &Host) -> Result<()> {
+        let _ = (file, host);
+        Err(only_lists())
+    }
+}
+
+fn only_lists() -> Error {
+    Error::new(ErrorKind::Unsupported, "this adapter only lists files")
 }
 
 /// A storage connector's credentials, for [`Connection::grant`](crate::Connection::grant).
@@ -125,7 +156,11 @@ impl<S: Storage> Served for StorageSession<S> {
         Ok(Self { storage: S::open(keys)?, host })
     }
 
-    fn answer(&mut self, request: Request, _: Option<FFI_ArrowArrayStream>) -> Result<Answer> {
+    fn answer(
+        &mut self,
+        request: Request,
+        incoming: Option<FFI_ArrowArrayStream>,
+    ) -> Result<Answer> {
         let Self { storage, host } = self;
         match request {
             Request::Profile => reply(Profile::new("files", Syntax::default())),
@@ -135,6 +170,11 @@ impl<S: Storage> Served for StorageSession<S> {
                 reply(())
             }
             Request::Files(listing) => reply(storage.files(&listing, host)?),
+            Request::ReadFile(file) => reply(storage.read_file(&file, host)?),
+            Request::WriteFile { file, bytes } => {
+                reply(storage.write_file(&file, &mut content::pieces(incoming, bytes)?, host)?)
+            }
+            Request::DeleteFile(file) => reply(storage.delete_file(&file, host)?),
             Request::Access => {
                 let Some(credentials) = storage.credentials(host)? else { return reply(()) };
                 let secrets = credentials.secrets().into_iter().map(str::to_owned).collect();

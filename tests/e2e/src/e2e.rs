@@ -24,6 +24,7 @@ mod monitoring;
 mod page;
 mod partition_filters;
 mod python;
+mod readers;
 mod rill;
 mod seeds;
 mod sessions;

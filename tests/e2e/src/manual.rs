@@ -37,7 +37,7 @@ fn follow_in(project: &Project, setup: &str, page: &str) {
 #[test]
 fn every_walkthrough_works() {
     for page in
-        "batches files followers incremental mirrors monitoring partitions plan-and-verify schema-changes snapshots testing"
+        "batches files followers incremental mirrors monitoring partitions plan-and-verify readers schema-changes snapshots testing"
             .split(' ')
     {
         follow(&format!("{page}.md"));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::project::manifest::Kind;
-use crate::project::{batches, follow, freshness, mirror, refresh, settings, webhooks};
+use crate::project::{batches, export, follow, freshness, mirror, refresh, settings, webhooks};
 
 #[track_caller]
 fn has_keys(schema: &Value, keys: &str) {
@@ -24,6 +24,7 @@ fn the_schemas_describe_every_key_and_no_other() {
     has_keys(&model["properties"]["follow"], follow::KEYS);
     has_keys(&model["properties"]["batches"], batches::KEYS);
     has_keys(&model["properties"]["freshness"]["anyOf"][1], freshness::KEYS);
+    has_keys(&model["properties"]["export"]["anyOf"][1], export::KEYS);
     let block = &model["properties"]["mirror"];
     has_keys(block, mirror::KEYS);
     has_keys(&block["properties"]["options"]["additionalProperties"], mirror::TABLE_KEYS);

@@ -117,7 +117,7 @@ impl Task<'_> {
     fn attempt(&self, progress: &mut Progress) -> Result<()> {
         self.check_connectors()?;
         let work = |target: &mut Target<'_>| {
-            let outcome = apply(target);
+            let outcome = apply_and_export(target);
             let built = target.head().built.clone();
             target.progress.report.state = built.as_ref().and_then(Built::state);
             target.progress.report.may_be_stale = built.and_then(|built| self.staleness(&built));
@@ -132,6 +132,19 @@ impl Task<'_> {
         self.monitor.rows().store(0, Ordering::Relaxed);
         Target::with(self, Access::Write, progress, work)
     }
+}
+
+fn apply_and_export(target: &mut Target<'_>) -> Result<()> {
+    if !target.progress.is_applied
+        && let Err(error) = apply(target)
+    {
+        if !target.task.retries(&error, target.progress) {
+            target.export_despite(&error);
+        }
+        return Err(error);
+    }
+    target.progress.is_applied = true;
+    target.export()
 }
 
 fn apply(target: &mut Target<'_>) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Lists the files in a bucket that match a glob. Each page of the listing is filtered and dropped as it arrives.
 
-use alluvia_abi::{FilePage, Listing, Request};
+use alluvia_abi::{FileInfo, Listing};
 
 use super::{Found, invalid, matcher};
 use crate::connect::Connections;
@@ -25,23 +25,15 @@ pub(super) fn search(
     let (matcher, prefix) = (matcher(glob, pattern)?, Glob::fixed(pattern));
     let conn = conns.get(&project.connectors.store_of(glob, scheme).map_err(placed)?)?;
     let rest = &pattern[prefix.len()..];
-    let mut listing = Listing {
+    let listing = Listing {
         root: root.to_owned(),
         prefix: prefix.to_owned(),
         recursive: rest.contains('/') || rest.contains("**"),
         page: None,
     };
-    loop {
-        let page: FilePage = conn.request(&Request::Files(listing.clone())).map_err(placed)?;
-        for file in page.files.iter().filter(|file| matcher.is_match(&file.path)) {
-            found.add(&file.path, i128::from(file.modified) * 1000, &file.version)?;
-        }
-        match page.next {
-            None => return Ok(()),
-            next if next == listing.page => {
-                return Err(invalid(glob, "the server gives the same page again and again"));
-            }
-            next => listing.page = next,
-        }
-    }
+    let add = |file: &FileInfo| match matcher.is_match(&file.path) {
+        true => found.add(&file.path, i128::from(file.modified) * 1000, &file.version),
+        false => Ok(()),
+    };
+    conn.list_files(listing, add).map_err(placed)
 }

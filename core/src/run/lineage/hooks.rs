@@ -49,7 +49,7 @@ impl Project {
 
 impl Invocation<'_> {
     /// A model with a hook that may write to this model's table.
-    pub(super) fn hook_writing(&self, table: usize) -> Option<usize> {
+    pub(crate) fn hook_writing(&self, table: usize) -> Option<usize> {
         let find = || {
             let hooked = (0..self.project.files.models.len())
                 .flat_map(|by| self.project.hooked_by(by).into_iter().map(move |at| (at, by)));

@@ -222,6 +222,8 @@ impl<'f, 'a> Follower<'f, 'a> {
             } else if is_idle
                 && (!is_last
                     || (invocation.options.is_watching
+                        && !(table.model.export.is_some()
+                            && invocation.options.owed.contains(&table.model.name))
                         && table.earlier.rows == RowCounts::default()))
             {
                 table.stored.clone_from(&table.read);

@@ -90,7 +90,7 @@ impl Target<'_> {
             target.staging.execute_all(beside)?;
             counts = match expected {
                 Some(expected) => {
-                    tracker.defer(target.output()?, expected, changes);
+                    tracker.defer(target.output()?, expected, changes)?;
                     RowCounts { read, ..expected }
                 }
                 None => tracker.apply(target.output()?, read, changes)?,
@@ -143,6 +143,7 @@ impl Target<'_> {
         let is_end = self.ends_with_history
             && !relays_touches
             && model.post_hooks.is_empty()
+            && model.export.is_none()
             && (is_recorded || !self.has_record());
         let releases = is_end && self.output()?.is_remote();
         self.transact(ddl, releases, write)

@@ -9,6 +9,7 @@
 
 mod commit;
 mod entries;
+mod exported;
 mod lock;
 mod progress;
 mod record;
@@ -32,6 +33,7 @@ use super::{Staging, Task, failpoint};
 use crate::connect::PooledConnection;
 use crate::host::Standing;
 use crate::ledger::{Address, Built, Generation, Head, PartitionEntries, Record};
+use crate::plan::version::Version;
 use crate::{Phase, Result};
 
 pub(crate) struct Target<'a> {
@@ -129,6 +131,10 @@ impl<'a> Target<'a> {
 
     pub(super) fn head(&self) -> &Head {
         &self.record.head
+    }
+
+    pub(super) fn version(&self) -> Version {
+        self.record.version()
     }
 
     /// Whether the head says just this of the table.

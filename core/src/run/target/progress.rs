@@ -14,6 +14,8 @@ pub(crate) struct Progress {
     pub commit_in_doubt: bool,
     /// Whether a commit has written the model's history.
     pub is_recorded: bool,
+    /// Whether the table and its hooks are done, so that another attempt has only the export left.
+    pub is_applied: bool,
     /// Whether the last attempt failed only because it had not begun with the lock, and wrote nothing.
     pub was_overtaken: bool,
     /// The error of the first unit that failed while the others went on.
@@ -30,6 +32,7 @@ impl Progress {
             failures: 0,
             commit_in_doubt,
             is_recorded,
+            is_applied: false,
             was_overtaken: false,
             unit_error: None,
         }

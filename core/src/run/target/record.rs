@@ -2,6 +2,7 @@
 
 use alluvia_abi::{Column, Line, SqlType, Step, TableKind, TableName};
 
+use super::exported::ChangedPartitions;
 use super::{Target, Write};
 use crate::host::Connection;
 use crate::ledger::{Built, Head};
@@ -34,6 +35,7 @@ pub(super) struct Tracker {
     rewrite: Option<Rewrite>,
     /// The instants whose rows change.
     spans: Vec<Span>,
+    partitions: Option<ChangedPartitions>,
 }
 
 impl Tracker {
@@ -45,6 +47,7 @@ impl Tracker {
             is_certain: false,
             rewrite: None,
             spans: Vec::new(),
+            partitions: None,
         }
     }
 
@@ -55,15 +58,25 @@ impl Tracker {
         read: u64,
         changes: Vec<Change>,
     ) -> Result<RowCounts> {
-        let (tallies, steps): (Vec<_>, _) = self.with_records(changes).unzip();
+        // A change may depend on the one before it, so its partitions can be asked for only once that is made.
+        let is_asking = self.partitions.as_ref().is_some_and(|it| it.found.is_some());
         let mut done = Vec::new();
-        for (tally, affected) in tallies.into_iter().zip(output.execute_together(steps)?) {
-            match tally {
-                Some(tally) => done.push((tally, affected)),
-                None => self.recorded += affected.rows.unwrap_or(1),
+        for together in changes.chunks(if is_asking { 1 } else { usize::MAX }) {
+            self.note_partitions(output, together)?;
+            let (tallies, steps): (Vec<_>, _) = self.with_records(together.to_vec()).unzip();
+            for (tally, affected) in tallies.into_iter().zip(output.execute_together(steps)?) {
+                match tally {
+                    Some(tally) => done.push((tally, affected)),
+                    None => self.recorded += affected.rows.unwrap_or(1),
+                }
             }
         }
         Ok(plan::count_rows(read, &done))
+    }
+
+    fn note_partitions(&mut self, output: &mut Connection, changes: &[Change]) -> Result<()> {
+        let Some(partitions) = &mut self.partitions else { return Ok(()) };
+        changes.iter().try_for_each(|change| partitions.note(output, &change.step))
     }
 
     /// As [`apply`](Self::apply), for changes whose counts are known. They are sent with the commit.
@@ -72,11 +85,13 @@ impl Tracker {
         output: &mut Connection,
         counts: RowCounts,
         changes: Vec<Change>,
-    ) {
+    ) -> Result<()> {
+        self.note_partitions(output, &changes)?;
         output.defer(self.with_records(changes).map(|(_, step)| Line::Execute(step)));
         if self.is_recording() {
             self.recorded += counts.inserted + 2 * counts.updated + counts.deleted;
         }
+        Ok(())
     }
 
     /// Each change's step after the one that records it, which has no tally.
@@ -93,6 +108,7 @@ impl Tracker {
 
     /// Records changes that are about to be made, and that do not depend on one another.
     pub(super) fn record(&mut self, output: &mut Connection, changes: &[Change]) -> Result<()> {
+        self.note_partitions(output, changes)?;
         let steps = self
             .recorder
             .iter()
@@ -131,6 +147,10 @@ impl Tracker {
         version.deleted = (counts.deleted > 0).then_some(version.number).or(version.deleted);
         version.rewritten = self.rewrite.map(|how| (version.number, how)).or(version.rewritten);
         self.spans.iter().for_each(|span| version.touch(span.clone()));
+        let found = self.partitions.as_ref().and_then(|partitions| partitions.found.as_ref());
+        if let Some((exported, found)) = version.exported.as_mut().zip(found) {
+            exported.advance(version.number, found);
+        }
         Some(version)
     }
 }
@@ -141,7 +161,7 @@ impl Target<'_> {
     }
 
     /// Commits the head with another version, and nothing else.
-    pub(super) fn commit_version(&mut self, version: Version) -> Result<()> {
+    pub(crate) fn commit_version(&mut self, version: Version) -> Result<()> {
         self.commit_head(Head { version: Some(version), ..self.head().clone() })
     }
 
@@ -168,6 +188,7 @@ impl Target<'_> {
             let gap = if batch.makes_table { Gap::Rebuilt } else { Gap::Columns };
             return Ok(Tracker { recorder: Err(gap), is_certain: true, ..tracker });
         }
+        tracker.partitions = self.changed_partitions(&batch.table_columns);
         let demand = self.task.demand();
         // The followers will be rebuilt for a gap of this same run, so the rest of it need not be recorded.
         let is_recent = |(number, _): &(i64, Gap)| i128::from(*number) * 1000 >= self.task.started;
@@ -378,7 +399,8 @@ impl Target<'_> {
             false if self.task.hooks_write_own_table() => Gap::Hook,
             false => return Ok(()),
         };
-        if self.head().built.is_none() || !self.task.demand().is_followed {
+        let is_exported = gap == Gap::Restored && self.task.model.export.is_some();
+        if self.head().built.is_none() || !(self.task.demand().is_followed || is_exported) {
             return Ok(());
         }
         let mut version = self.record.version();

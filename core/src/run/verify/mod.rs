@@ -5,6 +5,7 @@ mod rebuild;
 mod repair;
 mod views;
 
+use std::collections::HashSet;
 use std::sync::mpsc::Sender;
 
 use alluvia_abi::Identifier;
@@ -33,7 +34,10 @@ impl Project {
         let (selection, usual) = (&options.selection, RunOptions::default());
         let verify =
             |run: &Invocation<'_>, index, events: &_| run.verify_model(index, options, events);
-        let found = self.go_through(selection, &usual, &mut observer, verify)?;
+        let mut found = self.go_through(selection, &usual, &mut observer, verify)?;
+        if options.repair {
+            self.publish_repairs(&mut found)?;
+        }
         for name in options.ignored_columns.iter().map(|name| Identifier::from(name.as_str())) {
             let mut ignored = found.iter().flat_map(|model| &model.ignored_columns);
             if !ignored.any(|column| name.matches(&column.as_str().into())) {
@@ -42,6 +46,24 @@ impl Project {
             }
         }
         Ok(found)
+    }
+
+    /// A copy that cannot be published fails the first model of its connector.
+    fn publish_repairs(&self, found: &mut [Verification]) -> Result<()> {
+        let mut published = HashSet::new();
+        let was_reached = |it: &&mut Verification| {
+            it.repaired.is_some() || !matches!(it.verdict, Verdict::Skipped | Verdict::Failed)
+        };
+        for found in found.iter_mut().filter(was_reached) {
+            let output = &self.files.models[self.index_of(&found.model)?].output;
+            if published.insert(output)
+                && let Err(error) = self.publish(output)
+            {
+                found.verdict = Verdict::Failed;
+                found.error.get_or_insert(error);
+            }
+        }
+        Ok(())
     }
 }
 
@@ -78,7 +100,7 @@ impl Invocation<'_> {
                     head.built.iter_mut().for_each(|built| built.verified = upsets(&task.inputs));
                     target.commit_head(head)?;
                 }
-                Ok(())
+                if found.repaired.is_some() { target.export() } else { Ok(()) }
             };
             Target::once(&task, access, verify)
         });

@@ -1,6 +1,7 @@
 //! Files in buckets: listing them as partitions, and reading them with DuckDB.
 
 mod connectors;
+mod exporting;
 mod listing;
 mod reading;
 

@@ -9,7 +9,7 @@ use super::{counts, declare, s3_keys};
 use crate::harness::{Built, Engine, Output, Project};
 
 /// A project whose DuckDB adapter lies beside a library that has the extensions for buckets.
-fn project(output: Engine) -> Project {
+pub(super) fn project(output: Engine) -> Project {
     let project = Project::between(Engine::DuckDb, output);
     let data =
         if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
@@ -23,7 +23,7 @@ fn project(output: Engine) -> Project {
 }
 
 /// Fails unless a secret covers the URI, so that no read ever goes to a real cloud.
-fn guard(uri: &str, kind: &str) -> String {
+pub(super) fn guard(uri: &str, kind: &str) -> String {
     let found = format!("which_secret('{uri}', '{kind}')");
     format!("SELECT CASE WHEN COUNT(*) = 0 THEN error('no secret') END FROM {found}")
 }

@@ -25,6 +25,7 @@ macro_rules! on_each_cloud {
 }
 
 mod budget;
+mod exports;
 mod idle;
 mod lengths;
 mod rivals;

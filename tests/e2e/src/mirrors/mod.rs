@@ -50,6 +50,7 @@ mod options;
 mod pgbench;
 mod publications;
 mod random;
+mod readers;
 mod reports;
 mod rig;
 mod rights;

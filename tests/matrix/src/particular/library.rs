@@ -9,6 +9,7 @@ tests![
     execute_snapshot_keeps_versions_by_timestamp,
     execute_snapshot_crosses_connectors_and_closes_deleted_keys,
     execute_snapshot_returns_its_failure,
+    execute_snapshot_publishes,
     bare_names_order_models_and_resolve_in_the_connectors_schema,
 ];
 
@@ -55,6 +56,19 @@ fn execute_snapshot_returns_its_failure() {
     let snapshot = Snapshot::new("SELECT 7 AS id FROM range(2)", "twice", ["id"], strategy);
     let error = Folder::new(None).project().execute_snapshot(&snapshot).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Data, "{error}");
+}
+
+fn execute_snapshot_publishes() {
+    let folder = Folder::new(None);
+    let connectors =
+        "duckdb: {publish: copy.duckdb}, copy: {driver: duckdb, path: copy.duckdb, mode: read}";
+    folder
+        .write("alluvia.yaml", &format!("default_connector: duckdb\nconnectors: {{{connectors}}}"));
+    let strategy = SnapshotStrategy::Check { check_cols: Vec::new() };
+    let project = folder.project();
+    project.execute_snapshot(&Snapshot::new("SELECT 7 AS id", "kept", ["id"], strategy)).unwrap();
+    let rows = project.connect("copy").unwrap().query("SELECT id FROM kept").unwrap();
+    assert_eq!(rows.values, [[7.into()]]);
 }
 
 fn bare_names_order_models_and_resolve_in_the_connectors_schema() {
