@@ -34,7 +34,7 @@ class ProjectError(Error):
 
 
 class RunError(Error):
-    """A model did not succeed, or a test or a hook failed. The models that did succeed are committed."""
+    """A model did not succeed, or a test, a hook or `publish` failed. The models that did succeed are committed."""
 
     def __init__(self, report: RunReport) -> None:
         faults = [
@@ -48,6 +48,7 @@ class RunError(Error):
             if it.outcome == "failed"
         ]
         faults += [(it.name, it.error) for it in report.hooks if it.error]
+        faults += [("publish", it.error) for it in report.published if it.error]
         skipped = [
             (it.model, Failure(kind="refused", message=f"skipped: {it.reason}"))
             for it in report.models

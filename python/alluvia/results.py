@@ -66,6 +66,15 @@ class BatchCounts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ExportCounts:
+    """Numbers of an export's files."""
+
+    files: int
+    written: int
+    removed: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class ModelReport:
     """What a run did to one model."""
 
@@ -76,6 +85,7 @@ class ModelReport:
     rows: RowCounts
     partitions: PartitionCounts | None
     batches: BatchCounts | None
+    export: ExportCounts | None
     keys: int | None
     may_be_stale: str | None
     state: dict[str, Any] | None
@@ -110,6 +120,17 @@ class HookReport:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Publication:
+    """What became of the copy that a connector's `publish` asks for."""
+
+    connector: str
+    path: str
+    replaced: bool
+    seconds: float
+    error: Failure | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class RunReport:
     """What a run, a build or a copy did. Its models come in dependency order."""
 
@@ -117,6 +138,7 @@ class RunReport:
     models: list[ModelReport]
     tests: list[TestResult]
     hooks: list[HookReport]
+    published: list[Publication]
     seconds: float
     interrupted: bool
 

@@ -7,7 +7,7 @@ use alluvia_plugin_sdk::{ConfigKey, Identifier, Keys, Result, SpanKind};
 
 use crate::dialect::{quoted, syntax};
 use crate::motherduck::{self, Login};
-use crate::publish::PublishedCopy;
+use crate::publish::{PublishedCopy, link_to};
 use crate::statement::begins_with;
 use crate::storage_version;
 
@@ -82,9 +82,10 @@ impl Config {
         let location = match (path, keys.path("path")?) {
             (Some(path), _) if path.starts_with(":memory:") => Location::Memory(path),
             (Some(path), _) if is_remote(&path) => Location::Remote(path),
-            (_, Some(path)) => Location::File(path),
+            // A link is followed once, since that of a published copy may change at any time.
+            (_, Some(path)) => Location::File(canonical(&path)),
             _ if attach.is_some() => Location::Attached,
-            _ => Location::File(base_dir.join(DEFAULT_FILE)),
+            _ => Location::File(canonical(&base_dir.join(DEFAULT_FILE))),
         };
         Ok(Self {
             published: PublishedCopy::read(keys, &location)?.filter(|_| !read_only),
@@ -104,7 +105,7 @@ impl Config {
     /// The path that DuckDB is asked to open. It may hold a secret.
     pub(crate) fn path(&self) -> String {
         match &self.location {
-            Location::File(path) => canonical(path).to_string_lossy().into_owned(),
+            Location::File(path) => path.to_string_lossy().into_owned(),
             Location::Remote(path) => path.clone(),
             Location::Memory(_) | Location::Attached => ":memory:".to_owned(),
         }
@@ -113,7 +114,8 @@ impl Config {
     /// A text that is equal for connectors that share an instance. It may hold a secret.
     pub(crate) fn identity(&self) -> String {
         match &self.location {
-            Location::File(_) => self.path(),
+            // All of a run's connections read the published copy that its first one found.
+            Location::File(path) => link_to(path).as_ref().unwrap_or(path).display().to_string(),
             Location::Memory(name) => format!("{name} in {}", self.base_dir.display()),
             Location::Remote(path) if self.is_on_motherduck => path.clone(),
             Location::Remote(path) => format!("{path} {:?}", self.options),
@@ -131,7 +133,7 @@ impl Config {
             Location::Memory(_) => Some("memory".into()),
             Location::Remote(_) | Location::Attached => None,
             Location::File(path) => {
-                let file = canonical(path).file_name()?.to_string_lossy().into_owned();
+                let file = path.file_name()?.to_string_lossy().into_owned();
                 let stem = file.split('.').find(|part| !part.is_empty())?;
                 let reserved = ["main", "temp", "system"].contains(&stem.to_lowercase().as_str());
                 Some(if reserved { format!("{stem}_db").into() } else { stem.into() })

@@ -62,7 +62,8 @@ impl Adapter for DuckDb {
         let mut profile = Profile::new(&self.config.schema, dialect::syntax());
         profile.names_ignore_case = true;
         profile.exclusive = self.config.exclusive();
-        profile.published = self.config.published.as_ref().map(|it| it.path.display().to_string());
+        profile.published =
+            self.config.published.as_ref().map(|it| it.path().display().to_string());
         profile
     }
 

@@ -210,7 +210,7 @@ impl Cloud for Azure {
 
     fn deletion(&mut self, location: &Location<'_>, host: &Host) -> Result<Deletion> {
         let Some(Credentials::Azure { login, .. }) = self.credentials(host)? else {
-            return Ok(Deletion::ByClient);
+            return Ok(Deletion::Bulk);
         };
         let (_, endpoint) = self.service(location)?;
         let mut container =
@@ -218,10 +218,10 @@ impl Cloud for Azure {
         Ok(match login {
             Some(AzureLogin::Signature(query)) => {
                 container.set_query(Some(&query));
-                Deletion::ByBlobUrl { container, token: None }
+                Deletion::BlobUrl { container, token: None }
             }
-            Some(AzureLogin::Token(token)) => Deletion::ByBlobUrl { container, token: Some(token) },
-            _ => Deletion::ByClient,
+            Some(AzureLogin::Token(token)) => Deletion::BlobUrl { container, token: Some(token) },
+            _ => Deletion::Bulk,
         })
     }
 

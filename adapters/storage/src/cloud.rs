@@ -29,11 +29,11 @@ pub(crate) struct Location<'a> {
 }
 
 pub(crate) enum Deletion {
-    ByClient,
+    Bulk,
     /// By a plain request to a URL that the client signs.
-    BySignedUrl,
+    SignedUrl,
     /// By a plain request below the URL of an Azure container, which may have a signature, or else with a token.
-    ByBlobUrl {
+    BlobUrl {
         container: Url,
         token: Option<String>,
     },
@@ -61,7 +61,7 @@ pub(crate) trait Cloud: Send {
 
     /// How to delete one object. A client asks for many at once, which not every service takes from every login.
     fn deletion(&mut self, _location: &Location<'_>, _host: &Host) -> Result<Deletion> {
-        Ok(Deletion::ByClient)
+        Ok(Deletion::Bulk)
     }
 
     /// Records a bucket's region, and returns whether it differs from the one that was tried.

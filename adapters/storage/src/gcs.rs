@@ -135,11 +135,7 @@ impl Cloud for Gcs {
     }
 
     fn deletion(&mut self, _: &Location<'_>, _: &Host) -> Result<Deletion> {
-        Ok(if matches!(self.login, Login::Hmac(_)) {
-            Deletion::BySignedUrl
-        } else {
-            Deletion::ByClient
-        })
+        Ok(if matches!(self.login, Login::Hmac(_)) { Deletion::SignedUrl } else { Deletion::Bulk })
     }
 
     fn credentials(&mut self, host: &Host) -> Result<Option<Credentials>> {

@@ -51,13 +51,13 @@ impl Object<'_> {
     pub(crate) fn delete(&self, deletion: Deletion) -> Result<()> {
         let to = |url| Http::new(self.host).request(Method::DELETE, url).repeat(Repeat::Safe);
         let request = match deletion {
-            Deletion::ByClient => {
+            Deletion::Bulk => {
                 return self.wait(if_found(self.client.delete(&self.key))).map(drop);
             }
-            Deletion::BySignedUrl => {
+            Deletion::SignedUrl => {
                 to(self.wait(self.client.signed_url(Method::DELETE, &self.key, URL_LIFE))?)
             }
-            Deletion::ByBlobUrl { mut container, token } => {
+            Deletion::BlobUrl { mut container, token } => {
                 if let Ok(mut segments) = container.path_segments_mut() {
                     segments.extend(self.key.parts());
                 }

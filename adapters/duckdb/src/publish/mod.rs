@@ -1,18 +1,19 @@
 //! Keeps a copy of the database for other programs, since they cannot open the file that a run writes.
-//!
-//! The copy is made under another name and then renamed, so a reader has either the old file or the new one.
 
 mod contents;
+mod link;
 mod receipt;
 mod snapshot;
 
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use alluvia_plugin_sdk::{Error, ErrorKind, Host, Identifier, Keys, Result};
 
+use self::link::Link;
+pub(crate) use self::link::link_to;
 use self::receipt::Receipt;
 use crate::client::Client;
 use crate::config::{Location, canonical, is_remote};
@@ -20,7 +21,7 @@ use crate::database::{Database, locked};
 
 /// The copy that a connector's `publish` asks for.
 pub(crate) struct PublishedCopy {
-    pub(crate) path: PathBuf,
+    link: Link,
     database: PathBuf,
     base_dir: PathBuf,
 }
@@ -42,15 +43,22 @@ impl PublishedCopy {
         let Location::File(database) = location else {
             return Err(Keys::invalid("publish", "left out, unless the database is a local file"));
         };
+        let not_a_file = || Keys::invalid("publish", "the path of a local file");
         if is_remote(&written) || written.starts_with(":memory:") || written.ends_with('/') {
-            return Err(Keys::invalid("publish", "the path of a local file"));
+            return Err(not_a_file());
         }
-        let (path, database) = (canonical(&path), canonical(database));
-        if path == database || path == log_of(&database) || log_of(&path) == database {
+        let link = Link::at(&path).ok_or_else(not_a_file)?;
+        let resolved = canonical(&path);
+        if resolved == *database || resolved == log_of(database) || log_of(link.path()) == *database
+        {
             return Err(Keys::invalid("publish", "another file than the database and its log")
                 .with_hint("name a file for the copy, as in `publish: published/shop.duckdb`"));
         }
-        Ok(Some(Self { path, database, base_dir: canonical(keys.base_dir()) }))
+        Ok(Some(Self { link, database: database.clone(), base_dir: canonical(keys.base_dir()) }))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.link.path()
     }
 
     /// Replaces the copy unless it is up to date, and says whether it did.
@@ -72,22 +80,20 @@ impl PublishedCopy {
         // This is read before the copy is taken, so the receipt never claims more than the copy has.
         let contents = client.atomically(|connection| contents::digest(connection, ledger))?;
         let digest = format!("{state} {contents}");
-        let found = Receipt::read(&self.beside("alluvia"));
+        let found = Receipt::read(&self.link.receipt());
         self.check_owner(found.as_ref())?;
+        self.link.remove_retired();
         let claim = found.and_then(|receipt| receipt.holds);
         if claim.is_some() && claim == self.stamped(&digest) {
             return Ok(false);
         }
 
-        let folder = self.path.parent().unwrap_or(&self.base_dir);
-        fs::create_dir_all(folder).and_then(|()| self.write_receipt(None)).map_err(unwritable)?;
-        let draft = self.beside("tmp");
-        let replaced = database
-            .file(&self.database)
-            .map_err(unwritable)
-            .and_then(|file| snapshot::take(client, &file, &draft, host))
-            .and_then(|()| self.replace_with(&draft, folder).map_err(unwritable));
-        replaced.inspect_err(|_| drop(remove_with_log(&draft)))?;
+        let draft = self.link.new_file().map_err(unwritable)?;
+        self.write_receipt(None).map_err(unwritable)?;
+        let file = database.file(&self.database).map_err(unwritable)?;
+        snapshot::take(client, &file, &draft, host)
+            .inspect_err(|_| drop(remove_with_log(&draft)))?;
+        self.link.point_to(&draft, &self.database).map_err(unwritable)?;
 
         let now = locked(&database.publishing.outdated);
         self.write_receipt(self.stamped(&digest).filter(|_| *now == outdated))
@@ -100,10 +106,10 @@ impl PublishedCopy {
         let mut outdated = locked(&publishing.outdated);
         *outdated += 1;
         let is_current = |it: Receipt| it.holds.is_some() && it.database == self.owner();
-        if Receipt::read(&self.beside("alluvia")).is_some_and(is_current)
+        if Receipt::read(&self.link.receipt()).is_some_and(is_current)
             && let Err(error) = self.write_receipt(None)
         {
-            host.warn(format!("{} may miss what this writes: {error}", self.path.display()));
+            host.warn(format!("{} may miss what this writes: {error}", self.path().display()));
         }
     }
 
@@ -113,9 +119,9 @@ impl PublishedCopy {
             !other.is_empty() && other != self.owner() && self.base_dir.join(other).exists()
         };
         let (message, hint) = match receipt {
-            _ if !self.path.exists() => return Ok(()),
-            _ if self.path.is_dir() => ("it is a folder".to_owned(), "name a file in `publish`"),
-            None => (
+            _ if !self.path().exists() => return Ok(()),
+            _ if self.path().is_dir() => ("it is a folder".to_owned(), "name a file in `publish`"),
+            _ if !self.link.is_ours() => (
                 "a file is there that Alluvia did not publish".to_owned(),
                 "name another file in `publish`, or delete that one",
             ),
@@ -123,43 +129,27 @@ impl PublishedCopy {
                 format!("it is the copy of another database, {database}"),
                 "give each target and each connector a `publish` of its own, or delete that copy",
             ),
-            Some(_) => return Ok(()),
+            _ => return Ok(()),
         };
         Err(Error::new(ErrorKind::Config, message).with_hint(hint))
     }
 
-    fn replace_with(&self, draft: &Path, folder: &Path) -> io::Result<()> {
-        File::open(draft)?.sync_all()?;
-        let permissions = self.path.metadata().or_else(|_| self.database.metadata())?.permissions();
-        fs::set_permissions(draft, permissions)?;
-        // A reader that wrote to the old copy has left a log, which does not fit the new one.
-        remove(&log_of(&self.path))?;
-        fs::rename(draft, &self.path)?;
-        File::open(folder)?.sync_all()
-    }
-
     /// A digest of the database together with the copy's size and time, so that a change to either shows.
     fn stamped(&self, digest: &str) -> Option<String> {
-        let file = self.path.metadata().ok()?;
+        let file = self.path().metadata().ok()?;
         let time = file.modified().ok()?.duration_since(std::time::UNIX_EPOCH).ok()?;
         Some(format!("{digest} {} {}", file.len(), time.as_nanos()))
     }
 
     fn write_receipt(&self, holds: Option<String>) -> io::Result<()> {
-        Receipt { database: self.owner(), holds }.write(&self.beside("alluvia"))
+        Receipt { database: self.owner(), holds }.write(&self.link.receipt())
     }
 
     /// How the receipt names the database. A project that holds both files may be moved or copied.
     fn owner(&self) -> String {
         let relative = self.database.strip_prefix(&self.base_dir).ok();
-        let relative = relative.filter(|_| self.path.starts_with(&self.base_dir));
+        let relative = relative.filter(|_| self.path().starts_with(&self.base_dir));
         relative.unwrap_or(&self.database).display().to_string()
-    }
-
-    /// A hidden file in the copy's folder.
-    fn beside(&self, extension: &str) -> PathBuf {
-        let name = self.path.file_name().unwrap_or_default().to_string_lossy();
-        self.path.with_file_name(format!(".{name}.{extension}"))
     }
 }
 

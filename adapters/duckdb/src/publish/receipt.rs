@@ -1,4 +1,4 @@
-//! The small file beside a published copy, which says whose copy it is and what it holds. A reader may have the copy itself locked.
+//! The small file among the published copies, which says whose they are and what the newest holds. A reader may have the copy itself locked.
 
 use std::fs::File;
 use std::io::{self, Write};

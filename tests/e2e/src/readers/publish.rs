@@ -1,7 +1,9 @@
 //! `publish`: a copy of a DuckDB file that other programs can hold open.
 
+use std::path::PathBuf;
 use std::process::Stdio;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, SystemTime};
 
 use super::{files, killed_at, reader_of};
 use crate::harness::{Output, Process, Project, wait_until};
@@ -21,10 +23,16 @@ fn shop() -> (Project, Project) {
     (project, reader)
 }
 
+/// What tells the copy from one that has replaced it, or from itself once it is changed.
+fn id_of_copy(project: &Project) -> Option<(PathBuf, SystemTime)> {
+    let file = project.path(COPY).canonicalize().ok()?;
+    Some((file.clone(), file.metadata().ok()?.modified().ok()?))
+}
+
 /// Runs the project, and says whether the copy was replaced. The report and the file must agree on that.
 #[track_caller]
 fn publishes(project: &Project) -> bool {
-    let id = || files(&project.path("public")).remove("shop.duckdb");
+    let id = || id_of_copy(project);
     let (before, report) = (id(), project.run().json());
     assert_eq!(report["published"][0]["replaced"], before != id());
     before != id()
@@ -75,12 +83,12 @@ fn the_copy_is_replaced_only_when_it_would_differ() {
     let (project, reader) = shop();
     project.append("models/orders.yaml", "pre_exec: SET threads = 2\n");
     assert_eq!([publishes(&project), publishes(&project)], [true, false]);
-    let before = files(&project.path("public"));
+    let before = id_of_copy(&project);
     project.alluvia("plan").ok();
     project.alluvia("verify").ok();
     project.table("orders");
     project.alluvia("run").ok().hides("published");
-    assert_eq!(files(&project.path("public")), before);
+    assert_eq!(id_of_copy(&project), before);
 
     project.edit("models/shown.yaml", "FROM", "SELECT -id AS id FROM");
     assert_eq!([publishes(&project), publishes(&project)], [true, false]);
@@ -125,8 +133,37 @@ fn the_copy_has_no_log_and_no_stage_of_an_unfinished_refresh() {
     assert!(project.tables().iter().any(|table| table.starts_with("_alv_")));
     assert_eq!(reader.tables(), ["orders", "parts", "shown", "source", "total"]);
     assert_eq!(reader.table("orders"), ["1", "2"]);
-    let names = Vec::from_iter(files(&project.path("public")).into_keys());
-    assert_eq!(names, [".shop.duckdb.alluvia", "shop.duckdb"]);
+    assert!(!files(&project.path("public")).keys().any(|name| name.ends_with(".wal")));
+}
+
+/// DuckDB resolves the path, and then opens that file more than once.
+#[test]
+fn the_file_that_a_reader_has_found_stays_as_it_is_for_a_while() {
+    let (project, reader) = shop();
+    project.run();
+    let found = project.path(COPY).canonicalize().unwrap();
+    project.source("INSERT INTO source VALUES (2)");
+    project.run();
+    assert_eq!(reader_of(&project, found.to_str().unwrap()).table("orders"), ["1"]);
+
+    let long_ago = SystemTime::now() - Duration::from_secs(60);
+    std::fs::File::open(&found).unwrap().set_modified(long_ago).unwrap();
+    assert!(!publishes(&project) && !found.exists());
+    assert_eq!(reader.table("orders"), ["1", "2"]);
+}
+
+#[test]
+fn a_copy_of_the_published_copy_goes_on_as_that_is_replaced() {
+    let (project, _) = shop();
+    for id in [2, 3] {
+        project.source(&format!("INSERT INTO source VALUES ({id})"));
+        project.run();
+        project
+            .alluvia(&format!("copy {COPY} second.duckdb --tables orders"))
+            .ok()
+            .hides("warning");
+    }
+    assert_eq!(reader_of(&project, "second.duckdb").table("orders"), ["1", "2", "3"]);
 }
 
 #[test]
