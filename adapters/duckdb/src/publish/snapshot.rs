@@ -24,7 +24,7 @@ const HEADER_BYTES: u64 = 3 * 4096;
 /// How much is copied between two looks for a cancel.
 const PIECE_BYTES: u64 = 256 << 20;
 
-const DRAFT: &str = "_alv_published";
+const ATTACHED: &str = "_alv_published";
 
 const PAUSE: Duration = Duration::from_millis(50);
 
@@ -35,7 +35,7 @@ pub(super) fn take(client: &mut Client, file: &File, draft: &Path, host: &Host) 
         match client.connection.run("CHECKPOINT") {
             Err(error) if error.message.contains("Cannot CHECKPOINT") => {
                 // Should a table not be fit for this, the other writer has to finish first.
-                if std::mem::take(&mut may_rebuild) && rebuild(client, draft).is_ok() {
+                if std::mem::take(&mut may_rebuild) && rebuild(client, draft, host).is_ok() {
                     return drop_stages(draft);
                 }
             }
@@ -53,20 +53,27 @@ pub(super) fn take(client: &mut Client, file: &File, draft: &Path, host: &Host) 
 }
 
 /// Has DuckDB write every table anew, which is slower than copying the file, but needs no checkpoint.
-fn rebuild(client: &mut Client, draft: &Path) -> Result<()> {
-    remove_with_log(draft).map_err(unwritable)?;
+fn rebuild(client: &mut Client, draft: &Path, host: &Host) -> Result<()> {
+    // Another connection that lists the catalog keeps an attached file open and locked after it is detached. So that file is
+    // not the draft, and is copied in its turn.
+    let attached = draft.with_extension("rebuilt.duckdb");
     let version = client.connection.text(
         "SELECT rtrim(tags['storage_version'], '+') FROM duckdb_databases() WHERE database_name = current_database()",
     )?;
-    let (path, version) = (quoted(&draft.to_string_lossy()), quoted(&version));
-    let own = client.catalog.as_str().replace('"', "\"\"");
+    let (path, version) = (quoted(&attached.to_string_lossy()), quoted(&version));
+    let fill = format!(
+        "COPY FROM DATABASE \"{}\" TO {ATTACHED}",
+        client.catalog.as_str().replace('"', "\"\"")
+    );
     client
         .connection
-        .run(&format!("ATTACH {path} AS {DRAFT} (TYPE duckdb, STORAGE_VERSION {version})"))?;
-    let copied = client.atomically(|connection| {
-        connection.run(&format!("COPY FROM DATABASE \"{own}\" TO {DRAFT}"))
-    });
-    client.connection.run_uninterrupted(&format!("DETACH {DRAFT}")).and(copied)
+        .run(&format!("ATTACH {path} AS {ATTACHED} (TYPE duckdb, STORAGE_VERSION {version})"))?;
+    let copied = client
+        .atomically(|connection| connection.run(&fill))
+        .and_then(|()| client.connection.run(&format!("CHECKPOINT {ATTACHED}")))
+        .and_then(|()| copy(&File::open(&attached).map_err(unwritable)?, draft, host));
+    let detached = client.connection.run_uninterrupted(&format!("DETACH {ATTACHED}"));
+    remove_with_log(&attached).map_err(unwritable).and(detached).and(copied)
 }
 
 fn header(mut file: &File) -> io::Result<Vec<u8>> {
