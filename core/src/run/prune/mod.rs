@@ -2,7 +2,7 @@
 
 mod reasons;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
@@ -130,6 +130,8 @@ impl<'a> Pruning<'a> {
         }
         if self.options.drop {
             self.drop_all(&mut found)?;
+            let connectors = BTreeSet::from_iter(found.iter().map(|(_, orphan)| &orphan.connector));
+            connectors.into_iter().try_for_each(|name| project.publish(name))?;
         }
         Ok(found.into_iter().map(|(_, orphan)| orphan).collect())
     }

@@ -49,7 +49,8 @@ impl Project {
             let renamed =
                 task.check_connectors().and_then(|()| Target::once(&task, Access::Write, rename));
             run.drop_discards(&self.monitor());
-            renamed.map_err(|error| task.finished(error))
+            let renamed = renamed.map_err(|error| task.finished(error))?;
+            self.publish(&task.model.output).map(|()| renamed)
         })
     }
 

@@ -250,3 +250,15 @@ fn a_view_that_names_its_database_works_in_a_copy_of_another_name() {
     project.run();
     assert_eq!(reader.table("bound"), ["1"]);
 }
+
+#[test]
+fn a_rename_and_a_prune_are_published_and_an_export_stays_with_its_model() {
+    let (project, reader) = shop();
+    project.model("old", "cursor: id\nexport: out/m\nsql: FROM source");
+    project.run();
+    project.shell("mv models/old.yaml models/new.yaml; alluvia rename old new").ok();
+    assert_eq!(reader.table("new"), ["1"]);
+    assert_eq!(project.run().model("new")["export"]["written"], 0);
+    project.shell("rm models/new.yaml; alluvia prune --drop").ok();
+    assert_eq!(reader.tables(), ["orders", "shown", "source", "total"]);
+}
