@@ -20,15 +20,15 @@ use self::mailbox::Mailbox;
 use crate::connect::{Connections, Pool};
 use crate::project::{Model, Webhook};
 use crate::{
-    Error, ModelFreshness, Outcome, Problem, Project, Reading, Result, RunReport, TestOutcome,
-    Warning,
+    Error, ModelFreshness, Outcome, Problem, Project, Publication, Reading, Result, RunReport,
+    TestOutcome, Warning,
 };
 
 /// How long a command that is about to end waits for a receiver. The courier goes on without it, unless the end of the
 /// command is also that of its container.
 pub(crate) const GRACE: Duration = Duration::from_secs(1);
 
-/// A problem of one model, test or hook.
+/// A problem of one model, test, hook or publication.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Concern {
     resource_type: String,
@@ -62,6 +62,13 @@ impl Findings {
         self.found.push((Concern::new("model", model, Problem::Stale), why));
     }
 
+    pub(crate) fn note_publications(&mut self, published: &[Publication]) {
+        for Publication { connector, error, .. } in published {
+            let concern = Concern::new("publication", connector, Problem::Failing);
+            self.found.push((concern, error.as_ref().map(|it| it.message().to_owned())));
+        }
+    }
+
     /// What was skipped or interrupted stays as it was.
     fn of_run(report: &RunReport, models: &[&Model]) -> Self {
         let mut findings = Self { run_id: Some(report.run_id.clone()), ..Self::default() };
@@ -93,6 +100,7 @@ impl Findings {
             let concern = Concern::new("hook", &hook.name, Problem::Failing);
             findings.found.push((concern, message(&hook.error)));
         }
+        findings.note_publications(if report.interrupted { &[] } else { &report.published });
         findings
     }
 }

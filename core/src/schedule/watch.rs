@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::ScheduleEvent;
 use super::sentinel::keep_watch;
 use crate::connect::Pool;
+use crate::health::Findings;
 use crate::mirror::ListFrom;
 use crate::{Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport};
 
@@ -197,6 +198,12 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
         let publish = |name: &String| project.publish_with(name, &pool, &monitor);
         report.published = outputs.into_iter().filter_map(publish).collect();
         (report.interrupted, self.unpublished) = (monitor.check().is_err(), None);
+        if !report.interrupted {
+            let mut findings = Findings::default();
+            findings.note_publications(&report.published);
+            // The next round warns of a receiver that is down.
+            project.raise_alerts(&findings, Duration::ZERO);
+        }
     }
 
     fn run(&mut self, project: &Project, order: &[usize], tells_all: bool) -> Result<RunReport> {

@@ -135,3 +135,20 @@ fn a_dbt_project_stores_no_failures_and_sends_no_hook_or_statement_of_a_template
     project.alluvia("run").exits(1).says(REFUSAL);
     assert_eq!(project.table("kept"), ["1"]);
 }
+
+#[test]
+fn another_target_replaces_neither_the_published_copy_nor_the_exported_files() {
+    let project = Project::duckdb();
+    let keys = "warehouse.duckdb, publish: public.duckdb, targets: [prod]";
+    project.edit("alluvia.yaml", "warehouse.duckdb", keys);
+    project.model("ids", "materialize: true\nexport: lake\nsql: SELECT 1 AS id");
+    project.alluvia("run --target prod").ok();
+    let outputs = || {
+        let link = std::fs::read_link(project.path("public.duckdb")).unwrap();
+        (link, std::fs::read(project.path("lake/alluvia.parquet")).unwrap())
+    };
+    let before = outputs();
+    project.edit("models/ids.yaml", "SELECT 1", "SELECT 2");
+    project.alluvia("run").exits(1).says("\"dev\"");
+    assert_eq!(outputs(), before);
+}

@@ -84,6 +84,19 @@ fn a_failed_test_and_a_lost_mirror_are_told_too() {
 }
 
 #[test]
+fn a_copy_that_cannot_be_published_is_told() {
+    let (project, receiver) = (Project::duckdb(), receiver());
+    project.edit("alluvia.yaml", "warehouse.duckdb", "warehouse.duckdb, publish: public.duckdb");
+    subscribe(&project, &receiver.url());
+    add_orders(&project, "");
+    project.write("public.duckdb", "someone else's file");
+    project.alluvia("run").exits(1);
+    std::fs::remove_file(project.path("public.duckdb")).unwrap();
+    project.run();
+    assert_eq!(heard(&receiver, 2), ["failing duckdb", "recovered duckdb"]);
+}
+
+#[test]
 fn slack_gets_one_text_with_a_line_for_each_cause_and_no_secret() {
     let (project, receiver) = (Project::duckdb(), receiver());
     let dsn = format!("postgres://app:hunter2-Xk93@127.0.0.1:{}/shop", free_port());
