@@ -62,7 +62,10 @@ impl Status {
 
 fn print_troubles(console: &Console, models: &[ModelStatus]) {
     for model in models {
-        model.warnings.iter().for_each(|it| console.warning(Some(&model.info.model), it));
+        for warning in &model.warnings {
+            // One that has a place of its own is about the project, and the model only carries it.
+            console.warning(warning.location.is_none().then_some(&model.info.model), warning);
+        }
     }
     // An unreachable connector gives all of its models the same error, so we print each message once.
     let mut said = Vec::new();

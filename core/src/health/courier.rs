@@ -122,5 +122,9 @@ fn post(url: &str, body: &[u8]) -> Result<StatusCode, String> {
     // The host may be all that keeps a webhook's URL secret.
     let host = url.parse::<Uri>().ok().and_then(|url| url.host().map(str::to_owned));
     let hide = |why: String| why.replace(url, "***").replace(host.as_deref().unwrap_or(url), "***");
-    sent.map(|answer| answer.status()).map_err(|error| hide(error.to_string()))
+    sent.map(|answer| answer.status()).map_err(|error| match error {
+        ureq::Error::Timeout(_) => format!("it did not answer within {TIMEOUT:?}"),
+        ureq::Error::Io(error) => hide(error.to_string()),
+        error => hide(error.to_string()),
+    })
 }
