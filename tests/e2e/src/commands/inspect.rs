@@ -6,8 +6,7 @@ use serde_json::json;
 use super::ERROR_KEYS;
 use crate::harness::{Engine, Project, keys};
 
-const HISTORY_KEYS: &str =
-    "run_id model started_at seconds outcome kind rows error phases statement";
+const HISTORY_KEYS: &str = "run_id model started_at seconds outcome kind rows error";
 
 on_each_warehouse!(
     status_shows_state_changes_and_the_latest_run,
@@ -135,7 +134,7 @@ fn history_lists_runs_newest_first(project: &Project) {
     let failed = project.alluvia("run --json").exits(1).json();
 
     let history = project.alluvia("history orders --json").ok();
-    assert_eq!(keys(&history.json()["history"][0]), HISTORY_KEYS);
+    assert_eq!(keys(&history.json()["history"][0]), format!("{HISTORY_KEYS} phases statement"));
     assert_eq!(history.each("history", "outcome"), ["failed", "succeeded", "succeeded"]);
     assert_eq!(history.each("history", "kind")[1..], ["incremental", "first"]);
     let latest = project.alluvia("history --limit 1 --json").ok().each("history", "run_id");
