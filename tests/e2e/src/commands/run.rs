@@ -28,9 +28,9 @@ fn the_report_goes_to_standard_output_and_the_events_to_standard_error() {
     });
     let names: Vec<_> = events.iter().map(|event| event["event"].as_str().unwrap()).collect();
     assert_eq!(names, ["run_started", "model_started", "model_planned", "model_finished"]);
-    assert_eq!(keys(&events[0]), "event run_id models");
-    assert_eq!(keys(&events[2]), "event model kind reason");
-    assert_eq!(keys(&events[3]), format!("event {}", keys(&model)));
+    assert_eq!(keys(&events[0]), "event run_id models level time");
+    assert_eq!(keys(&events[2]), "event model kind reason level time");
+    assert_eq!(keys(&events[3]), format!("event {} level time", keys(&model)));
 }
 
 /// `a` fails, `b` reads it, and `c` stands alone.
