@@ -69,7 +69,9 @@ fn the_wheel_works_in_a_clean_environment() {
         Output::of(installed("alluvia").args(copy)).ok();
         Output::of(installed("python").args(["-c", SNAPSHOT])).ok().says("all its columns");
     }
-    assert_eq!(project.home().read_dir().unwrap().count(), 0);
+    // All that was left in the home folder is the runs' events, for the web page.
+    let left = project.shell("cd; find . -type f ! -path '*/alluvia/runs/*'").ok().stdout;
+    assert_eq!(left, "");
     assert_eq!(
         project.rows("SELECT id, email, _is_current FROM dim_customers"),
         ["1|ada@new|true", "1|ada@old|false", "2|NULL|true"]
