@@ -209,8 +209,15 @@ impl Extent {
         aggregate(rows, extremes.into_iter().chain([count_of(value), count_of(past)]))
     }
 
-    pub(crate) fn read(row: Vec<Value>) -> Self {
-        let mut row = row.into_iter();
+    pub(crate) fn read(row: Vec<Value>, found: &Column) -> Self {
+        // A warehouse that keeps decimals as text knows no type for their greatest.
+        let typed = |value| match &value {
+            Value::Text(text) if found.ty.sql.is_exact_number() => {
+                Value::parse(&found.ty.sql, text).unwrap_or(value)
+            }
+            _ => value,
+        };
+        let mut row = row.into_iter().map(typed);
         let mut next = || row.next().unwrap_or(Value::Null);
         let (least, greatest) = (next(), next());
         let mut count = || next().as_integer().unwrap_or(0).unsigned_abs();
@@ -295,7 +302,9 @@ mod tests {
 
     #[test]
     fn the_watermark_never_goes_back_or_becomes_nan() {
-        let after = |greatest, old| Extent::read(vec![Value::Null, greatest]).advance(&old);
+        let found = Column::new("n", SqlType::Numeric);
+        let after = |greatest, old| Extent::read(vec![Value::Null, greatest], &found).advance(&old);
+        assert_eq!(after("2.25".into(), Value::Null), Value::Decimal("2.25".into()));
         assert_eq!(after(Value::Integer(3), Value::Integer(5)), Value::Integer(5));
         assert_eq!(after(Value::Integer(3), Value::Null), Value::Integer(3));
         assert_eq!(after(Value::Double(f64::NAN), Value::Double(1.0)), Value::Double(1.0));

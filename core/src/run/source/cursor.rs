@@ -150,7 +150,7 @@ impl Window {
         let column = &batch.incoming(&cursor.column, "cursor")?.incoming;
         cursor::check(cursor, column)?;
         let watermark = built.watermark().cloned().unwrap_or(Value::Null);
-        let extent = Extent::read(match batch.rows {
+        let row = match batch.rows {
             0 => Vec::new(),
             _ if batch.is_placeholder => vec![watermark.clone(), Value::Null, 1.into(), 1.into()],
             _ => target.output()?.fetch_row(Extent::query(
@@ -158,7 +158,8 @@ impl Window {
                 column,
                 self.began,
             ))?,
-        });
+        };
+        let extent = Extent::read(row, column);
         if extent.future > 0 && !self.is_range {
             target.task.warn(format!(
                 "{} of the rows have a cursor \"{}\" in the future; they are loaded, \
@@ -250,7 +251,7 @@ fn stored_watermark(
 ) -> Result<Option<Value>> {
     let Ok(column) = required(stored, &cursor.column, "cursor") else { return Ok(None) };
     let query = Extent::query(table(&target.address.table, BATCH), column, clock::now());
-    Ok(Some(Extent::read(target.output()?.fetch_row(query)?).advance(&Value::Null)))
+    Ok(Some(Extent::read(target.output()?.fetch_row(query)?, column).advance(&Value::Null)))
 }
 
 /// Takes the watermark back to what the table holds, if it is past that.
