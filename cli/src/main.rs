@@ -14,6 +14,7 @@ mod packages;
 #[cfg(test)]
 mod reference;
 mod signals;
+mod sync;
 mod view;
 mod web;
 

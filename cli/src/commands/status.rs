@@ -67,7 +67,7 @@ fn print_troubles(console: &Console, models: &[ModelStatus]) {
             console.warning(warning.location.is_none().then_some(&model.info.model), warning);
         }
     }
-    // An unreachable connector gives all of its models the same error, so we print each message once.
+    // A ledger that cannot be read gives all of its models the same error, so we print each message once.
     let mut said = Vec::new();
     for (model, error) in models.iter().filter_map(|m| Some((m, m.error.as_ref()?))) {
         if !said.contains(&error.message()) {
@@ -99,18 +99,11 @@ fn row(model: &ModelStatus) -> Vec<Cell> {
     ]
 }
 
-/// How many partitions or batches have failed and are still not loaded. A later run of others may have succeeded.
-pub(crate) fn failed_parts(model: &ModelStatus) -> usize {
-    let ranges = model.batches.iter().flat_map(|batches| &batches.ranges);
-    let failed = ranges.filter(|range| range.standing == BatchStanding::Failed);
-    failed.map(|range| range.batches).chain(model.partitions.map(|counts| counts.failed)).sum()
-}
-
 pub(crate) fn standing(model: &ModelStatus) -> (anstyle::Style, String) {
     match model.last_run.as_ref().map(|run| run.outcome) {
         _ if model.error.is_some() => (BAD, "unknown".to_owned()),
         Some(outcome) if outcome != Outcome::Succeeded => (style_of(outcome), word(outcome)),
-        _ if failed_parts(model) > 0 => (BAD, word(Outcome::Failed)),
+        _ if model.failed_parts() > 0 => (BAD, word(Outcome::Failed)),
         _ if !model.exists => (WARY, "not built".to_owned()),
         _ if model.freshness.as_ref().is_some_and(|it| it.stale) => (BAD, "stale".to_owned()),
         _ if !model.changed.is_empty() => (WARY, "changed".to_owned()),

@@ -1,11 +1,12 @@
 //! Holds back the log of a run for as long as the run may turn out to be idle, which deserves only one line.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use crate::console::Console;
 use crate::log::Line;
+use crate::sync::locked;
 
 /// A run that says nothing for this long may be hanging, and the log must show where.
 const SILENCE: Duration = Duration::from_secs(30);
@@ -57,8 +58,4 @@ impl Held {
 
 fn release(lines: &Lines, console: &Console) {
     locked(lines).take().into_iter().flatten().for_each(|line| console.log(line));
-}
-
-fn locked(lines: &Lines) -> MutexGuard<'_, Option<Vec<Line>>> {
-    lines.lock().unwrap_or_else(PoisonError::into_inner)
 }

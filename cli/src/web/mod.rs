@@ -7,7 +7,6 @@ mod statuses;
 
 use std::io::Write;
 use std::net::Ipv4Addr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use alluvia_core::{ErrorKind, OpenOptions, Project};
@@ -51,10 +50,6 @@ const HEADERS: [(&str, &str); 5] = [
     // The server may leave a new connection unread until an older one closes, so none is kept open.
     ("Connection", "close"),
 ];
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 pub(crate) struct Site {
     server: Server,

@@ -8,9 +8,10 @@ use std::thread::{self, JoinHandle};
 use alluvia_core::{Event, Interrupt, OpenOptions, Project, RunOptions};
 use serde_json::json;
 
+use super::STACK_BYTES;
 use super::api::Refusal;
 use super::runs::Runs;
-use super::{STACK_BYTES, locked};
+use crate::sync::locked;
 
 pub(super) struct Runner {
     runs: Arc<Runs>,

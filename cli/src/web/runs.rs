@@ -7,7 +7,7 @@ use alluvia_core::{Project, RunFeeds};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::locked;
+use crate::sync::locked;
 
 /// How many runs are remembered once they have ended.
 const ENDED_RUNS: usize = 20;

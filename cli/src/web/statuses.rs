@@ -9,8 +9,8 @@ use alluvia_core::{Error, ErrorKind, ModelStatus, Project, Selection};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use super::locked;
-use crate::commands::status::{failed_parts, standing};
+use crate::commands::status::standing;
+use crate::sync::locked;
 
 #[derive(Default)]
 pub(super) struct Statuses(Mutex<Vec<Known>>);
@@ -57,7 +57,7 @@ impl Statuses {
                 }
                 None => all.push(Known {
                     standing: held.is_none().then(|| standing(&status).1),
-                    failed_parts: failed_parts(&status),
+                    failed_parts: status.failed_parts(),
                     takes_full_refresh: status.info.takes_full_refresh,
                     saved_at: saved_at(&project.root().join(&status.info.location.path)),
                     as_of: if held.is_none() { as_of } else { 0 },

@@ -42,11 +42,10 @@ impl ModelStatus {
     /// Why the model needs attention, apart from its [`freshness`](Self::freshness) and an [`error`](Self::error) in
     /// finding out: its latest run failed, was paused or was killed, or it has failed partitions or batches, or no table.
     pub fn failure(&self) -> Option<String> {
-        let mut batches = self.batches.iter().flat_map(|batches| &batches.ranges);
         self.last_failure().or_else(|| {
             let why = if self.partitions.is_some_and(|counts| counts.failed > 0) {
                 "some of its partitions failed"
-            } else if batches.any(|range| range.standing == BatchStanding::Failed) {
+            } else if self.failed_parts() > 0 {
                 "some of its batches failed"
             } else if !self.exists && self.error.is_none() {
                 "it is not built"
@@ -55,6 +54,15 @@ impl ModelStatus {
             };
             Some(why.to_owned())
         })
+    }
+
+    /// How many partitions or batches have failed and are still not loaded. A later run of others may have succeeded. For
+    /// the command line; no part of the stable API.
+    #[doc(hidden)]
+    pub fn failed_parts(&self) -> usize {
+        let ranges = self.batches.iter().flat_map(|batches| &batches.ranges);
+        let failed = ranges.filter(|range| range.standing == BatchStanding::Failed);
+        failed.map(|range| range.batches).chain(self.partitions.map(|counts| counts.failed)).sum()
     }
 
     /// A run that a signal stopped is no failure, since that is how a scheduler is restarted.
