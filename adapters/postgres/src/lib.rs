@@ -10,6 +10,7 @@ mod index;
 mod load;
 mod lock;
 mod numeric;
+mod planner;
 mod pooler;
 mod publication;
 mod read;

@@ -13,7 +13,9 @@ use crate::dialect::{PostgresSql, quote};
 use crate::give_way::Watch;
 use crate::lock::HeldLocks;
 use crate::syntax::tokens;
-use crate::{alter, catalog, change_log, load, pooler, read, snapshot, source_tables, steps};
+use crate::{
+    alter, catalog, change_log, load, planner, pooler, read, snapshot, source_tables, steps,
+};
 
 const OLDEST_VERSION: u32 = 12;
 /// Earlier versions go through an `IN` list from its start for each row.
@@ -196,7 +198,11 @@ impl Connection for Session {
         });
         let streams =
             Streams { count: self.config.read_streams, in_snapshot: snapshot.is_some(), connect };
-        pooler::guarded(&mut self.client, sql, |client| read::query(client, &streams, sql, out))
+        pooler::guarded(&mut self.client, sql, |client| {
+            planner::favouring_indexes(client, sql, |client| {
+                read::query(client, &streams, sql, out)
+            })
+        })
     }
 
     fn statement(&mut self, sql: &str, out: &RowSink) -> Result<Option<u64>> {

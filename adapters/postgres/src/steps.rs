@@ -8,7 +8,7 @@ use crate::dialect::PostgresSql;
 use crate::index::{self, Index};
 use crate::session::{Session, affected, attempt};
 use crate::table_lock::changing;
-use crate::{alter, catalog, publication, replace};
+use crate::{alter, catalog, planner, publication, replace};
 
 /// How `IF NOT EXISTS` fails when another session makes the same thing at the same time.
 const ALREADY_MADE: [&str; 4] = ["23505", "42P06", "42P07", "42710"];
@@ -40,6 +40,12 @@ fn change(session: &mut Session, step: &Step) -> Result<Affected> {
     let statements = PostgresSql.step(step)?;
     let sql = statements.join("; ");
     let (client, seconds) = (&mut session.client, session.config.swap_seconds);
+    if matches!(
+        step,
+        Step::Insert { .. } | Step::Update { .. } | Step::Delete { .. } | Step::Merge(_)
+    ) {
+        planner::favour_indexes(client, &sql)?;
+    }
     match step {
         Step::CreateSchema(schema) => create_missing(client, &schema_oid(Some(schema))?, &sql)?,
         Step::CreateTable { table, layout, if_missing: true, .. } => {
@@ -48,7 +54,9 @@ fn change(session: &mut Session, step: &Step) -> Result<Affected> {
             Index::of_layout(layout)?.iter().try_for_each(|i| index::ensure(client, table, i))?;
         }
         Step::CreateTable { table, layout, .. } | Step::CreateAs { table, layout, .. } => {
-            let rows = create(client, table, layout, &sql)?;
+            let rows = planner::favouring_indexes(client, &sql, |client| {
+                create(client, table, layout, &sql)
+            })?;
             // A model's table that is created in place is updated in the same transaction, so the
             // user would have no chance to give it a replica identity.
             if !table.is_temporary() && (table.is_stage() || publication::has(client, table)?) {
