@@ -72,6 +72,29 @@ impl<'a> DriftPlan<'a> {
         (0..count).map(|at| (column(slot(at)), named(column(slot(at)), slot(at)))).unzip()
     }
 
+    /// Selects counts that are all equal only if nothing differs, provided that the rebuild repeats no key. One join by
+    /// the key takes half as long as [`drift`](Self::drift). Hashes would be faster still, but the fast ones of DuckDB give
+    /// equal values for 0 and -0.01, and MD5 is slower than this.
+    pub(crate) fn agreement(&self) -> Option<Query> {
+        let (key, others) =
+            self.compared.split_at(self.key_length.filter(|_| self.slice.is_none())?);
+        let sides = |column: &MatchedColumn| {
+            [column.in_table(), column.in_batch()]
+                .map(|side| comparable(side, &column.stored.ty.sql))
+        };
+        let on = all(key.iter().map(sides).map(|[stored, rebuilt]| equal(stored, rebuilt)));
+        let is_matched = key.iter().map(|column| not(Condition::IsNull(column.in_table())));
+        let is_same =
+            others.iter().map(sides).map(|[stored, rebuilt]| Condition::Same(stored, rebuilt));
+        let count = |rows: Source, held: Expr| aggregate(rows, [Expr::CountRows, held]);
+        let pairs = count(self.batch.source(), count_where(all(is_matched.chain(is_same))));
+        Some(Query::UnionAll(vec![
+            joined(pairs, JoinKind::Left, self.stored.clone(), on),
+            count(self.batch.source(), Expr::CountRows),
+            count(self.stored.clone(), Expr::CountRows),
+        ]))
+    }
+
     /// Selects the identities whose rows differ. A key counts if any of its rows, on either side, passes the filter.
     pub(crate) fn drift(&self) -> Select {
         let side = |rows: Source, value: fn(&MatchedColumn) -> Expr, rebuilt: i64| {

@@ -10,6 +10,7 @@ use crate::plan::keys::BoundKey;
 use crate::plan::sql::{filtered, subquery, table};
 use crate::plan::{merge, snapshot};
 use crate::project::{Model, Removal, Strategy};
+use crate::run::checks::if_comparable;
 use crate::run::{Existing, Target, Task};
 use crate::{Error, Result, Row, VerifyOptions};
 
@@ -46,15 +47,16 @@ pub(super) fn verify(
     let slice = options.slice.clone().map(Condition::Sql);
     let mut plan = DriftPlan::new(batch, rows, key.as_ref().map(BoundKey::columns), others, slice);
 
-    let drift = target.staging.derive(plan.drift(), false)?;
-    found.verdict = if drift.rows == 0 { Verdict::Equal } else { Verdict::Drifted };
+    let drift = match surely_agrees(target, &plan)? {
+        true => None,
+        false => Some(target.staging.derive(plan.drift(), false)?).filter(|drift| drift.rows > 0),
+    };
+    found.verdict = if drift.is_none() { Verdict::Equal } else { Verdict::Drifted };
     if rebuild.left_out > 0 {
         let count = rebuild.left_out;
         target.task.warn(format!("{count} of its partitions have yet to run, and were left out"));
     }
-    if drift.rows == 0 {
-        return Ok(());
-    }
+    let Some(drift) = drift else { return Ok(()) };
     let output = target.output()?;
     output.execute(Step::Analyze(drift.table.clone()))?;
     plan.note_counts(&output.fetch_row(plan.count_values(&drift.table))?);
@@ -67,6 +69,19 @@ pub(super) fn verify(
         target.task.warn("a snapshot's history is never rewritten, so it was not repaired");
     }
     Ok(())
+}
+
+/// Whether a quick comparison finds no difference. A remote warehouse charges for each query, so it gets only the full one.
+fn surely_agrees(target: &mut Target<'_>, plan: &DriftPlan<'_>) -> Result<bool> {
+    let model = target.task.model;
+    let has_unique_keys = model.batches.is_none()
+        && matches!(model.strategy(), Strategy::Merge(merge) if !merge.key.is_loose);
+    let output = target.output()?;
+    let Some(query) = plan.agreement().filter(|_| has_unique_keys && !output.is_remote()) else {
+        return Ok(false);
+    };
+    let counts = if_comparable(output.fetch(query))?.map(|rows| rows.values.concat());
+    Ok(counts.is_some_and(|counts| counts.windows(2).all(|pair| pair[0] == pair[1])))
 }
 
 /// The columns of a merge's table that keep the value which a row first had.
