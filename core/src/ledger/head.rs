@@ -9,7 +9,7 @@ use alluvia_abi::{
 use serde::{Deserialize, Serialize};
 
 use super::tables::{MODELS, encode, update_one};
-use super::{Address, Entry, Ledger};
+use super::{Address, Entry, Journal, Ledger};
 use crate::Result;
 use crate::host::Connection;
 use crate::plan::built::{Built, FormerName, Generation, digest};
@@ -250,25 +250,28 @@ impl Address {
         any_row_where(&self.ledger.table(&MODELS), is_later)
     }
 
-    /// Returns the step that adds the head after number `sequence`.
-    pub(crate) fn insert_head(&self, sequence: i64, head: &Head) -> Result<Step> {
-        let row = vec![self.key.as_str().into(), (sequence + 1).into(), encode(head)?];
+    /// Returns the step that adds a commit's head.
+    pub(crate) fn insert_head(&self, journal: &Journal) -> Result<Step> {
+        let row = vec![self.key.as_str().into(), journal.sequence.into(), encode(&journal.head)?];
         Ok(self.ledger.insert(&MODELS, vec![row]))
     }
 
-    /// Returns the request that writes the head after number `sequence`.
+    /// Returns the request that writes a commit's head after number `sequence`.
     ///
     /// Under native locks this is also the fence: if another run has committed since, the insert violates the primary
     /// key or the update matches no row. Under leases the lease's row is the fence, and heads are only ever inserted,
     /// so that models never contend for this table.
-    pub(crate) fn write_head(&self, locks: Locks, sequence: i64, head: &Head) -> Result<Request> {
+    pub(crate) fn write_head(
+        &self,
+        locks: Locks,
+        sequence: i64,
+        journal: &Journal,
+    ) -> Result<Request> {
         if locks == Locks::Lease || sequence == 0 {
-            return Ok(Request::Execute {
-                step: self.insert_head(sequence, head)?,
-                expect_rows: None,
-            });
+            return Ok(Request::Execute { step: self.insert_head(journal)?, expect_rows: None });
         }
-        let (target, next, entry) = (self.key.as_str(), Value::from(sequence + 1), encode(head)?);
+        let (target, next, entry) =
+            (self.key.as_str(), Value::from(journal.sequence), encode(&journal.head)?);
         let filter = all([is("target", target), is("seq", sequence)]);
         Ok(update_one(self.ledger.table(&MODELS), vec![("seq", next), ("entry", entry)], filter))
     }

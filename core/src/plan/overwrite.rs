@@ -1,6 +1,8 @@
 //! Plans the strategies that insert the whole batch, after deleting any rows that it replaces.
 
-use alluvia_abi::{Assignment, Column, Condition, Expr, JoinKind, Select, SqlType, Step, Value};
+use alluvia_abi::{
+    Assignment, Column, Condition, Expr, JoinKind, Select, Source, SqlType, Step, Value,
+};
 
 use super::Change;
 use super::batch::{BATCH, Batch, MatchedColumn, find};
@@ -26,6 +28,12 @@ pub(crate) fn append(batch: &Batch, mark: Option<Assignment>) -> Vec<Change> {
 /// Returns the assignment that labels a row with the key of its partition.
 pub(crate) fn mark(key: &str) -> Assignment {
     Assignment { column: PARTITION_COLUMN.into(), value: literal(key) }
+}
+
+/// Selects each partition's key and its number of rows, among those `rows` that pass `filter`.
+pub(crate) fn count_by_mark(rows: Source, filter: Option<Condition>) -> Select {
+    let columns = [named(column(PARTITION_COLUMN), "mark"), named(Expr::CountRows, "total")];
+    Select { filter, group_by: vec![column(PARTITION_COLUMN)], ..select(rows, columns) }
 }
 
 /// Describes which of a table's rows a batch replaces.
@@ -77,6 +85,12 @@ impl Replacement {
     pub(crate) fn of_partition(key: &str) -> Self {
         let filter = equal(column_of(Step::TARGET, PARTITION_COLUMN), literal(key));
         Self { mark: Some(mark(key)), ..Self::of_rows(filter) }
+    }
+
+    /// As [`of_partition`](Self::of_partition), for several whose rows have their marks already.
+    pub(crate) fn of_partitions<'k>(keys: impl Iterator<Item = &'k str>) -> Self {
+        let keys = keys.map(literal).collect();
+        Self::of_rows(Condition::In(column_of(Step::TARGET, PARTITION_COLUMN), keys))
     }
 
     /// Narrows a query of the table, under [`Step::TARGET`], to the rows that are replaced.

@@ -106,10 +106,19 @@ impl<'a> Script<'a> {
     }
 
     pub(super) fn units(&self) -> impl Iterator<Item = Unit<'_>> {
-        self.due.iter().map(|(index, row)| Unit {
+        self.units_from(0)
+    }
+
+    pub(super) fn units_after(&self, unit: Unit<'_>) -> impl Iterator<Item = Unit<'_>> {
+        self.units_from(self.due.partition_point(|(index, _)| *index <= unit.index))
+    }
+
+    fn units_from(&self, first: usize) -> impl Iterator<Item = Unit<'_>> {
+        self.due[first..].iter().map(|(index, row)| Unit {
             script: self,
             index: *index,
             partition: row.as_ref(),
+            settled: None,
         })
     }
 

@@ -1,6 +1,6 @@
 //! A unit of work: one batch of rows, which is read, checked and committed as a whole.
 
-use alluvia_abi::{Layout, Query, TableName};
+use alluvia_abi::{Column, Layout, Query, TableName};
 
 use super::script::{failed_after, failed_before};
 use super::{Script, Staged};
@@ -14,6 +14,8 @@ pub(crate) struct Unit<'u> {
     /// The number by which its source knows it.
     pub index: usize,
     pub partition: Option<&'u Row>,
+    /// The columns that its file must fit, if they are known.
+    pub settled: Option<&'u [Column]>,
 }
 
 impl<'u> Unit<'u> {
@@ -41,7 +43,7 @@ impl<'u> Unit<'u> {
     ) -> Result<Staged> {
         match query {
             Some(query) => self.script.task.extract(conns, query, stage, Layout::new()),
-            None => self.script.task.extract_file(conns, self.context(), stage),
+            None => self.script.task.extract_file(conns, (self.context(), self.settled), stage),
         }
     }
 

@@ -23,6 +23,7 @@ mod mirrors;
 mod monitoring;
 mod page;
 mod partition_filters;
+mod partition_groups;
 mod python;
 mod readers;
 mod rill;

@@ -34,11 +34,11 @@ use crate::template::{Aliases, check_readable};
 use crate::{Cause, Result, clock};
 
 impl Task<'_> {
-    /// Stages a partition of a model with `files`.
+    /// Stages a partition of a model with `files`. The table's `settled` columns are asked for, unless they are given.
     pub(super) fn extract_file(
         &self,
         conns: &mut Connections<'_>,
-        context: Context<'_>,
+        (context, settled): (Context<'_>, Option<&[Column]>),
         stage: TableName,
     ) -> Result<Staged> {
         let Some(reader) = &self.model.files else {
@@ -52,7 +52,12 @@ impl Task<'_> {
         let Some(uri) = context.file_uri().filter(|_| sql.contains(rows.name.as_str())) else {
             return self.extract(conns, Query::Sql(sql), stage, Layout::new());
         };
-        let expected = self.expected(conns, &sql, context.into)?;
+        let stored = match (settled, context.into) {
+            (Some(columns), _) => columns.to_vec(),
+            (None, Some(into)) => settled_columns(conns.get(&model.output)?, into)?,
+            (None, None) => Vec::new(),
+        };
+        let expected = self.expected(&sql, stored);
         let mut source = Source::new(conns.get(&model.input)?, reader, &uri);
         let mut records = Records::new(reader, &expected, bad.clone());
         let path = context.file_path().unwrap_or_default();
@@ -99,24 +104,16 @@ impl Task<'_> {
 
     /// Collects the types that the file's columns must have, from `columns` and from the table. Columns that the query
     /// computes are left out, since their types say nothing about a file's column of the same name.
-    fn expected(
-        &self,
-        conns: &mut Connections<'_>,
-        sql: &str,
-        into: Option<&TableName>,
-    ) -> Result<Expected> {
+    fn expected(&self, sql: &str, stored: Vec<Column>) -> Expected {
         let (model, aliases) = (self.model, Aliases::of(sql));
-        let stored = into.map(|into| settled_columns(conns.get(&model.output)?, into));
         let stored = stored
-            .transpose()?
             .into_iter()
-            .flatten()
             .filter_map(|column| Some((aliases.source_of(&column.name)?, column)));
         let declared = model.columns.iter().filter_map(|column| {
             Some(DeclaredColumn { name: aliases.source_of(&column.name)?, ..column.clone() })
         });
         let evolves = model.on_schema_change() == OnSchemaChange::Evolve;
-        Ok(Expected { declared: declared.collect(), stored: stored.collect(), evolves, aliases })
+        Expected { declared: declared.collect(), stored: stored.collect(), evolves, aliases }
     }
 
     /// Loads the records into `stage`, or into the table that the model's `query` reads.

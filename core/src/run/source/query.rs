@@ -333,9 +333,9 @@ impl Source for QuerySource {
         }
         built.state_is_stale = !is_idle && task.has_own_state();
         let tests = if is_idle { Vec::new() } else { task.sql_tests() };
-        let entry = &mut |target: &Target<'_>, counts| Ok(Some(target.history(counts)));
+        let entries = &mut |target: &Target<'_>, counts| Ok(vec![target.history(counts)]);
         let checkpoint =
-            Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
+            Checkpoint { head: built.into(), entries, beside: Vec::new(), tests, context };
         let counts = target.commit(write, checkpoint)?;
         target.progress.note_recorded(counts);
         Ok(())

@@ -28,6 +28,8 @@ pub(crate) struct Staging<'a> {
     prefix: String,
     /// The stages to drop, oldest first.
     stages: Vec<TableName>,
+    /// The stages of a unit that was read before its turn.
+    waiting: Vec<TableName>,
     /// The stage that was last analysed, with its rows at that time.
     analysed: Option<(TableName, u64)>,
 }
@@ -40,6 +42,7 @@ impl<'a> Staging<'a> {
             beside: address.table.clone(),
             prefix: format!("{STAGE_PREFIX}{}_", &digest([&address.key])[..12]),
             stages: Vec::new(),
+            waiting: Vec::new(),
             analysed: None,
         }
     }
@@ -146,6 +149,15 @@ impl<'a> Staging<'a> {
         self.stages.len()
     }
 
+    /// Keeps the stages made since a mark for a later unit, which must [`take_up`](Self::take_up) them.
+    pub(super) fn set_aside(&mut self, mark: usize) {
+        self.waiting.extend(self.stages.drain(mark..));
+    }
+
+    pub(super) fn take_up(&mut self) {
+        self.stages.append(&mut self.waiting);
+    }
+
     /// Drops the stages made since a mark, and says whether that worked. A later run drops what is left.
     pub(super) fn drop_since(&mut self, mark: usize) -> bool {
         let stages = self.take_since(mark);
@@ -155,6 +167,7 @@ impl<'a> Staging<'a> {
     /// Drops all the stages, or leaves them for the end of the run if they hold only a few `rows` on a remote warehouse.
     /// Temporary ones then go with their session.
     pub(super) fn discard(&mut self, rows: u64, discards: &Discards) -> bool {
+        self.take_up();
         let mut stages = self.take_since(0);
         if rows < FEW_ROWS && self.output().is_ok_and(|output| output.is_remote()) {
             stages.retain(|stage| !stage.is_temporary());

@@ -41,8 +41,9 @@ impl Write {
 pub(crate) struct Checkpoint<'c> {
     /// The next head. If its state is stale, the state is taken from the written table.
     pub head: Head,
-    /// Makes the ledger's entry for the write, if it has one, from its counts, just before the commit.
-    pub entry: &'c mut dyn FnMut(&Target<'_>, RowCounts) -> Result<Option<Entry>>,
+    /// Makes the ledger's entries for the write from its counts, just before the commit. With no transactions, a write has
+    /// one at most.
+    pub entries: &'c mut dyn FnMut(&Target<'_>, RowCounts) -> Result<Vec<Entry>>,
     /// Changes to other tables. With no transactions they are made first, so they must do no harm
     /// if they are made twice.
     pub beside: Vec<Step>,
@@ -99,7 +100,7 @@ impl Target<'_> {
             target.note_rows(&batch.target, &mut checkpoint.head, counts);
             target.run_tests(&checkpoint.tests, checkpoint.context)?;
             target.refresh_state(&mut checkpoint)?;
-            Ok((checkpoint.head, Vec::from_iter((checkpoint.entry)(target, counts)?)))
+            Ok((checkpoint.head, (checkpoint.entries)(target, counts)?))
         })?;
         Ok(counts)
     }
@@ -167,7 +168,7 @@ impl Target<'_> {
             head.version =
                 head.version.or_else(|| head.built.is_some().then(|| target.record.version()));
             failpoint::pass("after_write")?;
-            Ok(Journal { sequence: target.sequence() + 1, head, entries })
+            Ok(Journal::after(target.sequence(), head, entries))
         };
         // A renewal of the lease from another connection would conflict with the commit's own.
         let turn = self.lock.turn();
@@ -252,8 +253,8 @@ impl Target<'_> {
     /// Writes the entries before the head, so that a stored head never lacks its entries.
     pub(super) fn write_ledger(&mut self, journal: &Journal) -> Result<()> {
         let (ledger, locks) = (&self.address.ledger, self.staging.output()?.capabilities.locks);
-        let head = self.address.write_head(locks, journal.sequence - 1, &journal.head)?;
-        self.staging.execute_all(journal.entries.iter().map(|entry| ledger.write_entry(entry)))?;
+        let head = self.address.write_head(locks, self.record.sequence, journal)?;
+        self.staging.execute_all(ledger.write_entries(&journal.entries))?;
         self.output()?.request::<Affected>(&head).map(drop).map_err(fenced)
     }
 

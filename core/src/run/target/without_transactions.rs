@@ -94,7 +94,7 @@ impl Target<'_> {
         }
         head.version =
             tracker.version(if appends { expected } else { RowCounts { deleted: 1, ..expected } });
-        let entry = (checkpoint.entry)(self, expected)?;
+        let entry = (checkpoint.entries)(self, expected)?.pop();
         let intent = Intent { table: table.clone(), mark, head, entry };
         self.commit_head(Head { intent: Some(Box::new(intent)), ..before.clone() })?;
         failpoint::pass("after_intent")?;
@@ -113,7 +113,7 @@ impl Target<'_> {
             .refresh_state(&mut checkpoint)
             .and_then(|()| self.run_tests(&checkpoint.tests, checkpoint.context));
         self.last_transaction(Vec::new(), tracker.is_recording(), |target| {
-            Ok((checkpoint.head, Vec::from_iter((checkpoint.entry)(target, counts)?)))
+            Ok((checkpoint.head, (checkpoint.entries)(target, counts)?))
         })?;
         checked.map(|()| counts).map_err(|error| {
             error.context("the rows were written, which this warehouse cannot undo").settled()

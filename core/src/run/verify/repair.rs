@@ -83,8 +83,9 @@ pub(super) fn repair(
     target.progress.report.kind = Some(RunKind::Repair);
     let changes = plan.changes(drift, options.delete_extra, &repaired);
     let counts = RowCounts { read: repaired.rows, ..counts };
-    let (entry, tests) = (&mut |it: &Target<'_>, _| Ok(Some(it.history(counts))), task.sql_tests());
-    let checkpoint = Checkpoint { head: built.into(), entry, beside: Vec::new(), tests, context };
+    let (entries, tests) =
+        (&mut |it: &Target<'_>, _| Ok(vec![it.history(counts)]), task.sql_tests());
+    let checkpoint = Checkpoint { head: built.into(), entries, beside: Vec::new(), tests, context };
     target.commit(Write { changes, ..Write::new(repaired, counts.read) }, checkpoint)?;
     found.repaired = Some(counts);
     let drifted = (found.missing.count, found.different.count, found.extra.count);

@@ -124,7 +124,7 @@ impl BatchSource<'_> {
         } else {
             let checkpoint = Checkpoint {
                 head,
-                entry: &mut |_, _| Ok(None),
+                entries: &mut |_, _| Ok(Vec::new()),
                 beside: Vec::new(),
                 tests,
                 context: unit.context(),

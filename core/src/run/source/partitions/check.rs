@@ -7,6 +7,7 @@ use crate::ledger::Clash;
 use crate::plan::batch::Batch;
 use crate::plan::decide::rebuilds_on_schema_change;
 use crate::plan::overwrite::{PARTITION_COLUMN, Replacement};
+use crate::plan::partitions::Partition;
 use crate::plan::sql::any_row;
 use crate::plan::{Change, overwrite};
 use crate::project::{OnSchemaChange, Strategy};
@@ -24,7 +25,7 @@ impl PartitionSource<'_> {
         let (model, partition) = (self.task.model, &self.list.partitions[unit.index]);
         let (read, at_source, rejects) =
             (staged.rows, staged.at_source.clone(), std::mem::take(&mut staged.rejects));
-        let has_rows = self.entries.is_written(&partition.key) || partition.is_in_table;
+        let has_rows = self.has_rows(partition);
         let script = unit.script;
         let own_rows = Replacement::of_partition(&partition.key);
         // Errors name the model's table, even while its successor is built under another name.
@@ -37,7 +38,7 @@ impl PartitionSource<'_> {
             }
             _ => Checks::new(target).line_up_alone(staged, name)?,
         };
-        if read == 0 {
+        if read == 0 && self.group.members.is_empty() {
             // A file with no rows has no true columns or types, so they are not checked.
             batch.target = script.table.clone();
             let ddl = if batch.makes_table {
@@ -75,6 +76,10 @@ impl PartitionSource<'_> {
         } else {
             checks.reshape(&batch)?
         };
+        if !self.group.members.is_empty() {
+            let changes = self.group_changes(target, &mut batch)?;
+            return Ok(Some(Write { ddl, changes, ..Write::new(batch, read) }));
+        }
         let changes = match model.strategy() {
             _ if model.marks_partitions() && has_rows => checks.replace_rows(&batch, &own_rows)?,
             _ if model.marks_partitions() => {
@@ -86,6 +91,11 @@ impl PartitionSource<'_> {
             _ => checks.changes(&mut batch)?,
         };
         Ok(Some(Write { ddl, changes, rejects, ..Write::new(batch, read) }))
+    }
+
+    /// Whether the table may have rows of a partition.
+    pub(super) fn has_rows(&self, partition: &Partition) -> bool {
+        self.entries.is_written(&partition.key) || partition.is_in_table
     }
 
     /// Whether to make the table again with this partition's columns, which is allowed only while it is empty.

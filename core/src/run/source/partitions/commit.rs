@@ -1,4 +1,4 @@
-//! A partitioned model's commits: one for each partition's rows or failure, and one at the end.
+//! A partitioned model's commits: one for each failure, one for the rows of each partition or group of them, and one at the end.
 
 use alluvia_abi::Value;
 
@@ -11,44 +11,57 @@ use crate::sync::locked;
 use crate::{Error, Event, Result, RowCounts, clock};
 
 impl PartitionSource<'_> {
-    pub(super) fn commit_partition(
+    pub(super) fn commit_partitions(
         &mut self,
         target: &mut Target<'_>,
         unit: Unit<'_>,
         mut write: Write,
     ) -> Result<()> {
-        let (partition, mut head) = (&self.list.partitions[unit.index], target.head().clone());
+        let mut head = target.head().clone();
         if let Some(built) = head.built.as_mut().filter(|_| !self.is_aside) {
             built.unpadded = self.finished.unpadded;
             restores::note_witness(target, &write, built)?;
         }
+        let members = &self.group.members;
+        let places = match members.is_empty() {
+            true => vec![unit.index],
+            false => members.iter().map(|member| member.index).collect(),
+        };
+        let partitions = Vec::from_iter(places.iter().map(|at| &self.list.partitions[*at]));
         let (rejected, bad_rows) = (write.rejects.len() as u64, std::mem::take(&mut write.rejects));
         let rejects =
-            rejects::replace(target, (&self.generation.id, self.is_aside), partition, bad_rows)?;
+            rejects::replace(target, (&self.generation.id, self.is_aside), &partitions, bad_rows)?;
         write.ddl.extend(rejects.ddl);
 
-        let mut stored = self.new_entry(unit, 0);
-        let entry = &mut |target: &Target<'_>, counts| {
-            stored.sequence = target.sequence() + 1;
-            self.committed_as = Some(stored.sequence);
-            stored.finished_at = Value::TimestampTz(clock::now());
-            stored.counts = Some(RowCounts { rejected, ..counts });
-            stored.row(&target.address, &self.generation.id, &partition.key).map(Some)
+        let mut stored = Vec::from_iter(places.iter().map(|at| self.new_entry(*at, 0)));
+        let entries = &mut |target: &Target<'_>, counts| {
+            let mut rows = Vec::new();
+            for (at, (entry, partition)) in stored.iter_mut().zip(&partitions).enumerate() {
+                entry.sequence = target.sequence() + 1 + at as i64;
+                entry.finished_at = Value::TimestampTz(clock::now());
+                let alone = RowCounts { rejected, ..counts };
+                entry.counts = Some(members.get(at).map_or(alone, |member| member.counts));
+                self.committed_as = Some(entry.sequence);
+                rows.push(entry.row(&target.address, &self.generation.id, &partition.key)?);
+            }
+            Ok(rows)
         };
         let tests = if self.is_aside { Vec::new() } else { self.task.sql_tests() };
         let context = unit.context();
         target
-            .commit(write, Checkpoint { head, entry, beside: rejects.changes, tests, context })?;
-        self.settled(unit, stored, None);
+            .commit(write, Checkpoint { head, entries, beside: rejects.changes, tests, context })?;
+        self.group.note_committed(places.len());
+        places.into_iter().zip(stored).for_each(|(at, entry)| self.settled(at, entry, None));
         Ok(())
     }
 
+    /// Says whether the partition is to be read again, because it failed together with others.
     pub(super) fn record_failure(
         &mut self,
         target: &mut Target<'_>,
         unit: Unit<'_>,
         error: Error,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         let (task, key) = (self.task, &self.list.partitions[unit.index].key);
         locked(&task.claims).retain(|_, owner| owner != key);
         // The next attempt starts at this partition, so that the listed order holds.
@@ -60,8 +73,11 @@ impl PartitionSource<'_> {
             return Err(unit.blame(error));
         }
         target.staging.conns.keep_only(&task.model.output);
+        if self.group.disband() {
+            return Ok(true);
+        }
         let (error, mut entry) =
-            (task.finished(error), self.new_entry(unit, target.sequence() + 1));
+            (task.finished(error), self.new_entry(unit.index, target.sequence() + 1));
         (entry.error, entry.clash) = (Some(Ledger::error_text(&error)), self.clash.take());
         let (row, named) =
             (entry.row(&target.address, &self.generation.id, key)?, unit.blame(error.clone()));
@@ -69,13 +85,13 @@ impl PartitionSource<'_> {
             .transaction(Vec::new(), |it| Ok((it.head().clone(), vec![row])))
             .map_err(|_| named.clone())?;
         target.progress.unit_error.get_or_insert(named);
-        self.settled(unit, entry, Some(error));
-        Ok(())
+        self.settled(unit.index, entry, Some(error));
+        Ok(false)
     }
 
     /// A partition's entry for the commit with this number. It keeps the counts of its last write.
-    fn new_entry(&self, unit: Unit<'_>, sequence: i64) -> PartitionEntry {
-        let partition = &self.list.partitions[unit.index];
+    fn new_entry(&self, at: usize, sequence: i64) -> PartitionEntry {
+        let partition = &self.list.partitions[at];
         PartitionEntry {
             values: partition.values.0.clone(),
             watermark: partition.watermark.clone(),
@@ -91,8 +107,8 @@ impl PartitionSource<'_> {
         }
     }
 
-    fn settled(&mut self, unit: Unit<'_>, entry: PartitionEntry, error: Option<Error>) {
-        let partition = &self.list.partitions[unit.index];
+    fn settled(&mut self, at: usize, entry: PartitionEntry, error: Option<Error>) {
+        let partition = &self.list.partitions[at];
         let (key, values) = (partition.key.clone(), partition.values.clone());
         self.entries.add(key.clone(), entry);
         (self.done, self.committed_as) = (self.done + 1, None);

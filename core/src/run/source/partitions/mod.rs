@@ -1,19 +1,21 @@
-//! The source of a partitioned model: each partition that is due is a unit, with a commit of its own.
+//! The source of a partitioned model: each partition that is due is a unit, and small neighbours share a commit.
 
 mod check;
 mod choice;
 mod commit;
 mod destination;
+mod group;
 mod rejects;
 mod restores;
 mod review;
 
 use std::collections::HashSet;
 
-use alluvia_abi::TableKind;
+use alluvia_abi::{Query, TableKind};
 
 use self::destination::Opened;
 pub(crate) use self::destination::{Destination, abandon_refresh};
+use self::group::Group;
 pub(crate) use self::rejects::{existing_rejects, rejects_address};
 use crate::ledger::{Built, Clash, Generation, Head, PartitionEntries};
 use crate::plan::partitions::{Partition, PartitionList};
@@ -47,8 +49,9 @@ struct PartitionSource<'a> {
     total: usize,
     /// This is set when the current partition fails because another has the same `partition_by` value.
     clash: Option<Clash>,
-    /// The number of the commit that the present partition's entry was made for.
+    /// The number of the commit that the present partitions' entries were made for.
     committed_as: Option<i64>,
+    group: Group,
 }
 
 /// Lists a model's partitions, and compares them with the ledger to find those that are due. If the model must pause,
@@ -105,12 +108,16 @@ pub(crate) fn open<'a>(
     let first_listed = list.partitions.first().map(|partition| partition.values.clone());
     // A hook that ran once may have set up this connection's session, which no other has.
     let concurrency = if script.pre.once.is_empty() { partitions.concurrency } else { 1 };
+    let is_run = target.access == Access::Write && !matches!(start.goal, Goal::Compare { .. });
+    let is_aside = start.kind == RunKind::Full;
+    let group =
+        Group::new(is_run && concurrency == 1 && group::is_allowed(target, &script, is_aside)?);
     let source = PartitionSource {
         task,
         list,
         generation,
         entries,
-        is_aside: start.kind == RunKind::Full,
+        is_aside,
         existing: start.existing.kind(),
         first_head,
         finished,
@@ -119,6 +126,7 @@ pub(crate) fn open<'a>(
         total: done + script.due.len(),
         clash: None,
         committed_as: None,
+        group,
     };
     let work = Work::new(script, source);
     Ok(Ok(Work { concurrency, has_rows, partitions: Some(counts), first_listed, ..work }))
@@ -177,6 +185,24 @@ pub(crate) fn list_as_next_run(
 }
 
 impl Source for PartitionSource<'_> {
+    fn has_read(&self, unit: Unit<'_>) -> bool {
+        self.group.members.last().is_some_and(|last| unit.index <= last.index)
+    }
+
+    fn query(&mut self, _: &mut Target<'_>, unit: Unit<'_>) -> Result<Option<Query>> {
+        self.group.members.clear();
+        if self.group.has_read_ahead(unit) { Ok(None) } else { unit.query() }
+    }
+
+    fn stage(
+        &mut self,
+        target: &mut Target<'_>,
+        unit: Unit<'_>,
+        query: Option<Query>,
+    ) -> Result<Staged> {
+        self.read_group(target, unit, query)
+    }
+
     fn check(
         &mut self,
         target: &mut Target<'_>,
@@ -196,11 +222,11 @@ impl Source for PartitionSource<'_> {
     }
 
     fn commit(&mut self, target: &mut Target<'_>, unit: Unit<'_>, write: Write) -> Result<()> {
-        self.commit_partition(target, unit, write)
+        self.commit_partitions(target, unit, write)
     }
 
     fn fail(&mut self, target: &mut Target<'_>, unit: Unit<'_>, error: Error) -> Result<bool> {
-        self.record_failure(target, unit, error).map(|()| false)
+        self.record_failure(target, unit, error)
     }
 
     /// Sums up this run's entries, whichever attempt wrote them.

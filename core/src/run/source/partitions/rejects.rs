@@ -7,7 +7,7 @@
 use alluvia_abi::{Column, Identifier, Layout, SqlType, Step, TableKind, TableName, Value};
 
 use crate::ledger::Address;
-use crate::plan::overwrite::PARTITION_COLUMN;
+use crate::plan::overwrite::{PARTITION_COLUMN, Replacement};
 use crate::plan::partitions::Partition;
 use crate::plan::sql::{all, any_row_where, column, delete, filtered, is, not, table, unnamed};
 use crate::project::Model;
@@ -44,13 +44,14 @@ pub(super) struct RejectSteps {
     pub changes: Vec<Step>,
 }
 
-/// Puts `rows` in place of the rejects that the partition had.
+/// Puts `rows`, which are the first partition's, in place of the rejects that the partitions had.
 pub(super) fn replace(
     target: &mut Target<'_>,
     (generation, aside): (&str, bool),
-    partition: &Partition,
+    partitions: &[&Partition],
     rows: Vec<BadRow>,
 ) -> Result<RejectSteps> {
+    let Some(partition) = partitions.first() else { return Ok(RejectSteps::default()) };
     let Some((own, exists)) = rejects_table(target)? else { return Ok(RejectSteps::default()) };
     let table = if aside { target.address.rejects_aside() } else { own };
     let exists = if aside { target.output()?.table(&table)?.is_some() } else { exists };
@@ -77,7 +78,10 @@ pub(super) fn replace(
         chunks.last_mut().into_iter().for_each(|chunk| chunk.push([&place[..], &rest].concat()));
     }
     let insert = |rows| Step::InsertValues { table: table.clone(), columns: names(), rows };
-    let earlier = delete(&table, is(PARTITION_COLUMN, &*partition.key));
+    let earlier = delete(
+        &table,
+        Replacement::of_partitions(partitions.iter().map(|it| it.key.as_str())).filter,
+    );
     let changes = [earlier].into_iter().chain(chunks.into_iter().map(insert)).collect();
     Ok(RejectSteps { ddl: Vec::from_iter((!exists).then(|| create(&table))), changes })
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use alluvia_abi::{Condition, Expr, Select, TableInfo, TableName, Value};
+use alluvia_abi::{Condition, Source, Step, TableInfo, TableName, Value};
 
 use super::destination::Opened;
 use super::review::some_of;
 use crate::ledger::{PartitionEntries, PartitionEntry};
-use crate::plan::overwrite::PARTITION_COLUMN;
+use crate::plan::overwrite::{PARTITION_COLUMN, Replacement, count_by_mark};
 use crate::plan::partitions::PartitionList;
-use crate::plan::sql::{column, count_rows, literal, named, select, table};
+use crate::plan::sql::{count_rows, table};
 use crate::run::listing::identity::{Identity, unlisted};
 use crate::run::source::restores::{Age, age};
 use crate::run::{Start, Target};
@@ -126,19 +126,26 @@ fn rows_by_mark(
     target: &mut Target<'_>,
     keys: Option<&Vec<String>>,
 ) -> Result<HashMap<String, u64>> {
-    let mark = || column(PARTITION_COLUMN);
-    let columns = [named(mark(), "mark"), named(Expr::CountRows, "total")];
-    let query = Select {
-        filter: keys.map(|keys| {
-            Condition::In(mark(), keys.iter().map(|key| literal(key.as_str())).collect())
-        }),
-        group_by: vec![mark()],
-        ..select(table(&target.address.table, "t"), columns)
-    };
+    let filter =
+        keys.map(|keys| Replacement::of_partitions(keys.iter().map(String::as_str)).filter);
+    counted_by_mark(target, table(&target.address.table, Step::TARGET), filter)
+}
+
+pub(super) fn counted_by_mark(
+    target: &mut Target<'_>,
+    rows: Source,
+    filter: Option<Condition>,
+) -> Result<HashMap<String, u64>> {
     let counted = |row: &Vec<Value>| {
         Some((row.first()?.to_string(), row.get(1)?.as_integer()?.unsigned_abs()))
     };
-    Ok(target.output()?.fetch(query)?.values.iter().filter_map(counted).collect())
+    Ok(target
+        .output()?
+        .fetch(count_by_mark(rows, filter))?
+        .values
+        .iter()
+        .filter_map(counted)
+        .collect())
 }
 
 /// Whether an unfinished refresh's table still has the rows that its entries tell of.
