@@ -1,4 +1,4 @@
-"""W12: three years of small daily batches, beside one query for them all."""
+"""W12: many small files and daily batches, beside one query for them all."""
 
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -6,17 +6,53 @@ from functools import partial
 from measure import Entrant, race
 from rig import Rig, digest_sql
 
+FILES = 1000
+ROWS_A_FILE = 100
 DAYS = 1096
 ROWS_A_DAY = 100
 COLUMNS = "id, happened_at, kind, amount"
 
 
-def three_years(rig: Rig) -> None:
+def load_small_parts(rig: Rig) -> None:
+    small_files(rig)
     for engine in rig.engines:
-        measure(rig, engine)
+        three_years(rig, engine)
 
 
-def measure(rig: Rig, engine: str) -> None:
+def small_files(rig: Rig) -> None:
+    queries = {
+        "one_query": "FROM read_csv('data/*.csv', union_by_name = true)",
+        "limit_sniffing_once": "FROM read_csv('data/*.csv')",
+    }
+    models: dict[str, object] = {"files": {"files": "data/*.csv"}}
+    models |= {name: {"sql": sql, "materialize": True} for name, sql in queries.items()}
+    project = rig.project("w12-files", models)
+    (project.folder / "data").mkdir()
+    for file in range(FILES):
+        ids = range(file * ROWS_A_FILE, (file + 1) * ROWS_A_FILE)
+        rows = (
+            f"{n},2024-01-{n % 28 + 1:02} 10:00:00,k{n % 9},{n % 997}.25" for n in ids
+        )
+        lines = [COLUMNS.replace(" ", ""), *rows, ""]
+        (project.folder / f"data/{file:04}.csv").write_text("\n".join(lines))
+
+    def digest(table: str) -> str:
+        return project.query(digest_sql(table, COLUMNS))
+
+    entrants = [
+        Entrant(
+            name.replace("_", " "),
+            partial(project.alluvia, "run", name),
+            partial(digest, name),
+            partial(project.query, f"DROP TABLE IF EXISTS {name}"),
+        )
+        for name in models
+    ]
+    title = f"W12: {FILES:,} CSV files of {ROWS_A_FILE} rows"
+    race(title, entrants, rig.rounds, partial(digest, "one_query"))
+
+
+def three_years(rig: Rig, engine: str) -> None:
     begin = datetime.now(UTC).date() - timedelta(DAYS - 1)
     there = {"connector": engine, "output": {"connector": engine}}
     batches = {"column": "happened_at", "size": "day", "begin": str(begin)}

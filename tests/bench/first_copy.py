@@ -14,7 +14,10 @@ def copy_schema(rig: Rig) -> None:
         if not rig.alone:
             folder = fresh(rig.folder / "w7", {})
             entrants.append(extension(source, folder / "extension.duckdb"))
-            entrants.append(ScanLimit(source).of_all_rows())
+            loaded = Mirror(source, "w7-limit", "scan")
+            loaded.copy()
+            limit = ScanLimit(source).of_all_rows(source.columns, loaded.project)
+            entrants.append(limit)
             if not rig.quick:
                 entrants.append(dlt(source, folder / "dlt"))
         race("W7: the first copy of a schema", entrants, rig.rounds, source.digest)

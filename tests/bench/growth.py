@@ -3,10 +3,11 @@
 import statistics
 import sys
 from collections.abc import Callable
+from functools import partial
 
-from measure import Measured
+from measure import Entrant, Measured, race
 from rig import Project, Rig
-from workloads import DATED, copying, many_models, merging
+from workloads import DATED, KEY, copying, many_models, merging
 
 
 def expect(found: str, wanted: object) -> None:
@@ -110,10 +111,51 @@ def more_partitions(rig: Rig) -> None:
         expect(project.query("SELECT count(*) FROM daily"), count + rig.rounds)
 
 
+def reload_partitions(rig: Rig) -> None:
+    print("\nPartitions of 100 rows, of which half have changed")
+    for count in (200, 2_000):
+        reload(rig, count)
+
+
+def reload(rig: Rig, count: int) -> None:
+    model = {
+        "incremental": True,
+        "partitions": {"sql": "SELECT id, version FROM days"},
+        "partitions_watermark": "version",
+        "sql": """SELECT {{ .partition.id }} AS id, n,
+            n % 2 * {{ .partition.version }} AS version FROM range(100) t(n)""",
+    }
+    project = rig.project("reload", {"daily": model})
+    project.query(
+        f"CREATE TABLE days AS SELECT *, 1 AS version FROM range({count}) t(id)"
+    )
+    show(f"(loading {count:,})", [project.run()])
+    advance = "UPDATE days SET version = version + 1"
+    runs = after_each(rig, project, lambda _: project.query(advance))
+    show(f"{count:,} loaded again", runs)
+    total = project.query("SELECT sum(version) FROM daily")
+    expect(total, 50 * count * (rig.rounds + 1))
+
+
+def verify_table(rig: Rig) -> None:
+    rig.load_lineitem()
+    model = copying("SELECT * FROM lineitem", "pg", "duckdb")
+    model |= {"incremental": True, "output": {"connector": "duckdb", "unique_key": KEY}}
+    project = rig.project("verify", {"lineitem": model}, pg=rig.postgres)
+    project.run()
+    entrants = [
+        Entrant(command, partial(project.alluvia, *command.split()), None)
+        for command in ("run --full-refresh", "verify")
+    ]
+    race("Verifying a table that is equal", entrants, rig.rounds, str)
+
+
 def more_models(rig: Rig) -> None:
     print("\nNothing new")
     for count in (200, 2_000):
-        show(f"in {count:,} models", after_each(rig, many_models(rig, count), int))
+        project = many_models(rig, count)
+        show(f"in {count:,} models", after_each(rig, project, int))
+        show("their status", [project.alluvia("status") for _ in range(rig.rounds)])
 
 
 def more_runs(rig: Rig) -> None:

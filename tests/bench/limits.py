@@ -1,10 +1,11 @@
-"""The least that Postgres needs to hand over rows or changes, which go nowhere."""
+"""The least that the engines need to hand over rows or changes, and to store them."""
 
 import os
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from measure import Entrant, Measured, run, run_together
+from measure import Command, Entrant, Measured, run, run_together
+from rig import Project
 from source import KEYS, Database
 
 CORES = os.cpu_count() or 1
@@ -52,24 +53,36 @@ class ScanLimit:
         since = f"age(xmin) <= (SELECT age('{self.horizon}'::xid))"
         return self.select(table, "*", since)
 
+    def copies(self, queries: Iterable[str]) -> list[Command]:
+        copies = [f"COPY ({query}) TO STDOUT (FORMAT binary)" for query in queries]
+        psql, dsn = self.source.rig.psql_command, self.source.dsn
+        shares = [copies[core::CORES] for core in range(min(CORES, len(copies)))]
+        return [[*psql(dsn, *share), "-o", os.devnull] for share in shares]
+
     def entrant(
         self, name: str, tables: Iterable[str], queries: Callable[[str], list[str]]
     ) -> Entrant:
         def stream() -> Measured:
-            copies = [
-                f"COPY ({query}) TO STDOUT (FORMAT binary)"
-                for table in tables
-                for query in queries(table)
-            ]
-            psql, dsn = self.source.rig.psql_command, self.source.dsn
-            shares = [copies[core::CORES] for core in range(min(CORES, len(copies)))]
-            return run_together([[*psql(dsn, *s), "-o", os.devnull] for s in shares])
+            return run_together(self.copies(q for t in tables for q in queries(t)))
 
         return Entrant(name, stream, None, self.count_pages)
 
-    def of_all_rows(self) -> Entrant:
-        name = "limit: Postgres's COPY alone"
-        return self.entrant(name, self.source.columns, lambda t: self.select(t, "*"))
+    def of_all_rows(self, tables: Iterable[str], loaded: Project) -> Entrant:
+        """Postgres sends the tables nowhere, while DuckDB copies them from `loaded`."""
+        file = loaded.folder / "limit.duckdb"
+        sql = f"SET preserve_insertion_order = false; ATTACH '{file}' AS new;"
+        sql += ";".join(f"CREATE TABLE new.{name} AS FROM {name}" for name in tables)
+        storing: Command = [loaded.binary, "query", "-p", loaded.folder, sql]
+
+        def prepare() -> None:
+            self.count_pages()
+            file.unlink(missing_ok=True)
+
+        def both() -> Measured:
+            queries = (query for table in tables for query in self.select(table, "*"))
+            return run_together([*self.copies(queries), storing])
+
+        return Entrant("limit: both engines alone", both, None, prepare)
 
     def of_changes(self, tables: Iterable[str]) -> Entrant:
         """Reads the new rows of the changed tables, and their keys to find deletes."""

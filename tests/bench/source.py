@@ -26,11 +26,7 @@ SMALL = [f"small_{number:03}" for number in range(200)]
 @dataclass
 class Database:
     rig: Rig
-    name: str
-
-    @property
-    def dsn(self) -> str:
-        return f"{self.rig.logical_server}/{self.name}"
+    dsn: str
 
     def psql(self, *statements: str) -> str:
         return run(self.rig.psql_command(self.dsn, *statements)).output
@@ -92,14 +88,15 @@ def fill(database: Database) -> None:
 @contextmanager
 def fresh_source(rig: Rig) -> Iterator[Database]:
     """A copy of the untouched data, so that every measurement starts from the same."""
-    server = Database(rig, "postgres")
+    server = Database(rig, f"{rig.logical_server}/postgres")
+    source = Database(rig, f"{rig.logical_server}/source")
     # Dropping a database also drops the slots that an interrupted run left in it.
     drop = "DROP DATABASE IF EXISTS source WITH (FORCE)"
     server.psql(drop)
     if not server.psql("SELECT 1 FROM pg_database WHERE datname = 'untouched'"):
         server.psql("CREATE DATABASE source")
-        fill(Database(rig, "source"))
+        fill(source)
         server.psql("ALTER DATABASE source RENAME TO untouched")
     server.psql("CREATE DATABASE source TEMPLATE untouched STRATEGY FILE_COPY")
-    yield Database(rig, "source")
+    yield source
     server.psql(drop)

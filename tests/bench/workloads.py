@@ -2,12 +2,17 @@
 
 import json
 import subprocess
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from measure import Entrant, Measured, race, run
+from limits import CORES, ScanLimit
+from measure import Entrant, Measured, race, run, run_together
 from rig import LINEITEM, ROOT, Project, Rig, digest_sql, duckdb, fresh, peer, program
+from source import Database
 
 KEY = ["l_orderkey", "l_linenumber"]
+BY_HAND = "limit: the SQL by hand"
 DATED = "*, TIMESTAMP '2024-01-01' AS updated_at"
 
 
@@ -35,6 +40,13 @@ def one_percent(number: int) -> str:
         WHERE (l_partkey + l_linenumber) % 100 = {number % 100}"""
 
 
+def merge_by_hand(rows: str) -> str:
+    return f"""BEGIN; CREATE TEMP TABLE b AS FROM {rows};
+        DELETE FROM merged m USING b
+            WHERE m.l_orderkey = b.l_orderkey AND m.l_linenumber = b.l_linenumber;
+        INSERT INTO merged FROM b; COMMIT"""
+
+
 def in_file(file: Path, table: str, columns: str = LINEITEM) -> str:
     return duckdb(file, digest_sql(table, columns)).output
 
@@ -58,7 +70,10 @@ def full_load(rig: Rig) -> None:
         entrants.append(Entrant("the other build", other.run, digest, other.forget))
     file, dlt = project.folder / "extension.duckdb", project.folder / "dlt"
     if not rig.alone:
+        loaded = rig.project("w1-limit", {"lineitem": model}, pg=rig.postgres)
+        loaded.run()
         entrants += [
+            ScanLimit(Database(rig, rig.dsn)).of_all_rows(["lineitem"], loaded),
             Entrant(
                 "DuckDB's postgres extension",
                 lambda: rig.extension(file, "CREATE TABLE t AS FROM pg.lineitem"),
@@ -98,10 +113,19 @@ def merge_across(rig: Rig) -> None:
 
     if not rig.alone:
         with_dlt("append")
-        file = dlt / "dlt.duckdb"
-        entrants.append(
-            Entrant("dlt", with_dlt, lambda: in_file(file, "loaded.changing"))
-        )
+        file, by_hand = dlt / "dlt.duckdb", project.folder / "hand.duckdb"
+        rig.extension(by_hand, "CREATE TABLE merged AS FROM pg.changing")
+        later = "format('SELECT * FROM changing WHERE updated_at > ''{}''', max(updated_at))"
+        sql = f"SET VARIABLE later = (SELECT {later} FROM merged);"
+        sql += merge_by_hand("postgres_query('pg', getvariable('later'))")
+        entrants += [
+            Entrant("dlt", with_dlt, lambda: in_file(file, "loaded.changing")),
+            Entrant(
+                BY_HAND,
+                lambda: rig.extension(by_hand, sql),
+                lambda: in_file(by_hand, "merged"),
+            ),
+        ]
     race(
         "W2: Postgres to DuckDB, 1% merge",
         entrants,
@@ -151,14 +175,11 @@ def merge_within(rig: Rig) -> None:
         duckdb(by_hand, f"{make}; CREATE TABLE merged AS FROM changing")
         duckdb(by_dbt, make)
         dbt(by_dbt)
-        sql = """BEGIN; CREATE TEMP TABLE b AS FROM changing
-                WHERE updated_at > (SELECT max(updated_at) FROM merged);
-            DELETE FROM merged m USING b
-                WHERE m.l_orderkey = b.l_orderkey AND m.l_linenumber = b.l_linenumber;
-            INSERT INTO merged FROM b; COMMIT"""
+        later = "updated_at > (SELECT max(updated_at) FROM merged)"
+        sql = merge_by_hand(f"changing WHERE {later}")
         entrants += [
             Entrant(
-                "plain SQL",
+                BY_HAND,
                 lambda: duckdb(by_hand, sql),
                 lambda: in_file(by_hand, "merged"),
             ),
@@ -200,9 +221,12 @@ def idle_models(rig: Rig) -> None:
         file = dbt_project(rig.folder / "w4", dict.fromkeys(names, "source"), ["id"])
         duckdb(file, SMALL)
         dbt(file)
-        entrants.append(
-            Entrant("dbt", lambda: dbt(file), lambda: in_file(file, every, "id"))
-        )
+        later = "FROM source WHERE updated_at > '2024-01-01'"
+        sql = ";".join(f"SELECT max(updated_at) FROM {name}; {later}" for name in names)
+        entrants += [
+            Entrant("dbt", lambda: dbt(file), lambda: in_file(file, every, "id")),
+            Entrant(BY_HAND, partial(project.alluvia, "query", sql), None),
+        ]
     expected = digest_sql(f"source, range({len(names)})", "id")
     race(
         "W4: 200 models, nothing new",
@@ -210,6 +234,24 @@ def idle_models(rig: Rig) -> None:
         rig.rounds,
         lambda: project.query(expected),
     )
+
+
+def copy_in(rig: Rig) -> Callable[[], Measured]:
+    """Loads `lineitem` on a connection for each core, from files in Postgres's format."""
+    rig.load_lineitem()
+    loads = []
+    for core in range(CORES):
+        file = rig.folder / f"lineitem-{core}.bin"
+        rows = f"SELECT * FROM lineitem WHERE l_orderkey % {CORES} = {core}"
+        rig.psql(f"\\copy ({rows}) TO '{file}' (FORMAT binary)")
+        load = f"\\copy copied FROM '{file}' (FORMAT binary)"
+        loads.append(rig.psql_command(rig.dsn, load))
+
+    def load_all() -> Measured:
+        rig.psql("CREATE TABLE copied (LIKE lineitem)")
+        return run_together(loads)
+
+    return load_all
 
 
 def load_postgres(rig: Rig) -> None:
@@ -236,13 +278,14 @@ def load_postgres(rig: Rig) -> None:
         sql = f"CREATE TABLE pg.theirs AS {source}"
         name = "DuckDB's postgres extension"
         entrants.append(entrant(name, "theirs", lambda: rig.extension(":memory:", sql)))
+        entrants.append(entrant("limit: Postgres's COPY alone", "copied", copy_in(rig)))
     race(
         "W5: Parquet to Postgres, full load",
         entrants,
         rig.rounds,
         lambda: rig.lineitem_digest,
     )
-    rig.psql("DROP TABLE IF EXISTS ours, other, theirs")
+    rig.psql("DROP TABLE IF EXISTS ours, other, theirs, copied")
 
 
 def read_bigquery(rig: Rig) -> None:
@@ -273,6 +316,12 @@ def read_bigquery(rig: Rig) -> None:
                     lambda: file.unlink(missing_ok=True),
                 )
             )
+            made = f"""CREATE TABLE made AS SELECT id, 'kind ' || id % 97 AS kind,
+                id / 4 AS amount, DATE '2024-01-01' + (id % 365)::int AS day
+                FROM range(1, {count + 1}) t(id)"""
+            alone = rig.project("w6-limit", {})
+            making = partial(alone.alluvia, "query", made)
+            entrants.append(Entrant("limit: DuckDB alone", making, None, alone.forget))
         values = "id, 'kind ' || id % 97, DATE '2024-01-01' + (id % 365)::int"
         expected = digest_sql(f"range(1, {count + 1}) t(id)", values)
         race(
