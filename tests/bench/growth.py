@@ -59,6 +59,8 @@ def memory_by_values(rig: Rig) -> None:
     values = "SELECT id, repeat(md5(id::text), 31250) AS body FROM range(1000) t(id)"
     rig.project("large", {}).query(f"COPY ({values}) TO '{file}'")
     both_ways(rig, f"FROM '{file}'", "sum(hash(body))")
+    own = rig.project("large", {}).alluvia("query", f"CREATE TABLE t AS FROM '{file}'")
+    show("limit: DuckDB's own copy", [own])
 
 
 def larger_table(rig: Rig) -> None:

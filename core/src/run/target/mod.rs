@@ -18,6 +18,7 @@ mod rename;
 mod renewal;
 mod replace;
 mod touches;
+mod tracker;
 mod without_transactions;
 
 use std::sync::atomic::Ordering;

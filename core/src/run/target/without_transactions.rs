@@ -6,7 +6,7 @@
 use alluvia_abi::{Affected, Line, Request, Step, TableName, Transactions};
 
 use super::commit::{fenced, was_refused};
-use super::record::Tracker;
+use super::tracker::Tracker;
 use super::{Checkpoint, Target};
 use crate::ledger::{Head, Intent, Journal};
 use crate::plan::Change;
