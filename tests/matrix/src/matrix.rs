@@ -170,7 +170,9 @@ fn seeds() -> Result<Option<Range<u64>>, Failed> {
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::from_args();
+    let mut arguments = Arguments::from_args();
+    let threads = || std::env::var("RUST_TEST_THREADS").ok()?.parse().ok();
+    arguments.test_threads = arguments.test_threads.or_else(threads);
     let mut trials = particular::trials();
     trials.push(Trial::test("every_listed_obstacle_names_a_scenario", warehouses::check_obstacles));
     // An emulator uses one core, so each route's trials are spread evenly over the run, to keep several busy.
