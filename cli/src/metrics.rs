@@ -1,6 +1,7 @@
 //! Serves the metrics of `schedule` and `run --watch`, for Prometheus.
 
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::panic::RefUnwindSafe;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
@@ -120,6 +121,9 @@ impl Metrics {
         gauge.set(gauge.get().max(unix_seconds));
     }
 }
+
+// Each metric is an atomic number, so a panic cannot leave one half updated.
+impl RefUnwindSafe for Metrics {}
 
 impl Meter for Metrics {
     fn take(&self, reading: Reading<'_>) {

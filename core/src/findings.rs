@@ -4,10 +4,10 @@ use std::fmt;
 use std::path::PathBuf;
 
 use jiff::SignedDuration;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::error::serialize_path;
-use crate::{Error, Row, RunReport};
+use crate::{Error, Row};
 
 /// How a test ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -154,27 +154,4 @@ impl fmt::Display for ModelFreshness {
         }?;
         write!(f, ", and the limit is {}", length(self.max_age_seconds))
     }
-}
-
-/// What someone is told of, when it starts and when it ends. For the command line; no part of the stable API.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Problem {
-    Failing,
-    Stale,
-}
-
-/// What metrics are made of. For the command line; no part of the stable API.
-#[doc(hidden)]
-pub enum Reading<'a> {
-    Run(&'a RunReport),
-    LastSuccess { model: &'a str, unix_seconds: f64 },
-    Problem { model: &'a str, problem: Problem, is_present: bool },
-}
-
-/// Takes each [`Reading`], from any thread. For the command line; no part of the stable API.
-#[doc(hidden)]
-pub trait Meter: fmt::Debug + Send + Sync {
-    fn take(&self, reading: Reading<'_>);
 }

@@ -30,6 +30,7 @@ mod health;
 mod host;
 mod inspect;
 mod ledger;
+mod meter;
 mod mirror;
 mod open;
 mod options;
@@ -58,8 +59,6 @@ pub use findings::{
     FreshnessOutcome, Listed, ModelFreshness, SourceFreshness, TestOutcome, TestResult,
 };
 #[doc(hidden)]
-pub use findings::{Meter, Problem, Reading};
-#[doc(hidden)]
 pub use health::{COURIER_COMMAND, act_as_courier};
 pub use host::{AdapterInfo, list_adapters};
 #[doc(hidden)]
@@ -69,6 +68,8 @@ pub use inspect::{
     LiveReport, LogUse, MirrorStatus, ModelInfo, ModelStatus, PartitionList, PartitionState,
     PartitionStatus,
 };
+#[doc(hidden)]
+pub use meter::{Meter, Problem, Reading};
 pub use mirror::CopyOptions;
 pub use open::Project;
 pub use options::{Interrupt, OpenOptions, PlanOptions, RunOptions, Selection, VerifyOptions};

@@ -1,5 +1,6 @@
 //! An open project, which everything public starts from.
 
+use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -23,6 +24,10 @@ pub struct Project {
     pub(crate) notes: Vec<Warning>,
     knows_every_secret: OnceLock<()>,
 }
+
+// Jinja's environments hold closures, which the compiler cannot vouch for. They do not change once they are made.
+impl UnwindSafe for Project {}
+impl RefUnwindSafe for Project {}
 
 impl Project {
     /// Opens the nearest project at or above `dir`. It reaches no server.
@@ -211,5 +216,23 @@ impl Project {
 impl std::fmt::Debug for Project {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Project").field("root", &self.root()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use super::*;
+
+    #[test]
+    fn a_project_can_be_used_across_threads_and_within_catch_unwind() {
+        fn is_shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+        is_shareable::<(OpenOptions, Project)>();
+
+        let (folder, options) = (tempfile::tempdir().unwrap(), OpenOptions::default());
+        std::fs::write(folder.path().join("alluvia.yaml"), "name: shop\n").unwrap();
+        let project = catch_unwind(|| Project::open(&folder, options)).unwrap().unwrap();
+        assert_eq!(catch_unwind(|| project.name()).unwrap(), "shop");
     }
 }

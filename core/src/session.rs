@@ -1,6 +1,7 @@
 //! Running a user's own SQL on a connector.
 
 use std::ops::ControlFlow;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use alluvia_abi::{Capabilities, Column, Profile, Query, Request, Step, Value};
 use arrow_array::RecordBatch;
@@ -17,6 +18,10 @@ pub struct Session<'p> {
     conn: PooledConnection,
     monitor: Monitor,
 }
+
+// A connection can hold a run's deferred questions and guards, which are closures. A session's holds none.
+impl UnwindSafe for Session<'_> {}
+impl RefUnwindSafe for Session<'_> {}
 
 impl Project {
     /// Connects to the connector with this name.
@@ -136,5 +141,16 @@ impl Session<'_> {
     #[doc(hidden)]
     pub fn capabilities(&self) -> &Capabilities {
         &self.conn.capabilities
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_session_can_be_used_within_catch_unwind() {
+        fn is_shareable<T: Send + Sync + UnwindSafe + RefUnwindSafe>() {}
+        is_shareable::<Session<'_>>();
     }
 }
