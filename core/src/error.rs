@@ -202,6 +202,8 @@ impl Error {
     }
 
     /// The connector that could not be opened or reached, if that is the cause. Every model that needs it has this error.
+    /// For the command line; no part of the stable API.
+    #[doc(hidden)]
     pub fn connector(&self) -> Option<&str> {
         self.0.connector.as_deref()
     }

@@ -35,7 +35,9 @@ pub struct OpenOptions {
     /// Stops whatever the project is doing, from another thread.
     pub interrupt: Interrupt,
     /// Hears an [`Event::Waiting`] when a call that takes no observer, such as
-    /// [`status`](crate::Project::status), waits for a database or has waited long for a server.
+    /// [`status`](crate::Project::status), waits for a database or has waited long for a server. For the command line
+    /// and the Python package; no part of the stable API.
+    #[doc(hidden)]
     pub waits: Option<Sender<Event>>,
     /// Where connectors' relative paths start, if not in the project's folder. For the conformance
     /// suite; no part of the stable API.

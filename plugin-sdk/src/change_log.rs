@@ -42,6 +42,7 @@ pub trait ChangeLog {
 
 /// A part of a round. Each `table` is a place in the list that [`ChangeLog::read`] was given.
 #[derive(Debug)]
+#[non_exhaustive]
 pub enum Part {
     /// Committed changes of one table, in the order in which they happened.
     Rows {

@@ -80,6 +80,7 @@ pub struct Snapshot {
 /// The rows of a table that were written between two snapshots.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Written {
     /// It is not known, so all rows are read.
     #[default]

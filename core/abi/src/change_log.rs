@@ -125,6 +125,7 @@ impl LoggedTable {
 /// How a table's copy can reach a log's stop.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Standing {
     /// The log has all its changes since its position.
     Follows,
@@ -156,6 +157,7 @@ pub struct LogRead {
 /// A part of a round.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Changes {
     /// Committed changes of one table, in the order in which they happened. One transaction may span several of these.
     Rows {
@@ -187,6 +189,7 @@ pub enum Changes {
 /// What a row of [`Changes::Rows`] means. A change of key is a `Delete` of the old key, and then an `Update`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(i16)]
+#[non_exhaustive]
 pub enum Operation {
     /// The row is new, and all its values are given.
     Insert = 1,

@@ -23,6 +23,8 @@ impl Project {
     }
 
     /// As [`test`](Self::test), with the `threads` and `fail_fast` of a run, and telling `observer` how it goes.
+    /// For the command line; no part of the stable API.
+    #[doc(hidden)]
     pub fn test_with(
         &self,
         options: &RunOptions,

@@ -1,4 +1,5 @@
-//! Exchanges credentials for Google's access tokens, which all of Google's services take.
+//! Exchanges credentials for Google's access tokens, which all of Google's services take. Alluvia's BigQuery and storage
+//! adapters share it, and it is no part of the stable API.
 
 use std::time::Duration;
 

@@ -7,6 +7,7 @@
 //! it from async code.
 
 mod backoff;
+#[doc(hidden)]
 pub mod google;
 mod request;
 mod response;

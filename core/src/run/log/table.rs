@@ -79,6 +79,9 @@ impl Table<'_> {
                 }
                 (Some(Standing::Follows), Some(why)) => (Way::Compare(why), self.read.clone()),
                 (Some(Standing::Follows), None) => (Way::Log(backlog), self.read.clone()),
+                (Some(_), _) => {
+                    (Way::Scan("its standing in the log is not known".to_owned()), None)
+                }
             };
         let fingerprint =
             self.logged.as_ref().map(|logged| logged.fingerprint.clone()).unwrap_or_default();

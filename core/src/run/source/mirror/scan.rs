@@ -93,9 +93,9 @@ impl MirrorSource<'_> {
         let filter = match written {
             _ if !is_stored || self.doubt.is_some() => return Ok(Extent::All),
             Written::Unknown if model.cursor().is_some() => return Ok(Extent::Window),
-            Written::Unknown => return Ok(Extent::All),
             Written::Nothing => return Ok(Extent::Nothing),
             Written::Where(sql) => sql,
+            _ => return Ok(Extent::All),
         };
         self.count_written(target, source, filter)
     }
