@@ -49,10 +49,13 @@
 pub mod arrow;
 mod catalog;
 mod change_log;
+mod description;
 mod error;
-mod message;
+mod event;
 mod name;
 mod query;
+mod reply;
+mod request;
 mod script;
 mod step;
 mod storage;
@@ -66,16 +69,18 @@ pub use change_log::{
     Changes, LogRead, LogRequest, LogStatus, LoggedTable, OpenedLog, Operation, Standing,
     Subscriber, Subscription,
 };
+pub use description::{ConfigKey, Description, Driver};
 pub use error::{Error, ErrorKind, Result};
-pub use message::{
-    Affected, Capabilities, ConfigKey, Description, Driver, Event, LockReply, Locks, LogEntry,
-    MergeStyle, ModelSettings, Profile, Render, Request, Settings, TableInfo, TableKind,
-    Transactions,
-};
+pub use event::{Event, LogEntry};
 pub use name::{Identifier, TableName};
 pub use query::{
     Comparison, Condition, Expr, Join, JoinKind, Order, Projection, Query, Relation, Select, Source,
 };
+pub use reply::{
+    Affected, Capabilities, LockReply, Locks, MergeStyle, Profile, TableInfo, TableKind,
+    Transactions,
+};
+pub use request::{ModelSettings, Render, Request, Settings};
 pub use script::{Line, Script, ScriptReply};
 pub use step::{Assignment, ColumnChange, Layout, Merge, MergeInsert, MergeUpdate, Step};
 pub use storage::{Access, FileInfo, FilePage, FilePath, Grant, Listing};
