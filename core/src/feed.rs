@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::host::data_folder;
+use crate::data_folder::data_folder;
 use crate::ledger::digest;
 use crate::{Event, Project};
 

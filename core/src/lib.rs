@@ -21,6 +21,7 @@
 mod clock;
 mod connect;
 mod context;
+mod data_folder;
 mod duration;
 mod error;
 mod failpoint;

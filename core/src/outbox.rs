@@ -5,7 +5,7 @@ use std::{fs, io};
 
 use alluvia_abi::Value;
 
-use crate::host::data_folder;
+use crate::data_folder::data_folder;
 use crate::ledger::{Ledger, digest};
 use crate::{HistoryEntry, Project, clock};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use ureq::http::Uri;
 
 use super::{Concern, Findings};
-use crate::host::data_folder;
+use crate::data_folder::data_folder;
 use crate::ledger::digest;
 use crate::{Error, Project, Result, clock};
 

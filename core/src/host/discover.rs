@@ -11,6 +11,7 @@ use alluvia_abi::Driver;
 use serde::{Deserialize, Serialize};
 
 use super::Plugin;
+use crate::data_folder::data_folder;
 use crate::{Error, Result};
 
 /// The file that makes a folder an installed adapter.
@@ -178,16 +179,6 @@ pub(super) fn folders(extra: &[PathBuf]) -> Vec<PathBuf> {
 /// Where this user's adapters are installed.
 pub fn user_folder() -> Option<PathBuf> {
     Some(data_folder()?.join("adapters"))
-}
-
-/// The folder for the user's own data, which belongs to no project.
-pub(crate) fn data_folder() -> Option<PathBuf> {
-    let named = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from);
-    let usual =
-        if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
-    let data =
-        named.filter(|path| path.is_absolute()).or_else(|| Some(std::env::home_dir()?.join(usual)));
-    Some(data?.join("alluvia"))
 }
 
 fn bare_name(file: &str) -> Option<&str> {

@@ -16,7 +16,7 @@ pub(crate) use activity::{Activity, LONG_WAIT};
 pub use connection::Connection;
 pub(crate) use connection::{Canceller, Listener};
 pub use discover::{AdapterInfo, list_adapters};
-pub(crate) use discover::{LoadedDriver, data_folder, driver_of_scheme, driver_of_url, find};
+pub(crate) use discover::{LoadedDriver, driver_of_scheme, driver_of_url, find};
 pub(crate) use log::Log;
 pub(crate) use open_connections::{Idle, InUse, OpenConnections};
 pub(crate) use pipeline::{Guard, Questions, Standing};

@@ -41,13 +41,11 @@ mod survey;
 mod target;
 mod task;
 mod unit;
+mod usage;
 mod verify;
 
 use std::sync::mpsc::{Sender, channel};
 use std::time::{Duration, Instant};
-
-use alluvia_abi::{SqlType, TimeUnit};
-use jiff::tz::TimeZone;
 
 use self::checks::Checks;
 pub use self::compile::Compiled;
@@ -69,9 +67,8 @@ pub use self::verify::{DifferentRow, Drift, Verdict, Verification};
 use crate::feed::Feed;
 use crate::health::GRACE;
 use crate::mirror::ListFrom;
-use crate::plan::calendar::Axis;
-use crate::project::{Model, Moment, Picked};
-use crate::{Error, Event, Project, Result, RunOptions, RunReport, Selection, Warning, failpoint};
+use crate::project::{Model, Picked};
+use crate::{Event, Project, Result, RunOptions, RunReport, Selection, Warning, failpoint};
 
 impl Project {
     /// Brings the selected models up to date, telling `observer` on this thread how it goes.
@@ -121,7 +118,7 @@ impl Project {
         }
         let started = Instant::now();
         let models = self.models_at(order);
-        check_options(options, &models)?;
+        usage::check_options(options, &models)?;
         let mut run = Invocation::new(self, options, HookScope::All);
         let mut feed = Feed::new(self, &run.id, options.is_watching);
         let mut observer = |event: &Event| {
@@ -188,65 +185,6 @@ fn observed<T: Send>(
         heard.iter().for_each(|event| observer(&event));
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
-}
-
-fn check_options(options: &RunOptions, models: &[&Model]) -> Result<()> {
-    let usage = |message: &str, hint: &str| Err(Error::usage(message).with_hint(hint));
-    if options.threads == Some(0) {
-        return usage("a run needs at least one thread", "pass `--threads 1` or more");
-    }
-    if options.reset_history && !models.iter().any(|model| is_named(options, model)) {
-        return usage("`--reset-history` needs the snapshot named", "add `--select NAME`");
-    }
-    if options.has_range() {
-        if options.full_refresh {
-            return usage(
-                "a full refresh does every range",
-                "leave out `--full-refresh`, or `--start` and `--end`",
-            );
-        }
-        if !models.iter().any(|model| model.takes_range()) {
-            return usage(
-                "no selected model has `batches`, or a `cursor` and a `unique_key`",
-                "leave out `--start` and `--end`",
-            );
-        }
-        check_range(options, models.iter().any(|model| model.batches.is_some()))?;
-    }
-    if options.picks_partitions() {
-        if options.full_refresh {
-            return usage(
-                "a full refresh runs every partition",
-                "leave out one of the two options",
-            );
-        }
-        if let Some(model) = models.iter().find(|model| model.partitions.is_none()) {
-            return usage(
-                &format!("the model \"{}\" has no partitions", model.name),
-                "refresh it whole",
-            );
-        }
-    }
-    Ok(())
-}
-
-/// Refuses a range that is empty, or that `must_be_time` and is not.
-fn check_range(options: &RunOptions, must_be_time: bool) -> Result<()> {
-    let axis = Axis::new(&SqlType::Timestamp(TimeUnit::Micro), &TimeZone::UTC);
-    let read = |text: &String| match text.parse::<Moment>() {
-        Ok(moment) => Ok(Some((std::mem::discriminant(&moment), axis.point(moment)))),
-        Err(_) if must_be_time => Err(Error::usage(format!("\"{text}\" is not {}", Moment::FORMS))),
-        Err(_) => Ok(None),
-    };
-    let [start, end] =
-        [&options.start, &options.end].map(|text| text.as_ref().map_or(Ok(None), read));
-    match start?.zip(end?) {
-        Some(((one, start), (other, end))) if one == other && start >= end => {
-            Err(Error::usage("`--end` must be after `--start`")
-                .with_hint("the end itself is left out, so for one day give the next as `--end`"))
-        }
-        _ => Ok(()),
-    }
 }
 
 /// Whether the selection gives the model's own name, and does not merely match it.

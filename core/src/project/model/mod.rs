@@ -1,18 +1,22 @@
 //! Defines a model independently of the format that it was written in. The types admit only valid settings.
 
+mod incremental;
+mod partitions;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use alluvia_abi::{Identifier, Layout};
 
+pub(crate) use self::incremental::*;
+pub(crate) use self::partitions::*;
 use super::Seed;
 use super::batches::Batches;
 use super::columns::{DeclaredColumn, OnBadRows};
 use super::deletes::Deletes;
 use super::export::Export;
 use super::follow::Follow;
-use super::lookback::Lookback;
 use super::mirrored::Mirrored;
 use super::reader::FileReader;
 use super::refresh::Refresh;
@@ -238,204 +242,11 @@ pub(crate) enum Materialization {
     Incremental(Box<Incremental>),
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Incremental {
-    pub strategy: Strategy,
-    pub on_schema_change: OnSchemaChange,
-    pub state: Option<StateQuery>,
-    /// A model with partitions or with the `partition_overwrite` strategy never has a cursor.
-    pub cursor: Option<Cursor>,
-    /// It is set if rows go when their keys do, unless the model is a snapshot that reads its whole source.
-    pub deletes: Option<Deletes>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Strategy {
-    Append,
-    Merge(MergeOptions),
-    DeleteInsert {
-        key: Key,
-        /// SQL predicates on the table, aliased `target`.
-        predicates: Vec<String>,
-    },
-    /// `by` is a SQL expression, and is absent only in a partitioned model.
-    PartitionOverwrite {
-        by: Option<String>,
-    },
-    /// A snapshot never has partitions.
-    Snapshot(Snapshot),
-}
-
-impl Strategy {
-    pub(crate) fn key(&self) -> Option<&Key> {
-        match self {
-            Self::Merge(MergeOptions { key, .. })
-            | Self::Snapshot(Snapshot { key, .. })
-            | Self::DeleteInsert { key, .. } => Some(key),
-            Self::Append | Self::PartitionOverwrite { .. } => None,
-        }
-    }
-}
-
-/// One or more distinct columns.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Key {
-    columns: Vec<Identifier>,
-    /// Whether it has SQL's own meaning: a NULL in it matches nothing, and rows that the table lacks may repeat it.
-    pub is_loose: bool,
-}
-
-impl Key {
-    pub(crate) fn new(columns: Vec<Identifier>) -> Option<Self> {
-        let repeats = columns.iter().enumerate().any(|(at, name)| columns[..at].contains(name));
-        (!columns.is_empty() && !repeats).then_some(Self { columns, is_loose: false })
-    }
-
-    pub(crate) fn columns(&self) -> &[Identifier] {
-        &self.columns
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct MergeOptions {
-    pub key: Key,
-    pub latest_by: Option<Identifier>,
-    /// A SQL predicate on the batch's rows.
-    pub delete_when: Option<String>,
-    pub update: UpdateColumns,
-    /// SQL predicates on the table, aliased `target`.
-    pub predicates: Vec<String>,
-}
-
-/// The columns that a merge changes in a row that exists.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum UpdateColumns {
-    All,
-    Only(Vec<Identifier>),
-    Except(Vec<Identifier>),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Snapshot {
-    pub key: Key,
-    pub change: SnapshotChange,
-    pub hard_deletes: HardDeletes,
-}
-
-/// How a snapshot detects that a row has changed.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum SnapshotChange {
-    Timestamp {
-        updated_at: Identifier,
-    },
-    /// Compares these columns, or all of them if there is no list.
-    Check {
-        columns: Option<Vec<Identifier>>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum HardDeletes {
-    Ignore,
-    Invalidate,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum OnSchemaChange {
-    Fail,
-    Ignore,
-    AppendNewColumns,
-    /// Like `AppendNewColumns`, but also widens a column's type to hold the new values.
-    Evolve,
-    /// Like `Evolve`, but also drops the columns that the batch lacks.
-    SyncAllColumns,
-    Rebuild,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum ChangeMode {
     Reset,
     Manual,
     Patch,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct StateQuery {
-    pub sql: Template,
-    /// The connector that the query runs on. It defaults to the model's output.
-    pub connector: String,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Cursor {
-    pub column: Identifier,
-    pub lookback: Lookback,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Partitions {
-    pub source: PartitionSource,
-    /// The list's column that shows when a partition has changed. For a glob it defaults to `updated_on`.
-    pub watermark: Option<Identifier>,
-    /// How many partitions are read at once, which is at least 1.
-    pub concurrency: usize,
-}
-
-#[derive(Clone, Debug)]
-pub(crate) enum PartitionSource {
-    Sql { sql: Template, connector: String },
-    Glob(Glob),
-}
-
-#[derive(Clone, Debug)]
-pub(crate) struct Glob {
-    /// The pattern, with its templates rendered.
-    pub path: String,
-    pub connector: Option<String>,
-    pub group: GlobGroup,
-    pub start: Option<String>,
-    pub end: Option<String>,
-    pub last: Option<usize>,
-    /// SQL over `{{ .table }}`, run on the model's input connector.
-    pub transform_sql: Option<Template>,
-}
-
-/// The parts of a path or a glob that is a URI.
-#[derive(Clone, Copy)]
-pub(crate) struct Bucket<'a> {
-    pub scheme: &'a str,
-    /// `scheme://bucket`.
-    pub root: &'a str,
-    /// The part after the root and its slash.
-    pub pattern: &'a str,
-}
-
-impl<'a> Bucket<'a> {
-    /// Splits a URI into its parts, or returns `None` if the path is a local one.
-    pub(super) fn of(path: &'a str) -> Option<Self> {
-        let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| *scheme != "file")?;
-        let (name, pattern) = rest.split_once('/').unwrap_or((rest, ""));
-        Some(Self { scheme, root: &path[..scheme.len() + "://".len() + name.len()], pattern })
-    }
-}
-
-impl Glob {
-    pub(crate) fn bucket(&self) -> Option<Bucket<'_>> {
-        Bucket::of(&self.path)
-    }
-
-    /// Returns the literal prefix of a pattern, up to its first wildcard.
-    pub(crate) fn fixed(pattern: &str) -> &str {
-        &pattern[..pattern.find(['*', '?', '[', '{', '\\']).unwrap_or(pattern.len())]
-    }
-}
-
-/// How the files that a glob matches are grouped into partitions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum GlobGroup {
-    File,
-    Directory,
-    Hive,
 }
 
 #[derive(Clone, Debug)]

@@ -1,62 +1,16 @@
 //! What a run says while it goes and when it ends. All of it serialises to the JSON that the
 //! command line prints.
 
+mod counts;
+mod event;
+
 use std::collections::BTreeMap;
 
-use derive_more::AddAssign;
 use serde::{Deserialize, Serialize};
 
+pub use self::counts::{BatchCounts, ExportCounts, PartitionCounts, RowCounts};
+pub use self::event::Event;
 use crate::{Error, Row, TestOutcome, TestResult, Warning};
-
-/// Something that happened in a run.
-#[derive(Clone, Debug, Serialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each variant describes its fields")]
-pub enum Event {
-    /// The run has begun, and these models are in it.
-    #[non_exhaustive]
-    RunStarted { run_id: String, models: Vec<String> },
-    /// A model has begun.
-    #[non_exhaustive]
-    ModelStarted { model: String },
-    /// A model, or the whole run, waits for something that another process holds.
-    #[non_exhaustive]
-    Waiting { model: Option<String>, message: String },
-    /// What a model will do, and why.
-    #[non_exhaustive]
-    ModelPlanned { model: String, kind: RunKind, reason: String },
-    /// The rows that a model has read so far.
-    #[non_exhaustive]
-    Progress { model: String, rows: u64 },
-    /// A partition has landed, or failed with `error`. It is number `done` of `total` due.
-    #[non_exhaustive]
-    PartitionFinished {
-        model: String,
-        key: String,
-        values: Row,
-        done: usize,
-        total: usize,
-        error: Option<Error>,
-    },
-    /// Neighbouring time batches within these `bounds` have landed, or one has failed with `error`. That makes `done` of
-    /// `total` due.
-    #[non_exhaustive]
-    BatchesFinished { model: String, bounds: Row, done: usize, total: usize, error: Option<Error> },
-    /// A try has failed, and try number `attempt` follows after a delay.
-    #[non_exhaustive]
-    Retrying { model: String, attempt: u32, delay_seconds: f64, error: Error },
-    /// Something the user should know.
-    #[non_exhaustive]
-    Warning { model: Option<String>, warning: Warning },
-    /// A model has ended, in any way.
-    ModelFinished(Box<ModelReport>),
-    /// A test of a build has ended, in any way.
-    TestFinished(Box<TestResult>),
-    /// A template has something to say, through dbt's `log` or `print`.
-    #[non_exhaustive]
-    Message { model: Option<String>, text: String },
-}
 
 /// What kind of run a model has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,51 +46,6 @@ pub enum Outcome {
     Interrupted,
 }
 
-/// Numbers of rows.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, AddAssign)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct RowCounts {
-    /// Those that the query gave.
-    pub read: u64,
-    /// Those added to the table; in a full build, all of them.
-    pub inserted: u64,
-    /// Those changed in it; in a snapshot, the versions closed.
-    pub updated: u64,
-    /// Those removed from it by an incremental run.
-    pub deleted: u64,
-    /// Those left out of it under `on_bad_rows: quarantine`, which do not count as read.
-    #[serde(skip_serializing_if = "is_zero")]
-    pub rejected: u64,
-}
-
-fn is_zero(count: &u64) -> bool {
-    *count == 0
-}
-
-/// Numbers of partitions.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-#[non_exhaustive]
-pub struct PartitionCounts {
-    /// Those that the list holds.
-    pub listed: usize,
-    /// Those that landed in this run.
-    pub succeeded: usize,
-    /// Those that failed in this run.
-    pub failed: usize,
-}
-
-/// Numbers of time batches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct BatchCounts {
-    /// Those that landed in this run.
-    pub succeeded: usize,
-    /// Those that failed in this run.
-    pub failed: usize,
-}
-
 /// A part of a model's run, by which its time is told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -163,18 +72,6 @@ pub enum Phase {
 /// The reasons for the run of a view that is the same as before.
 pub(crate) const VIEW_DEFINED_AGAIN: &str = "a view is defined by every run";
 pub(crate) const VIEW_LEFT_ALONE: &str = "the view is as it was last defined";
-
-/// Numbers of an export's files.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct ExportCounts {
-    /// Those that it has now.
-    pub files: usize,
-    /// Those that this run wrote.
-    pub written: usize,
-    /// Those that this run removed.
-    pub removed: usize,
-}
 
 /// What a run did to one model.
 #[derive(Clone, Debug, Serialize)]
