@@ -56,6 +56,15 @@ impl Location {
     pub(crate) fn new(path: impl Into<PathBuf>, line: Option<usize>) -> Self {
         Self { path: path.into(), line }
     }
+
+    /// The location of something that no file defines.
+    pub(crate) fn nowhere() -> Self {
+        Self::new("", None)
+    }
+
+    pub(crate) fn is_in_a_file(&self) -> bool {
+        !self.path.as_os_str().is_empty()
+    }
 }
 
 impl fmt::Display for Location {
@@ -121,9 +130,9 @@ impl Error {
         Self::new(ErrorKind::Usage, message)
     }
 
-    /// Sets the place, unless the error has one. A model that no file defines has an empty path, which is no place.
+    /// Sets the place, unless the error has one or the place is [nowhere](Location::nowhere).
     pub(crate) fn at(mut self, location: Location) -> Self {
-        if !location.path.as_os_str().is_empty() {
+        if location.is_in_a_file() {
             self.0.location.get_or_insert(location);
         }
         self

@@ -64,8 +64,7 @@ impl Feed {
                 self.is_idle = false;
             }
             Event::ModelFinished(report) => {
-                let rows = report.rows.inserted + report.rows.updated + report.rows.deleted;
-                self.is_idle &= rows == 0 && report.error.is_none();
+                self.is_idle &= !report.rows.has_changes() && report.error.is_none();
             }
             Event::Warning { .. } | Event::Message { .. } | Event::TestFinished(_) => return,
             _ => {}

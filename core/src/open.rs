@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::connect::{Connector, Connectors, Monitor, Secrets};
 use crate::ledger::Address;
+use crate::plan::commands::Commands;
 use crate::plan::decide::DEFAULT_TARGET;
 use crate::project::{self, Files, Graph, LoadOptions, Model, Picked, Role};
 use crate::{Error, OpenOptions, Result, Selection, Warning};
@@ -42,7 +43,7 @@ impl Project {
     pub(crate) fn of(files: Files, options: OpenOptions, secrets: Secrets) -> Result<Self> {
         let files = Arc::new(files);
         files.secret_values().iter().for_each(|value| secrets.add(value));
-        let hooks = files.models.iter().flat_map(|it| it.pre_hooks.iter().chain(&it.post_hooks));
+        let hooks = files.models.iter().flat_map(Model::hooks);
         hooks.for_each(|hook| secrets.add_written(hook.sql.text()));
         let connectors = Connectors::new(files.clone(), options.clone(), secrets.clone());
         let default_schema = |name: &str| Some(connectors.get(name).ok()?.profile.schema.clone());
@@ -79,6 +80,11 @@ impl Project {
     /// The `--target` that a hint must repeat. Even `dev` may have been given to override `ALLUVIA_TARGET`.
     pub(crate) fn target_flag(&self) -> Option<&str> {
         Some(self.target()).filter(|name| *name != DEFAULT_TARGET || self.options.target.is_some())
+    }
+
+    /// Spells the commands that a hint suggests for a model.
+    pub(crate) fn commands<'a>(&'a self, model: &'a str) -> Commands<'a> {
+        Commands { model, target: self.target_flag(), adopt: false, is_copy: false }
     }
 
     /// The connector where tables go unless a model says otherwise.

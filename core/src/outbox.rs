@@ -25,8 +25,7 @@ pub(crate) struct Unsent {
 impl Outbox {
     pub(crate) fn of(project: &Project, connector: &str) -> Self {
         // Every copy calls its destination by the same name.
-        let is_copy =
-            project.files.mirrors.iter().any(|whole| whole.mirror().is_some_and(|it| it.is_copy));
+        let is_copy = project.files.mirrors.iter().any(|whole| whole.is_copy());
         let name = match is_copy.then(|| project.connector(connector).ok()).flatten() {
             Some(destination) => digest([destination.place()]),
             None => digest([&project.root().to_string_lossy(), project.target(), connector]),

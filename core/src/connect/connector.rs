@@ -1,5 +1,6 @@
 //! Loads one connector's adapter, and checks its keys.
 
+use std::path::Path;
 use std::sync::Mutex;
 
 use alluvia_abi::{Driver, Identifier, Profile, Render, Request, Settings, TableName};
@@ -174,9 +175,24 @@ impl Connector {
         self.adapter.driver.name == other.adapter.driver.name && self.place() == other.place()
     }
 
+    /// Whether its database is a file that is not there. Connecting would make it.
+    pub(crate) fn lacks_its_file(&self) -> bool {
+        self.profile.exclusive.as_ref().is_some_and(|path| !Path::new(path).exists())
+    }
+
+    /// Whether SQL on this connector can name the table without its schema.
+    pub(crate) fn is_in_default_schema(&self, table: &TableName) -> bool {
+        table.schema.as_ref().is_some_and(|own| own.matches(&self.profile.schema))
+    }
+
+    /// The schema of a model that writes to this connector.
+    pub(crate) fn schema_of<'a>(&'a self, model: &'a Model) -> &'a Identifier {
+        model.schema.as_ref().unwrap_or(&self.profile.schema)
+    }
+
     /// Where a model that writes to this connector has its table.
     pub(crate) fn address(&self, model: &Model) -> Result<Address> {
-        let schema = model.schema.as_ref().unwrap_or(&self.profile.schema);
+        let schema = self.schema_of(model);
         let longest = self.profile.longest_name.unwrap_or(usize::MAX);
         if let Some(name) = [schema, &model.table].iter().find(|it| it.as_str().len() > longest) {
             let own = &self.name;

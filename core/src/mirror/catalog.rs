@@ -56,7 +56,7 @@ impl Listing<'_> {
                 && !name.starts_with("_alluvia_")
         });
 
-        let own = self.mirror.schema.as_ref().unwrap_or(&output.profile.schema);
+        let own = output.schema_of(self.mirror);
         let is_same_database = match &catalog.database {
             Some(_) if input.name != output.name => {
                 subscription::database(&output, conns)? == catalog.database

@@ -169,7 +169,7 @@ impl Project {
                 mirror.options.push((pattern, options));
             }
         }
-        let mut model = mirror.into_model(&connectors[0], &connectors[1], Location::new("", None));
+        let mut model = mirror.into_model(&connectors[0], &connectors[1], Location::nowhere());
         model.schema = copy.schema.as_deref().map(Into::into);
         files.reduce_to(model, given);
         Self::of(files, options, secrets)

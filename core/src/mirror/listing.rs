@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use alluvia_abi::{Catalog, Description, Identifier, LogRequest, LogStatus, Request, TableName};
 
 use super::{ListFrom, subscription};
+
 use crate::connect::Connections;
 use crate::ledger::{TableState, digest};
 use crate::project::{Mirror, Model, Part, TablePattern};
-use crate::{Error, Project, Result, Warning};
+use crate::{Error, Location, Project, Result, Warning};
 
 pub(super) struct Listing<'a> {
     pub project: &'a Project,
@@ -41,8 +42,7 @@ impl Listing<'_> {
     }
 
     fn note(&mut self, message: String) {
-        let location =
-            Some(self.mirror.location.clone()).filter(|it| !it.path.as_os_str().is_empty());
+        let location = Some(self.mirror.location.clone()).filter(Location::is_in_a_file);
         self.notes.push(Warning::new(message, location));
     }
 
@@ -52,7 +52,7 @@ impl Listing<'_> {
         if !output.ledger.exists(conn)? {
             return Ok(Known::new());
         }
-        let schema = output.in_key(self.mirror.schema.as_ref().unwrap_or(&output.profile.schema));
+        let schema = output.in_key(output.schema_of(self.mirror));
         let heads = output.ledger.read_heads(conn, &schema)?;
         let states =
             heads.into_iter().filter_map(|(target, head)| Some((target, *head.built?.mirror?)));

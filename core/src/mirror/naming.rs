@@ -22,11 +22,10 @@ impl Listing<'_> {
             known.values().map(|state| (&state.source, state.writes)).collect();
         let (whole, usual) = (self.mirror, self.usual_schema());
         let output = self.project.connector(&whole.output)?;
-        let schema =
-            |model: &Model| model.schema.clone().unwrap_or_else(|| output.profile.schema.clone());
         let mut holders = HashMap::new();
         for model in &self.taken {
-            let is_beside = model.output == whole.output && schema(model).matches(&schema(whole));
+            let is_beside = model.output == whole.output
+                && output.schema_of(model).matches(output.schema_of(whole));
             for name in is_beside
                 .then_some(model.table.as_str())
                 .into_iter()

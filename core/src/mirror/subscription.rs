@@ -1,7 +1,6 @@
 //! Names what a source keeps for a mirror that follows its log, and finds what has been left behind.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use alluvia_abi::{Catalog, Description, Request, Subscription};
 
@@ -22,7 +21,7 @@ pub(crate) fn subscription(
         .mirror()
         .ok_or_else(|| Error::usage(format!("\"{}\" is not a mirror", whole.name)))?;
     let output = project.connector(&whole.output)?;
-    let schema = output.in_key(whole.schema.as_ref().unwrap_or(&output.profile.schema));
+    let schema = output.in_key(output.schema_of(whole));
     let id = digest([
         &mirror.name,
         &schema,
@@ -66,14 +65,13 @@ pub(crate) fn stored_logs(
     also: &[&str],
     conns: &mut Connections<'_>,
 ) -> Vec<(Model, String)> {
-    let copy =
-        project.files.mirrors.first().filter(|whole| whole.mirror().is_some_and(|it| it.is_copy));
+    let copy = project.files.mirrors.first().filter(|whole| whole.is_copy());
 
     let outputs = project.files.mirrors.iter().map(|model| model.output.as_str());
     let mut found = Vec::new();
     for name in BTreeSet::from_iter(outputs.chain(also.iter().copied())) {
         let Ok(output) = project.connector(name) else { continue };
-        if output.profile.exclusive.as_ref().is_some_and(|path| !Path::new(path).exists()) {
+        if output.lacks_its_file() {
             continue;
         }
         let logs =
@@ -90,7 +88,7 @@ pub(crate) fn stored_logs(
             let whole = mirror.into_model(
                 copy.map_or(&log.connector, |it| &it.input),
                 name,
-                Location::new("", None),
+                Location::nowhere(),
             );
             found.push((Model { schema: log.schema, ..whole }, log.slot));
         }
@@ -119,13 +117,7 @@ pub(crate) fn forgotten_logs(
 }
 
 pub(crate) fn drop_command(project: &Project, mirror: &Mirror) -> String {
-    Commands {
-        model: &mirror.name,
-        target: project.target_flag(),
-        adopt: false,
-        is_copy: mirror.is_copy,
-    }
-    .drop()
+    Commands { is_copy: mirror.is_copy, ..project.commands(&mirror.name) }.drop()
 }
 
 /// An amount of log, in the units of `max_log_size`.

@@ -275,7 +275,7 @@ impl Files {
                     invalid(&model.location, why).with_hint("give the model another output")
                 );
             }
-            let mut hooks = model.pre_hooks.iter().chain(&model.post_hooks);
+            let mut hooks = model.hooks();
             if let Some(hook) = hooks.find(|hook| read_only.contains(&&hook.connector)) {
                 let why =
                     format!("this hook would run on `{}`, which is read-only", hook.connector);

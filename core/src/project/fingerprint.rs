@@ -128,7 +128,7 @@ fn query(connector: &str, sql: &Template) -> String {
 }
 
 fn expression(sql: Option<&str>) -> String {
-    Template::plain(sql.unwrap_or_default(), Location::new("", None)).normal_form()
+    Template::plain(sql.unwrap_or_default(), Location::nowhere()).normal_form()
 }
 
 /// Joins column names sorted and in lower case, since neither their order nor their case matters.

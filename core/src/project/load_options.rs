@@ -43,7 +43,7 @@ impl LoadOptions {
         let parsed = self
             .vars_yaml
             .as_ref()
-            .map(|text| yaml::parse(text, &Location::new("", None)).map(|it| it.to_json()));
+            .map(|text| yaml::parse(text, &Location::nowhere()).map(|it| it.to_json()));
         let mut all = match parsed {
             None | Some(Ok(Json::Null)) => Map::new(),
             Some(Ok(Json::Object(entries))) => entries,

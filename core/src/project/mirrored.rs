@@ -201,7 +201,7 @@ impl Model {
         model.materialization = Materialization::Incremental(Box::new(incremental));
         model.fingerprint = fingerprint::of(&model, &Macros::default(), None);
         model.fingerprint.insert("sql".to_owned(), rows);
-        if self.mirror().is_some_and(|mirror| mirror.is_copy) {
+        if self.is_copy() {
             model
                 .fingerprint
                 .retain(|part, _| !["connector", "output", "table"].contains(&part.as_str()));

@@ -23,6 +23,11 @@ impl Model {
             || (self.output == connector && self.table.matches(&name.into()))
     }
 
+    /// Whether it is the mirror that `alluvia copy` makes, or one of its tables.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.mirror().is_some_and(|mirror| mirror.is_copy)
+    }
+
     pub(crate) fn is_view(&self) -> bool {
         matches!(self.materialization, Materialization::View)
     }
@@ -81,8 +86,7 @@ impl Model {
 
     /// Whether a hook may change the table's rows, in which case their number proves nothing.
     pub(crate) fn hooks_write(&self) -> bool {
-        let hooks = self.pre_hooks.iter().chain(&self.post_hooks);
-        let mut on_output = hooks.filter(|hook| hook.connector == self.output);
+        let mut on_output = self.hooks().filter(|hook| hook.connector == self.output);
         on_output.any(|hook| WRITES.as_ref().is_some_and(|writes| writes.is_match(hook.sql.text())))
     }
 

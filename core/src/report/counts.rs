@@ -21,6 +21,13 @@ pub struct RowCounts {
     pub rejected: u64,
 }
 
+impl RowCounts {
+    /// Whether any row of the table was inserted, updated or deleted.
+    pub(crate) fn has_changes(&self) -> bool {
+        self.inserted + self.updated + self.deleted > 0
+    }
+}
+
 fn is_zero(count: &u64) -> bool {
     *count == 0
 }

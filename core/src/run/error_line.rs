@@ -85,7 +85,7 @@ impl Task<'_> {
             PartitionSource::Sql { sql, .. } => Some(sql),
             PartitionSource::Glob(_) => None,
         });
-        let hooks = model.pre_hooks.iter().chain(&model.post_hooks).map(|hook| &hook.sql);
+        let hooks = model.hooks().map(|hook| &hook.sql);
         let state = model.state_query().map(|query| &query.sql);
         [&model.sql].into_iter().chain(list).chain(state).chain(hooks)
     }

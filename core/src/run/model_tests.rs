@@ -65,7 +65,7 @@ impl<'a> Task<'a> {
     ) -> Result<Vec<&'a ModelTest>> {
         let (context, mut later) = (Context { this: Some(stage), ..context }, Vec::new());
         for test in self.sql_tests() {
-            let (TestCheck::Sql(sql) | TestCheck::Assert(sql)) = &test.check;
+            let sql = test.check.sql();
             if self.reads_target(&context.query(sql, &self.model.output)?)? {
                 later.push(test);
             } else {
@@ -82,7 +82,7 @@ impl<'a> Task<'a> {
         rows: Option<Source>,
         context: Context<'_>,
     ) -> Result<()> {
-        let (TestCheck::Sql(sql) | TestCheck::Assert(sql)) = &test.check;
+        let sql = test.check.sql();
         let query = offenders(&test.check, rows, context, &self.model.output)?;
         let found = output.fetch(query).map_err(|error| {
             error

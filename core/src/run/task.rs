@@ -124,9 +124,8 @@ impl<'a> Task<'a> {
     }
 
     pub(super) fn commands(&self) -> Commands<'a> {
-        let (model, target) = (&self.model.name, self.project.target_flag());
-        let is_copy = self.model.mirror().is_some_and(|mirror| mirror.is_copy);
-        Commands { model, target, adopt: self.options.adopt, is_copy }
+        let (adopt, is_copy) = (self.options.adopt, self.model.is_copy());
+        Commands { adopt, is_copy, ..self.project.commands(&self.model.name) }
     }
 
     pub(super) fn warn(&self, message: impl AsRef<str>) {
@@ -175,8 +174,7 @@ false => format!("copy the column as text, with `{table}: {{text_columns: [{colu
     pub(super) fn reads_target(&self, sql: &str) -> Result<bool> {
         let connector = self.project.connector(&self.model.output)?;
         let table = connector.address(self.model)?.table;
-        let bare_is_own =
-            table.schema.as_ref().is_some_and(|own| own.matches(&connector.profile.schema));
+        let bare_is_own = connector.is_in_default_schema(&table);
         // Parsing is slow, and most queries do not even hold the table's name.
         let mentions = !table.name.as_str().is_ascii()
             || table.name.as_str().contains(['"', '`'])

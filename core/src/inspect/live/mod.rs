@@ -78,7 +78,7 @@ impl Project {
     /// Whether a run of this project may make tables in a schema.
     fn writes_to(&self, connector: &Connector, schema: &Identifier) -> bool {
         let models = self.files.models.iter().filter(|model| model.output == connector.name);
-        let mut schemas = models.map(|it| it.schema.as_ref().unwrap_or(&connector.profile.schema));
+        let mut schemas = models.map(|it| connector.schema_of(it));
         schemas.any(|own| own.matches(schema))
     }
 }

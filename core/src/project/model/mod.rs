@@ -171,13 +171,15 @@ impl Model {
             .map(|(sql, connector)| (sql, connector.as_str()))
     }
 
+    /// The hooks before the model, and then those after it.
+    pub(crate) fn hooks(&self) -> impl Iterator<Item = &Hook> {
+        self.pre_hooks.iter().chain(&self.post_hooks)
+    }
+
     /// Lists the model's hooks and tests, each with the connector that it runs on.
     pub(super) fn scripts(&self) -> impl Iterator<Item = (&Template, &str)> {
-        let hooks = self.pre_hooks.iter().chain(&self.post_hooks);
-        let tests = self.tests.iter().map(|test| match &test.check {
-            TestCheck::Assert(sql) | TestCheck::Sql(sql) => (sql, self.output.as_str()),
-        });
-        hooks.map(|hook| (&hook.sql, hook.connector.as_str())).chain(tests)
+        let tests = self.tests.iter().map(|test| (test.check.sql(), self.output.as_str()));
+        self.hooks().map(|hook| (&hook.sql, hook.connector.as_str())).chain(tests)
     }
 
     /// Lists the connectors that the model uses, possibly with duplicates.
@@ -262,6 +264,13 @@ pub(crate) enum TestCheck {
     Assert(Template),
     /// A query on the written table that must give no rows.
     Sql(Template),
+}
+
+impl TestCheck {
+    pub(crate) fn sql(&self) -> &Template {
+        let (Self::Assert(sql) | Self::Sql(sql)) = self;
+        sql
+    }
 }
 
 /// A script run before staging or after the commit.

@@ -4,6 +4,7 @@ use alluvia_abi::{SqlType, TimeUnit, Value};
 
 use super::rule::{Mismatch, Rule};
 use super::{number, time};
+use crate::plan::cursor::is_time;
 use crate::project::Spelling;
 
 /// The decimal separators and thousands separators that countries use together.
@@ -26,10 +27,6 @@ pub(crate) fn stands_for_null(text: &str) -> bool {
 /// Suggests a setting that would load `value`. Options under `files` are suggested only if `in_file` is set.
 pub(crate) fn advice(rule: &Rule, value: &Value, in_file: bool) -> String {
     let text = value.to_string();
-    let is_number =
-        rule.ty.is_exact_number() || matches!(rule.ty, SqlType::Float32 | SqlType::Float64);
-    let is_datetime =
-        matches!(rule.ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_));
     let in_file = in_file && matches!(value, Value::Text(_));
     if in_file && stands_for_null(&text) {
         let nulls = match &rule.spelling.nulls[..] {
@@ -39,8 +36,8 @@ pub(crate) fn advice(rule: &Rule, value: &Value, in_file: bool) -> String {
         return format!("if it stands for no value, set `nullstr: {nulls}` under `files`");
     }
     let spelling = match () {
-        () if is_number && in_file => separators(&text, &rule.spelling),
-        () if is_datetime && time::datetime(text.trim(), None).is_none() => {
+        () if number::is_number(&rule.ty) && in_file => separators(&text, &rule.spelling),
+        () if is_time(&rule.ty) && time::datetime(text.trim(), None).is_none() => {
             formats(rule, text.trim())
         }
         () => None,

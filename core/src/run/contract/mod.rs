@@ -14,11 +14,12 @@ use alluvia_abi::{Column, SqlType, Value};
 pub(super) use self::advice::{advice, excerpt, spelling_advice, stands_for_null};
 pub(super) use self::arrays::batches;
 pub(super) use self::bad_rows::{BadRow, BadRows};
-pub(super) use self::number::{is_ambiguous, is_code, plain as plain_number};
+pub(super) use self::number::{is_ambiguous, is_code, is_number, plain as plain_number};
 pub(super) use self::rule::{Mismatch, Rule, has_rule};
 pub(super) use self::separators::Separators;
 use super::Task;
 use crate::plan::batch::{find, quoted};
+use crate::plan::cursor::is_time;
 use crate::project::{DeclaredColumn, Model, OnSchemaChange, Spelling};
 use crate::{Error, Result};
 
@@ -103,12 +104,9 @@ fn check_missing(model: &Model, missing: &[Column], given: &[Column]) -> Result<
 
 /// Fails if a cursor's declared type sorts differently from its type in the source, which applies the watermark.
 fn check_cursor(model: &Model, declared: &DeclaredColumn, given: &SqlType) -> Result<()> {
-    let is_datetime = |ty: &SqlType| {
-        matches!(ty, SqlType::Date | SqlType::Timestamp(_) | SqlType::TimestampTz(_))
-    };
     let sorts_alike = *given == declared.ty
         || (given.is_exact_number() && declared.ty.is_exact_number())
-        || (is_datetime(given) && is_datetime(&declared.ty));
+        || (is_time(given) && is_time(&declared.ty));
     if sorts_alike || !model.cursor().is_some_and(|cursor| cursor.column.matches(&declared.name)) {
         return Ok(());
     }

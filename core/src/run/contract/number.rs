@@ -2,10 +2,16 @@
 
 use std::str::FromStr;
 
+use alluvia_abi::SqlType;
+
 use crate::project::Spelling;
 
 /// No double has a greater exponent. The limit also bounds how many digits one value can expand to.
 const LARGEST_EXPONENT: i32 = 400;
+
+pub(crate) fn is_number(ty: &SqlType) -> bool {
+    ty.is_exact_number() || matches!(ty, SqlType::Float32 | SqlType::Float64)
+}
 
 /// Normalizes a number to plain digits, with no exponent and no leading or trailing zeros.
 pub(crate) fn plain(text: &str, spelling: &Spelling) -> Option<String> {

@@ -117,7 +117,7 @@ impl Invocation<'_> {
 }
 
 fn own_effect(plan: &ModelPlan, is_new: bool, upstream: Effect) -> Effect {
-    let idle = |rows: RowCounts| rows.inserted + rows.updated + rows.deleted == 0;
+    let idle = |rows: RowCounts| !rows.has_changes();
     match plan.kind {
         _ if plan.outcome != Outcome::Succeeded => Effect::Blocks,
         _ if is_new || !plan.changed.is_empty() || plan.schema_change.is_some() => Effect::Columns,

@@ -9,7 +9,7 @@ use crate::plan::batch::find;
 use crate::plan::overwrite::PARTITION_COLUMN;
 use crate::project::{DeclaredColumn, FileFormat, FileReader};
 use crate::run::contract::{
-    BadRow, BadRows, Mismatch, Rule, Separators, batches, has_rule, is_ambiguous,
+    BadRow, BadRows, Mismatch, Rule, Separators, batches, has_rule, is_ambiguous, is_number,
 };
 use crate::run::spool::{Cells, Spool};
 use crate::template::Aliases;
@@ -115,10 +115,6 @@ impl FileColumn {
             self.points.as_ref().filter(|it| it.ambiguous().is_some() && is_number(&self.rule.ty));
         points.is_some_and(|points| points.has_comma || has_semicolons || !has_room)
     }
-}
-
-fn is_number(ty: &SqlType) -> bool {
-    ty.is_exact_number() || matches!(ty, SqlType::Float32 | SqlType::Float64)
 }
 
 impl<'a> Records<'a> {

@@ -13,7 +13,7 @@ impl Project {
     fn hooked_by(&self, index: usize) -> Vec<usize> {
         let (models, mut found) = (&self.files.models, Vec::new());
         let own = &models[index];
-        for hook in own.pre_hooks.iter().chain(&own.post_hooks) {
+        for hook in own.hooks() {
             match self.written_by(own, hook) {
                 Some(tables) => {
                     let is_written = |at: &usize| {

@@ -135,8 +135,7 @@ impl Project {
         let is_named = || {
             let connector = self.connector(connector).ok()?;
             let table = connector.address(model).ok()?.table;
-            let bare_is_own =
-                table.schema.as_ref().is_some_and(|own| own.matches(&connector.profile.schema));
+            let bare_is_own = connector.is_in_default_schema(&table);
             Some(mention.within(model.database.as_ref()).is(
                 &table,
                 &connector.render(Render::Table(table.clone())).ok()?,

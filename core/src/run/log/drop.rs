@@ -1,7 +1,5 @@
 //! `drop`: removing what a source keeps for a mirror's log.
 
-use std::path::Path;
-
 use alluvia_abi::{Description, LogRequest, Request};
 
 use crate::connect::Connections;
@@ -63,7 +61,7 @@ impl Task<'_> {
         let (model, output) = (self.model, self.project.connector(&self.model.output)?);
         output.check_target()?;
         // A destination that is a file may have been deleted, and must not be made again just to be asked.
-        let exists = output.profile.exclusive.as_ref().is_none_or(|path| Path::new(path).exists());
+        let exists = !output.lacks_its_file();
         Target::once(self, if exists { Access::Stage } else { Access::Offline }, |target| {
             let (conns, mut removed) = (&mut target.staging.conns, Vec::new());
             if self.project.connector(&model.input)?.has_feature(Description::CHANGE_LOG) {

@@ -43,7 +43,7 @@ impl<'f, 'a> Follower<'f, 'a> {
             (task.project, task.model, task.project.connector(&task.model.output)?);
         let mirror = whole.mirror().ok_or_else(|| Error::usage("only a mirror has a log"))?;
         let subscription = subscription(project, whole, &mut target.staging.conns)?;
-        let schema = output.in_key(whole.schema.as_ref().unwrap_or(&output.profile.schema));
+        let schema = output.in_key(output.schema_of(whole));
         let mut heads = output.ledger.read_heads(target.output()?, &schema)?;
         let state = target.head().log.clone().unwrap_or_default();
         let described = LogState {

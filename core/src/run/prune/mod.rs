@@ -3,7 +3,7 @@
 mod reasons;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::mpsc::Sender;
 
@@ -155,11 +155,7 @@ impl<'a> Pruning<'a> {
                 };
                 let has_none = !connector.schemes().is_empty()
                     || (connector.is_read_only() && !connector.refuses_target())
-                    || connector
-                        .profile
-                        .exclusive
-                        .as_ref()
-                        .is_some_and(|it| !Path::new(it).exists());
+                    || connector.lacks_its_file();
                 match has_none || ledgers.iter().any(is_same) {
                     true => Ok(None),
                     false => self.read_ledger(connector, conns.get(name)?),
@@ -273,7 +269,7 @@ impl<'a> Pruning<'a> {
 
     /// Judges the table again under its lock, since another checkout may have run its model meanwhile.
     fn drop(&self, candidate: &Candidate<'_>) -> Result<Orphan> {
-        let (sql, table) = (Template::plain("", Location::new("", None)), candidate.table.clone());
+        let (sql, table) = (Template::plain("", Location::nowhere()), candidate.table.clone());
         let model =
             Model::new(candidate.model(), &candidate.connector.name, sql, Materialization::Table);
         let model = Model { schema: table.schema, table: table.name, ..model };

@@ -8,7 +8,6 @@ use alluvia_abi::{TableKind, TableName};
 use crate::connect::Connector;
 use crate::host::Connection;
 use crate::ledger::{Built, BuiltAs, Head, Past};
-use crate::plan::commands::Commands;
 use crate::plan::witness;
 use crate::project::Model;
 use crate::run::orphans::{self, reader_of};
@@ -59,7 +58,7 @@ impl Candidate<'_> {
             return Ok(Some(Reason::Certain(why)));
         }
         if let Some(renaming) = &head.renaming {
-            let finish = self.commands(&renaming.to).rename(&renaming.from.model);
+            let finish = self.project.commands(&renaming.to).rename(&renaming.from.model);
             return Ok(Some(Reason::Doubt(format!("`{finish}` is unfinished"))));
         }
         let Some(found) = found else { return Ok(None) };
@@ -118,7 +117,10 @@ impl Candidate<'_> {
         Some(if let Some(model) = models.iter().find(may_write_it) {
             format!("the model {} has such a table on \"{}\"", model.name, model.output)
         } else if let Some(model) = self.unbuilt.iter().find(is_successor) {
-            format!("it may have been renamed: `{}`", self.commands(&model.name).rename(self.key))
+            format!(
+                "it may have been renamed: `{}`",
+                self.project.commands(&model.name).rename(self.key)
+            )
         } else if models.iter().any(|model| model.name == name) {
             format!("the model {name} still exists, with another table")
         } else if let Some(path) = self.files.get(&name.to_lowercase()) {
@@ -132,9 +134,5 @@ impl Candidate<'_> {
         } else {
             return None;
         })
-    }
-
-    pub(super) fn commands<'c>(&'c self, model: &'c str) -> Commands<'c> {
-        Commands { model, target: self.project.target_flag(), adopt: false, is_copy: false }
     }
 }

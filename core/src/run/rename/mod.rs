@@ -11,7 +11,6 @@ use self::readers::Rename;
 use super::{Access, HookScope, Invocation, Target, failpoint, observed};
 use crate::ledger::{Head, Renaming};
 use crate::mirror::ListFrom;
-use crate::plan::commands::Commands;
 use crate::project::Model;
 use crate::{Error, Event, Project, Result, RunOptions, Selection};
 
@@ -66,11 +65,9 @@ impl Project {
         }
         self.index_of(new).map_err(|error| match self.index_of(old) {
             Ok(at) => {
-                let commands =
-                    Commands { model: new, target: self.target_flag(), adopt: false, is_copy: false };
                 let hint = format!(
                     "first rename its file, and the name in the models that read it; then, before any run, `{}`",
-                    commands.rename(old)
+                    self.commands(new).rename(old)
                 );
                 Error::usage(format!("the model is still named \"{old}\""))
                     .with_hint(hint)

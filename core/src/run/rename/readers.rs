@@ -35,10 +35,7 @@ impl Invocation<'_> {
         let names = Respelling {
             model: [model.name.clone(), name],
             spelt: [new?, old?],
-            bare_is_own: now
-                .schema
-                .as_ref()
-                .is_some_and(|it| it.matches(&connector.profile.schema)),
+            bare_is_own: connector.is_in_default_schema(&now),
             table: [now, then],
         };
         Ok(Some(Rename { names, connector: model.output.clone(), epoch: built.epoch.clone() }))

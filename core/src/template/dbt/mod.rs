@@ -173,7 +173,7 @@ impl Dialect {
 
     /// A resource for a template that belongs to a package as a whole.
     fn stand_in(&self, package: &str) -> Resource {
-        Resource::new(Kind::Operation, package, "", Location::new("", None))
+        Resource::new(Kind::Operation, package, "", Location::nowhere())
     }
 
     /// Whether each part of a model's name is quoted.

@@ -118,3 +118,16 @@ pub(crate) fn with_tables_renamed(
     }
     text + &sql[from..]
 }
+
+/// The text with each range replaced. A range that overlaps an earlier one is left out.
+pub(super) fn with_ranges_replaced(sql: &str, mut edits: Vec<(Range<usize>, String)>) -> String {
+    edits.sort_by_key(|(range, _)| range.start);
+    let (mut replaced, mut from) = (String::new(), 0);
+    for (range, new) in edits {
+        if range.start >= from {
+            replaced.extend([&sql[from..range.start], &new]);
+            from = range.end;
+        }
+    }
+    replaced + &sql[from..]
+}

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use alluvia_abi::{Identifier, TableName};
 
+use super::edits::with_ranges_replaced;
 use super::tables::{name_at, source_positions};
 use super::{Kind, Tokens};
 
@@ -121,13 +122,5 @@ pub(crate) fn with_tables_replaced(
                 .map(|at| (text(&(at..at + length)), alias.clone())),
         );
     }
-    edits.sort_by_key(|(range, _)| range.start);
-    let (mut replaced, mut from) = (String::new(), 0);
-    for (range, new) in edits {
-        if range.start >= from {
-            replaced.extend([&sql[from..range.start], &new]);
-            from = range.end;
-        }
-    }
-    replaced + &sql[from..]
+    with_ranges_replaced(sql, edits)
 }

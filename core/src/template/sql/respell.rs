@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use alluvia_abi::TableName;
 
+use super::edits::with_ranges_replaced;
 use super::{Kind, Tokens, mentions};
 
 /// The names that a model has now, each with the one that it had.
@@ -58,15 +59,7 @@ impl Respelling {
         let named = (0..tokens.0.len()).filter(is_alias);
         edits.extend(named.filter_map(|at| swap(at, tables).or_else(|| swap(at, models))));
 
-        edits.sort_by_key(|(range, _)| range.start);
-        let (mut text, mut from) = (String::new(), 0);
-        for (range, then) in edits {
-            if range.start >= from {
-                text.extend([&sql[from..range.start], &then]);
-                from = range.end;
-            }
-        }
-        text + &sql[from..]
+        with_ranges_replaced(sql, edits)
     }
 }
 
