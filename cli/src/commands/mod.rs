@@ -2,7 +2,6 @@
 
 mod adapter;
 mod build;
-mod check;
 mod compile;
 mod completions;
 mod copy;
@@ -22,7 +21,7 @@ mod run;
 mod schedule;
 mod schema;
 mod source;
-pub(crate) mod status;
+mod status;
 mod test;
 mod ui;
 mod verify;

@@ -7,12 +7,12 @@ use std::time::Duration;
 use alluvia_core::{Event, Project, RunOptions, RunReport};
 use clap::Args;
 
-use super::schedule::Rounds;
 use crate::args::{Opening, Selecting, duration};
 use crate::context::Context;
 use crate::failure::{Ended, Exit, Failure};
 use crate::metrics;
 use crate::view::progress::Progress;
+use crate::view::rounds::Rounds;
 
 #[derive(Args)]
 pub(crate) struct Run {

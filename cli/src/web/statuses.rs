@@ -9,8 +9,8 @@ use alluvia_core::{Error, ErrorKind, ModelStatus, Project, Selection};
 use serde::Serialize;
 use serde_json::{Value as Json, json};
 
-use crate::commands::status::standing;
 use crate::sync::locked;
+use crate::view::status::standing;
 
 #[derive(Default)]
 pub(super) struct Statuses(Mutex<Vec<Known>>);

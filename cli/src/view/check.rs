@@ -1,12 +1,12 @@
-//! `alluvia status --check`: only what is wrong, and an exit code for a monitor.
+//! Prints only what is wrong with the models, and gives the exit code for a monitor.
 
 use alluvia_core::ModelStatus;
 use serde::Serialize;
 use serde_json::json;
 
+use super::text::{BAD, GOOD, PLAIN, STRONG, counted, first_line, paint};
 use crate::console::Console;
 use crate::failure::Exit;
-use crate::view::text::{BAD, GOOD, PLAIN, STRONG, counted, first_line, paint};
 
 #[derive(Serialize)]
 struct Problem<'a> {
@@ -15,7 +15,7 @@ struct Problem<'a> {
     message: String,
 }
 
-pub(super) fn show(console: &Console, models: &[ModelStatus]) -> Exit {
+pub(crate) fn show(console: &Console, models: &[ModelStatus]) -> Exit {
     let problems: Vec<_> = models.iter().flat_map(problems).collect();
     let unknown = models.iter().filter(|model| model.error.is_some()).count();
     if console.json {
