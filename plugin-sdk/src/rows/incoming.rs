@@ -5,7 +5,7 @@ use arrow_array::RecordBatch;
 use arrow_array::ffi_stream::FFI_ArrowArrayStream;
 use arrow_schema::SchemaRef;
 
-use super::{array_of, fit_errors};
+use super::{array_of, fit_errors, values_of};
 use crate::{Column, Dialect, Error, ErrorKind, Host, Result, Value};
 
 /// The batches of a load. After an error, every further pull fails the same way.
@@ -75,11 +75,7 @@ impl Incoming {
     /// The next batch as rows of values, for a driver that takes no Arrow.
     pub fn next_values(&mut self) -> Result<Option<Vec<Vec<Value>>>> {
         let Some(batch) = self.next_batch()? else { return Ok(None) };
-        let row = |row| {
-            let arrays = batch.columns().iter().zip(&self.stored);
-            arrays.map(|(array, column)| value_at(array, &column.ty.sql, row)).collect()
-        };
-        (0..batch.num_rows()).map(row).collect::<Result<_>>().map(Some)
+        values_of(&self.stored, &[batch]).map(Some)
     }
 
     fn pull(&mut self) -> Result<Option<RecordBatch>> {
