@@ -29,7 +29,7 @@ pub(super) struct ColumnTests<'a> {
 impl ColumnTests<'_> {
     /// Adds the tests of an `entry` and of its columns. One that cannot be read gives a warning.
     pub(super) fn add(&mut self, subject: &Subject, entry: &Node) {
-        let columns = entry.get("columns").map_or(&[][..], Node::items);
+        let columns = entry.items_of("columns");
         for (owner, column) in
             columns.iter().map(|column| (column, Some(column))).chain([(entry, None)])
         {

@@ -154,6 +154,11 @@ impl Connectors {
         Ok(named.as_deref().unwrap_or(name).to_lowercase())
     }
 
+    /// Whether the connector's driver has the functions with which a model's `files` are read.
+    pub(super) fn reads_files(&self, name: &str, renderer: &Renderer) -> bool {
+        self.driver(name, renderer).is_ok_and(|driver| driver == drivers::IMPLICIT_CONNECTOR)
+    }
+
     pub(super) fn config(&self, name: &str, renderer: &Renderer) -> Result<ConnectorConfig> {
         let name = declared_name(name);
         if let Some(given) = self.given.get(name) {

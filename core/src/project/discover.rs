@@ -12,7 +12,7 @@ use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::settings::{Format, Settings};
 use super::sql_model::SqlFile;
-use super::{Model, drivers, invalid, kelpmesh, reader, rill, sources, yaml};
+use super::{Model, invalid, kelpmesh, reader, rill, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
@@ -238,11 +238,7 @@ impl Reader<'_> {
         if settings.read("enabled", Node::flag)? == Some(false) {
             return Ok((name, None));
         }
-        let reads_files = &|name: &str| {
-            self.connectors
-                .driver(name, &self.renderer)
-                .is_ok_and(|driver| drivers::reads_files(&driver))
-        };
+        let reads_files = &|name: &str| self.connectors.reads_files(name, &self.renderer);
         let snapshots_by_time = kind == Kind::KelpMesh;
         let context = Context { default_connector, is_source, snapshots_by_time, reads_files };
         let is_rebuilt = kind == Kind::Rill && rill::apply_strategy(&mut settings)?;

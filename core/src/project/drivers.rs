@@ -15,10 +15,6 @@ pub(crate) fn file_database() -> (&'static str, &'static str) {
     (IMPLICIT_CONNECTOR, IMPLICIT_PATH.0)
 }
 
-pub(super) fn reads_files(driver: &str) -> bool {
-    driver == IMPLICIT_CONNECTOR
-}
-
 /// Each row is a type of KelpMesh warehouse, a key of its `warehouse` block, and our connector's name for that key.
 const KELPMESH_KEYS: [(&str, &str, &str); 12] = [
     ("duckdb", "threads", "cpu"),

@@ -12,8 +12,8 @@ use super::freshness::Freshness;
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::{
-    LoadOptions, Model, QueryTest, Webhook, dotenv, drivers, invalid, kelpmesh,
-    process_environment, seeds, webhooks,
+    LoadOptions, Model, QueryTest, Webhook, dotenv, invalid, kelpmesh, process_environment, seeds,
+    webhooks,
 };
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Error, ErrorKind, Location, Result, Warning};
@@ -110,7 +110,7 @@ impl Files {
             Some(profile) => dbt::load(&mut reader, profile, options, &mut files)?,
             None => files.read_own(&mut reader)?,
         }
-        for mirror in manifest.settings.get("mirrors").map_or(Ok(&[][..]), Node::entries)? {
+        for mirror in manifest.settings.entries_of("mirrors")? {
             files.models.extend(reader.mirror(mirror.clone(), &files.default_connector)?);
         }
         files.models.sort_by(|a, b| a.name.cmp(&b.name));
@@ -219,7 +219,7 @@ impl Files {
     }
 
     pub(crate) fn reads_files(&self, name: &str) -> bool {
-        self.driver(name).is_some_and(|driver| drivers::reads_files(&driver))
+        self.connectors.reads_files(name, &self.renderer)
     }
 
     /// Lists the secrets that templates could put into SQL, which must be masked in all output.

@@ -91,9 +91,7 @@ pub(super) fn read(
     if block.is_map() {
         check_all(&block, KEYS, settings.warnings)?;
     }
-    let key = settings.within(&block, "key", |node| {
-        Key::new(node.identifiers()?).ok_or_else(|| node.must_be("one or more distinct columns"))
-    })?;
+    let key = settings.within(&block, "key", Node::unique_key)?;
     let entries = block.get("inputs").map_or(Ok(&[][..]), |inputs| {
         inputs.entries().map_err(|error| {
             error.with_hint("give each input its expression, as in `inputs: {orders: customer_id}`")

@@ -150,7 +150,7 @@ impl Manifest {
 }
 
 fn check_target(settings: &Node, kind: Kind, target: &str) -> Result<()> {
-    let named = settings.get("targets").map_or(Ok(&[][..]), Node::entries)?;
+    let named = settings.entries_of("targets")?;
     let mut known: BTreeSet<_> = named.iter().map(|block| block.key.as_str()).collect();
     // Each KelpMesh target is a warehouse, so a `prod` that is not listed must not fall back to that of `dev`.
     if kind != Kind::KelpMesh || known.is_empty() {

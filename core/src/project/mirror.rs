@@ -123,7 +123,7 @@ pub(super) fn model(
     (mirror.slot, mirror.publication) =
         (block.read("slot", Node::name)?, block.read("publication", Node::name)?);
     mirror.max_log_bytes = block.read("max_log_size", size)?.unwrap_or(mirror.max_log_bytes);
-    for entry in block.get("options").map_or(Ok(&[][..]), Node::entries)? {
+    for entry in block.entries_of("options")? {
         let pattern = TablePattern::parse(&entry.key);
         let invalid = || entry.invalid(format!("`{}` must be {}", entry.key, TablePattern::FORM));
         mirror.options.push((pattern.ok_or_else(invalid)?, table_options(entry)?));
@@ -189,12 +189,9 @@ fn patterns(node: &Node) -> Result<Vec<TablePattern>> {
 
 fn table_options(node: &Node) -> Result<TableOptions> {
     keys::check_strictly(node, TABLE_KEYS)?;
-    let key = |node: &Node| {
-        Key::new(node.identifiers()?).ok_or_else(|| node.must_be("one or more distinct columns"))
-    };
     Ok(TableOptions {
         table: node.read("table", Node::identifier)?,
-        unique_key: node.read("unique_key", key)?,
+        unique_key: node.read("unique_key", Node::unique_key)?,
         cursor: node.read("cursor", Node::identifier)?,
         include_columns: node.read("include_columns", Node::identifiers)?,
         exclude_columns: node.read("exclude_columns", Node::identifiers)?.unwrap_or_default(),

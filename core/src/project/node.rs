@@ -5,7 +5,7 @@ use std::time::Duration;
 use alluvia_abi::Identifier;
 use serde_json::Value as Json;
 
-use super::{invalid, parse_duration};
+use super::{Key, invalid, parse_duration};
 use crate::template::{Language, Template};
 use crate::{Error, Location, Result};
 
@@ -90,6 +90,16 @@ impl Node {
     pub(super) fn get(&self, key: &str) -> Option<&Self> {
         let Content::Map(entries) = &self.content else { return None };
         entries.iter().find(|entry| entry.key == key && !entry.is_null())
+    }
+
+    /// The entries of the map under `key`. If there is no such key, there are none.
+    pub(super) fn entries_of(&self, key: &str) -> Result<&[Self]> {
+        self.get(key).map_or(Ok(&[]), Self::entries)
+    }
+
+    /// The items of the list under `key`. If there is no such key, there are none.
+    pub(super) fn items_of(&self, key: &str) -> &[Self] {
+        self.get(key).map_or(&[], Self::items)
     }
 
     pub(super) fn read<T>(&self, key: &str, read: fn(&Self) -> Result<T>) -> Result<Option<T>> {
@@ -190,6 +200,10 @@ impl Node {
 
     pub(super) fn identifiers(&self) -> Result<Vec<Identifier>> {
         self.names()?.iter().map(Self::identifier).collect()
+    }
+
+    pub(super) fn unique_key(&self) -> Result<Key> {
+        Key::new(self.identifiers()?).ok_or_else(|| self.must_be("one or more distinct columns"))
     }
 
     pub(super) fn template(&self, usual: Language) -> Result<Template> {

@@ -10,7 +10,7 @@ use super::folder::{FileKind, stem};
 use super::manifest::Kind;
 use super::node::Node;
 use super::settings::Settings;
-use super::{Files, Materialization, Model, Role, drivers, kelpmesh};
+use super::{Files, Materialization, Model, Role, kelpmesh};
 use crate::template::Template;
 use crate::{Location, Result, Warning};
 
@@ -110,12 +110,7 @@ fn from_file<'a>(
     for (key, name) in [("column_types", "columns"), ("schema", "schema"), ("tags", "tags")] {
         setting(key).into_iter().for_each(|node| settings.set(name, node));
     }
-    let reads_files = &|name: &str| {
-        reader
-            .connectors
-            .driver(name, &reader.renderer)
-            .is_ok_and(|driver| drivers::reads_files(&driver))
-    };
+    let reads_files = &|name: &str| reader.connectors.reads_files(name, &reader.renderer);
     let context =
         Context { default_connector, is_source: true, snapshots_by_time: false, reads_files };
     build::model(settings, None, &context)

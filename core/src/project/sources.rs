@@ -32,7 +32,7 @@ pub(super) fn parse(list: &Node, renderer: &Renderer) -> Result<Vec<Source>> {
             qualifiers: qualifiers.clone(),
         };
         sources.push(source(table, None));
-        for table in item.get("tables").map_or(&[][..], Node::items) {
+        for table in item.items_of("tables") {
             let identifier = table.get("identifier").map(|node| resolve(node, renderer)?.name());
             sources.push(source(table.read("name", Node::name)?, identifier.transpose()?));
         }

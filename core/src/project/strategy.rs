@@ -139,9 +139,7 @@ fn partition_by(node: &Node) -> Result<String> {
 }
 
 fn key(settings: &mut Settings<'_>) -> Result<Option<Key>> {
-    settings.read("unique_key", |node| {
-        Key::new(node.identifiers()?).ok_or_else(|| node.must_be("one or more distinct columns"))
-    })
+    settings.read("unique_key", Node::unique_key)
 }
 
 fn merge_options(settings: &mut Settings<'_>, key: Key) -> Result<MergeOptions> {

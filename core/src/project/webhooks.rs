@@ -41,5 +41,5 @@ pub(super) fn read(
         let location = url.location.clone();
         Ok(Webhook { location, url: resolve(url, renderer).and_then(|url| url.name()), format })
     };
-    manifest.settings.get("webhooks").map_or(&[][..], Node::items).iter().map(read).collect()
+    manifest.settings.items_of("webhooks").iter().map(read).collect()
 }

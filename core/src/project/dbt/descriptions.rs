@@ -60,7 +60,7 @@ impl Loader<'_, '_> {
                     continue;
                 }
                 for section in SECTIONS {
-                    for item in whole.get(section).map_or(&[][..], Node::items) {
+                    for item in whole.items_of(section) {
                         let entry = rendered(item, &self.dialect, Some(&package.name), &verbatim)?;
                         let name = text(&entry["name"]).ok_or_else(|| {
                             item.invalid(format!("each of `{section}` needs a `name`"))

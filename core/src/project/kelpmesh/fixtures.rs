@@ -93,7 +93,7 @@ fn last_part(name: &str) -> &str {
 
 /// The model's query, with the fixture's rows in the place of each table.
 fn with_inputs(entry: &Node, sql: &Template) -> Result<Template> {
-    let inputs = entry.get("inputs").map_or(Ok(&[][..]), Node::entries)?;
+    let inputs = entry.entries_of("inputs")?;
     let rows = inputs.iter().map(rows).collect::<Result<Vec<_>>>()?;
     let (lacking, own) = (RefCell::new(None), super::super::folder::stem(&sql.location().path));
     let edited = sql.with_sql_edited(|sql| {

@@ -27,9 +27,8 @@ pub(in crate::project) fn seed(
         ..Model::new(&name, input, plain(sql), Materialization::Table)
     };
     if FileKind::of(path) != Some(FileKind::Sql) {
-        let driver = reader.connectors.driver(connector, &reader.renderer).unwrap_or_default();
-        let input =
-            if drivers::reads_files(&driver) { connector } else { drivers::IMPLICIT_CONNECTOR };
+        let reads_files = reader.connectors.reads_files(connector, &reader.renderer);
+        let input = if reads_files { connector } else { drivers::IMPLICIT_CONNECTOR };
         return Ok(table(&read_csv(path, types)?, input));
     }
     let text = reader.folder.read(path)?;
