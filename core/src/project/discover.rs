@@ -10,9 +10,10 @@ use super::folder::{FileKind, Folder, stem};
 use super::keys::{is_among, near_miss};
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
+
 use super::settings::{Format, Settings};
 use super::sql_model::SqlFile;
-use super::{Model, invalid, kelpmesh, reader, rill, sources, yaml};
+use super::{Model, invalid, kelpmesh, rill, rill_sources, sources, yaml};
 use crate::template::{Language, Renderer, Source};
 use crate::{Location, Result, Warning};
 
@@ -193,7 +194,7 @@ impl Reader<'_> {
     ) -> Result<(String, Option<Model>)> {
         let (project, kind) = (&self.manifest.settings, self.manifest.kind);
         if let Some(yaml) = &mut files.yaml {
-            reader::from_rill(yaml, &self.manifest.target, files.sql.is_some())?;
+            rill_sources::rewrite(yaml, &self.manifest.target, files.sql.is_some())?;
         }
         let usual = if files.yaml.is_some() { Language::Go } else { kind.language() };
         let mut sql = match &files.sql {

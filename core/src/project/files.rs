@@ -12,8 +12,7 @@ use super::freshness::Freshness;
 use super::manifest::{Kind, Manifest};
 use super::node::Node;
 use super::{
-    LoadOptions, Model, QueryTest, Webhook, dotenv, invalid, kelpmesh, process_environment, seeds,
-    webhooks,
+    LoadOptions, Model, QueryTest, Webhook, dotenv, kelpmesh, process_environment, seeds, webhooks,
 };
 use crate::template::{Macros, Renderer, Sources, Template, Variables, looks_secret};
 use crate::{Error, ErrorKind, Location, Result, Warning};
@@ -51,7 +50,7 @@ pub(crate) struct Files {
     pub warnings: Vec<Warning>,
     pub renderer: Renderer,
     pub(super) disabled: Vec<String>,
-    connectors: Connectors,
+    pub(super) connectors: Connectors,
     /// The lower-case names of the environment variables that look secret but that no project file mentions.
     unmentioned: BTreeSet<String>,
 }
@@ -118,9 +117,7 @@ impl Files {
             files.models.iter().filter(|model| model.is_whole_mirror()).cloned().collect();
         (files.warnings, files.renderer) = (reader.warnings, reader.renderer);
         (files.connectors, files.unmentioned) = (reader.connectors, reader.folder.unmentioned);
-        files.check_names()?;
-        files.check_rejects()?;
-        files.check_connectors()?;
+        files.check_conflicts()?;
         // A typo in the project's defaults produces the same warning once for each model.
         let mut seen = HashSet::new();
         files.warnings.retain(|warning| seen.insert(warning.to_string()));
@@ -229,67 +226,6 @@ impl Files {
             variables.secrets(|name| !self.unmentioned.contains(&name.to_lowercase()));
         secrets.extend(self.webhooks.iter().filter_map(|webhook| webhook.url.clone().ok()));
         secrets
-    }
-
-    fn check_names(&self) -> Result<()> {
-        let mut seen = BTreeMap::new();
-        for model in &self.models {
-            if let Some(first) = seen.insert(model.name.to_lowercase(), &model.location) {
-                let why = format!("the model `{}` is also defined in {first}", model.name);
-                return Err(invalid(&model.location, why).with_hint("rename one of them"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_rejects(&self) -> Result<()> {
-        for model in self.models.iter().filter(|model| model.quarantines()) {
-            let rejects = model.rejects_table();
-            let writes_it = |other: &&Model| {
-                (&other.output, &other.schema) == (&model.output, &model.schema)
-                    && other.table.matches(&rejects)
-            };
-            if let Some(other) = self.models.iter().find(writes_it) {
-                let why = format!(
-                    "the bad rows of `{}` would go to the table of the model `{}`",
-                    model.name, other.name
-                );
-                return Err(invalid(&model.location, why)
-                    .with_hint("give one of them another `table` under `output`"));
-            }
-        }
-        Ok(())
-    }
-
-    fn check_connectors(&mut self) -> Result<()> {
-        let names = self.connector_names();
-        let is_read_only = |name: &&String| self.connectors.is_read_only(name, &self.renderer);
-        let read_only: Vec<_> = names.iter().filter(is_read_only).collect();
-        for model in &self.models {
-            if read_only.contains(&&model.output) {
-                let why = format!(
-                    "`{}` would be written to `{}`, which is read-only",
-                    model.name, model.output
-                );
-                return Err(
-                    invalid(&model.location, why).with_hint("give the model another output")
-                );
-            }
-            let mut hooks = model.hooks();
-            if let Some(hook) = hooks.find(|hook| read_only.contains(&&hook.connector)) {
-                let why =
-                    format!("this hook would run on `{}`, which is read-only", hook.connector);
-                let hint = "put it under `output` to run it where the table is";
-                return Err(invalid(hook.sql.location(), why).with_hint(hint));
-            }
-            for name in model.connectors() {
-                if let Some(near) = self.connectors.meant_by(name) {
-                    let why = format!("no connector `{name}` is declared; did you mean `{near}`?");
-                    self.warnings.push(Warning::new(why, Some(model.location.clone())));
-                }
-            }
-        }
-        Ok(())
     }
 }
 

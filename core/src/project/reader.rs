@@ -1,4 +1,4 @@
-//! Reads `files`, which says which files a model loads and how to parse them, and Rill's equivalents `path` and `uri`.
+//! Reads `files`, which says which files a model loads and how to parse them.
 
 use alluvia_abi::{SqlType, TimeUnit};
 use serde_json::{Map, Value as Json};
@@ -6,9 +6,7 @@ use serde_json::{Map, Value as Json};
 use super::columns::time_format;
 use super::keys::is_among;
 use super::node::{Content, Node};
-use super::reader_call::pattern_call;
 use super::settings::Settings;
-use super::yaml;
 use crate::Result;
 
 /// These options say how to interpret a CSV file's lines and cells. The core applies them itself.
@@ -108,13 +106,7 @@ pub(super) fn read(settings: &mut Settings<'_>, has_query: bool) -> Result<Optio
         entries.map(|entry| format!("{}={}", entry.key.to_lowercase(), entry.to_json())).collect();
     written.sort();
     let written = format!("{} {}", format.name(), written.join(" ")).trim_end().to_owned();
-    let mut reader = FileReader {
-        format,
-        options: Map::new(),
-        spelling: Spelling::default(),
-        has_query,
-        written,
-    };
+    let mut reader = FileReader { has_query, written, ..FileReader::new(format) };
     for entry in settings.resolve(&block)?.entries()?.iter().filter(|entry| !entry.is_null()) {
         reader.add_option(entry)?;
     }
@@ -126,7 +118,12 @@ pub(super) fn read(settings: &mut Settings<'_>, has_query: bool) -> Result<Optio
 }
 
 impl FileReader {
-    fn add_option(&mut self, entry: &Node) -> Result<()> {
+    pub(super) fn new(format: FileFormat) -> Self {
+        let (options, spelling, written) = Default::default();
+        Self { format, options, spelling, has_query: false, written }
+    }
+
+    pub(super) fn add_option(&mut self, entry: &Node) -> Result<()> {
         let name = entry.key.to_lowercase();
         let is_word = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
@@ -170,7 +167,7 @@ impl FileReader {
     }
 }
 
-const FORMATS: [(&str, FileFormat); 6] = [
+pub(super) const FORMATS: [(&str, FileFormat); 6] = [
     ("csv", FileFormat::Csv),
     ("json", FileFormat::Json),
     ("parquet", FileFormat::Parquet),
@@ -189,79 +186,14 @@ impl FileFormat {
     }
 }
 
-fn format_of(pattern: &str) -> Option<FileFormat> {
+pub(super) fn format_of(pattern: &str) -> Option<FileFormat> {
     let pattern = pattern.to_lowercase();
     let (_, extension) =
         pattern.trim_end_matches(".gz").trim_end_matches(".zst").rsplit_once('.')?;
     FORMATS.iter().find(|(name, _)| *name == extension).map(|(_, format)| *format)
 }
 
-fn map(key: &str, at: &Node, entries: Vec<Node>) -> Node {
+pub(super) fn map(key: &str, at: &Node, entries: Vec<Node>) -> Node {
     let (key, location) = (key.to_owned(), at.location.clone());
     Node { key, content: Content::Map(entries), location, block: false }
-}
-
-/// Rewrites a Rill source that has a `path` or a `uri`, and no SQL, as a model with `files` or a query.
-pub(super) fn from_rill(model: &mut Node, target: &str, has_sql_file: bool) -> Result<()> {
-    let Ok(mut source) = model.clone().for_target(target) else { return Ok(()) };
-    let is_off = source.get("enabled").is_some_and(|node| node.flag().ok() == Some(false));
-    if has_sql_file || is_off || source.get("sql").or(source.get("files")).is_some() {
-        return Ok(());
-    }
-    let Some(path) = source.get("path").or(source.get("uri")).cloned() else { return Ok(()) };
-    let address =
-        Some(path.name()?).filter(|it| it.starts_with("http://") || it.starts_with("https://"));
-    let named = |key: &str, node: Node| Node { key: key.to_owned(), ..node };
-    let mut entries = vec![named("glob", path)];
-    // In Rill, this connector says where the files are stored, not where a query runs.
-    let store = source.remove("connector");
-    let is_store =
-        |node: &Node| !is_among(&node.name().unwrap_or_default(), "local_file duckdb https http");
-    entries.extend(store.filter(is_store));
-    entries
-        .extend(["format", "hive_partitioning"].into_iter().filter_map(|key| source.remove(key)));
-    let nested = source.remove("csv").and_then(|mut csv| csv.remove("delimiter"));
-    entries.extend(source.remove("csv.delimiter").or(nested).map(|node| named("delim", node)));
-    for option in source.remove("duckdb").as_ref().map_or(Ok(&[][..]), Node::entries)? {
-        // Rill pastes these values into SQL. YAML parses SQL's string, list and struct constants the same way.
-        let text = option.text().ok().filter(|text| text.starts_with(['\'', '[', '{']));
-        let constant = text.and_then(|text| yaml::parse(&text, &option.location).ok());
-        entries.push(named(&option.key, constant.unwrap_or_else(|| option.clone())));
-    }
-    let _ = (source.remove("path"), source.remove("uri"));
-    let files = map("files", &source, entries);
-    let files = match address {
-        Some(address) => web_query(&address, files, &mut source)?,
-        None => files,
-    };
-    source.merge(map("", &files, vec![files.clone()]));
-    *model = source;
-    Ok(())
-}
-
-/// A web address cannot be listed as files, so a query reads it. This gives the model's `sql`.
-fn web_query(address: &str, mut block: Node, source: &mut Node) -> Result<Node> {
-    if let Some(node) = source.get("headers").or(block.get("connector")) {
-        return Err(node
-            .invalid(format!("`{}` is not supported for a web address", node.key))
-            .with_hint("read it with a query, as in `sql: FROM read_csv('https://…')`, after a `pre_exec` that makes a secret"));
-    }
-    block.remove("glob");
-    let named = block.remove("format").map(|node| node.choice(&FORMATS)).transpose()?;
-    let format = named.or_else(|| format_of(address.split(['?', '#']).next()?));
-    let format = format
-        .ok_or_else(|| block.invalid("this address needs a `format`: csv, json or parquet"))?;
-    let mut reader = FileReader {
-        format,
-        options: Map::new(),
-        spelling: Spelling::default(),
-        has_query: false,
-        written: String::new(),
-    };
-    block.entries()?.iter().try_for_each(|entry| reader.add_option(entry))?;
-    let call = pattern_call(&format!("read_{}", format.name()), address, &reader.options);
-    let own =
-        serde_json::json!({"materialize": true, "connector": super::drivers::IMPLICIT_CONNECTOR});
-    source.merge(Node::from_json("", own, &block.location));
-    Ok(Node::from_json("sql", format!("SELECT * FROM {call}").into(), &block.location))
 }

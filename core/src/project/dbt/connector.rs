@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde_json::{Map, Value as Json};
 
-use super::{Profile, bigquery, entries, flag, items, text};
+use super::{Profile, bigquery, duckdb, flag, text};
 use crate::Warning;
 use crate::project::keys::is_among;
 
@@ -163,8 +163,10 @@ pub(super) fn keys(profile: &Profile, warnings: &mut Vec<Warning>) -> Map<String
         statements.sort_by_key(|(key, _)| {
             ["extensions", "config_options", "settings", "secrets"].map(|own| *key != own)
         });
-        let all: Vec<_> =
-            statements.into_iter().flat_map(|(key, value)| duckdb_statements(key, value)).collect();
+        let all: Vec<_> = statements
+            .into_iter()
+            .flat_map(|(key, value)| duckdb::statements(key, value))
+            .collect();
         keys.extend((!all.is_empty()).then(|| ("init_sql".to_owned(), all.into())));
     }
     keys
@@ -173,57 +175,6 @@ pub(super) fn keys(profile: &Profile, warnings: &mut Vec<Warning>) -> Map<String
 fn has_databricks_secret(profile: &Profile) -> bool {
     let has = |key| profile.keys.get(key).and_then(text).is_some_and(|it| !it.is_empty());
     ["token", "client_secret", "azure_client_secret"].into_iter().any(has)
-}
-
-fn duckdb_statements(key: &str, value: &Json) -> Vec<String> {
-    let string =
-        |value: &Json| format!("'{}'", text(value).unwrap_or_default().replace('\'', "''"));
-    let word = |value: &Json| text(value).unwrap_or_default();
-    let each = items(value).iter();
-    match key {
-        "extensions" => each
-            .flat_map(|it| {
-                let name = string(it.get("name").unwrap_or(it));
-                let from = text(&it["repo"]).map(|repo| {
-                    format!(" FROM {}", if repo.contains('/') { string(&it["repo"]) } else { repo })
-                });
-                [format!("INSTALL {name}{}", from.unwrap_or_default()), format!("LOAD {name}")]
-            })
-            .collect(),
-        "secrets" => (each.enumerate())
-            .map(|(at, it)| {
-                let options = entries(it).filter(|(key, _)| !is_among(key, "name persistent"));
-                let options = options.map(|(key, value)| {
-                    format!(
-                        "{key} {}",
-                        if is_among(key, "type provider") { word(value) } else { string(value) }
-                    )
-                });
-                let name = text(&it["name"]).unwrap_or_else(|| format!("profile_secret_{at}"));
-                format!("CREATE OR REPLACE SECRET {name} ({})", Vec::from_iter(options).join(", "))
-            })
-            .collect(),
-        "attach" => each
-            .map(|it| {
-                let alias =
-                    text(&it["alias"]).map(|alias| format!(" AS {alias}")).unwrap_or_default();
-                let named = ["type", "secret"]
-                    .into_iter()
-                    .filter_map(|key| Some(format!("{key} {}", text(&it[key])?)));
-                let others =
-                    entries(&it["options"]).map(|(key, value)| format!("{key} {}", string(value)));
-                let mode = (flag(&it["read_only"]) == Some(true)).then(|| "READ_ONLY".to_owned());
-                let options = Vec::from_iter(named.chain(others).chain(mode)).join(", ");
-                let options = if options.is_empty() { options } else { format!(" ({options})") };
-                format!("ATTACH IF NOT EXISTS {}{alias}{options}", string(&it["path"]))
-            })
-            .collect(),
-        "init_sql" => each.map(word).collect(),
-        _ => entries(value)
-            .filter(|(name, _)| *name != "autoinstall_known_extensions")
-            .map(|(name, value)| format!("SET {name} = {}", string(value)))
-            .collect(),
-    }
 }
 
 #[cfg(test)]

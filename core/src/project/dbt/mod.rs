@@ -11,6 +11,7 @@ mod connector;
 mod data_tests;
 mod dependencies;
 mod descriptions;
+mod duckdb;
 mod exposures;
 mod link;
 mod models;
