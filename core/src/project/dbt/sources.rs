@@ -83,7 +83,7 @@ fn override_with(source: &mut Json, over: &Json) {
         for new in items(value) {
             tables
                 .iter_mut()
-                .filter(|table| table["name"] == new["name"])
+                .filter(|table| table.is_object() && table["name"] == new["name"])
                 .for_each(|table| override_with(table, new));
         }
     }
@@ -175,4 +175,17 @@ fn external_location(resource: &Resource) -> Option<String> {
     } else {
         format!("'{location}'")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_override_leaves_a_table_that_is_no_mapping_to_be_refused() {
+        let mut source = json!({"tables": ["orders", {"name": "users"}]});
+        let over = json!({"tables": [{"identifier": "a"}, {"name": "users", "identifier": "b"}]});
+        override_with(&mut source, &over);
+        assert_eq!(source, json!({"tables": ["orders", {"name": "users", "identifier": "b"}]}));
+    }
 }
