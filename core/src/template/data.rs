@@ -13,7 +13,8 @@ use super::{MAX_OUTPUT, RUNAWAY, Renderer, Scope, file_names};
 use crate::spelling::nearest;
 use crate::{Error, Result, Row};
 
-const FIRST_MARK: u32 = 0x10_0000;
+/// The first of the private characters that stand for something in a text. They read as part of a word.
+pub(super) const FIRST_MARK: u32 = 0x10_0000;
 
 pub(super) fn is_mark(c: char) -> bool {
     u32::from(c) >= FIRST_MARK

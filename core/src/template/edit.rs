@@ -1,12 +1,12 @@
 //! Rewrites the SQL of a Jinja template, and leaves its tags as they are.
 
+use super::data::FIRST_MARK;
 use super::tags::{Language, TagKind};
 use super::text::Body;
 use super::{Template, data};
 use crate::Result;
 
-/// Each tag is hidden as one of the private characters from here on, which read as part of a word.
-const FIRST_MARK: u32 = 0x10_0000;
+/// Each tag is hidden as one mark.
 const MOST_MARKS: usize = 0xFFFD;
 
 /// Stands on both sides of a tag that prints nothing, so that it does not join the word beside it.

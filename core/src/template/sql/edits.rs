@@ -108,15 +108,14 @@ pub(crate) fn with_tables_renamed(
     sql: &str,
     replace: impl Fn(&[String]) -> Option<String>,
 ) -> String {
-    let (tokens, mut text, mut from) = (Tokens::new(sql), String::new(), 0);
-    for at in table_positions(&tokens).into_iter().filter(|at| tokens.is_name(*at)) {
+    let tokens = Tokens::new(sql);
+    let names = table_positions(&tokens).into_iter().filter(|at| tokens.is_name(*at));
+    let edits = names.filter_map(|at| {
         let (parts, end) = name_at(&tokens, at);
-        if let Some(name) = replace(&parts).filter(|_| tokens.0[at].range.start >= from) {
-            text.extend([&sql[from..tokens.0[at].range.start], &name]);
-            from = tokens.0[end.min(tokens.0.len()) - 1].range.end;
-        }
-    }
-    text + &sql[from..]
+        let last = &tokens.0[end.min(tokens.0.len()) - 1];
+        Some((tokens.0[at].range.start..last.range.end, replace(&parts)?))
+    });
+    with_ranges_replaced(sql, edits.collect())
 }
 
 /// The text with each range replaced. A range that overlaps an earlier one is left out.
