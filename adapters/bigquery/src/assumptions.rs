@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use crate::api::error;
 use crate::api::jobs::{self, Scope};
-use crate::api::wire::{JobRef, TableRef, segment};
+use crate::api::wire::{JobRef, TableRef};
 use crate::{BigQuery, abandoned, catalog, read, types};
 
 type Trial<'a> = alluvia_plugin_sdk::Trial<'a, BigQuery>;
@@ -133,7 +133,7 @@ fn conflict(trial: &mut Trial<'_>) -> Result<()> {
 fn job_id(trial: &mut Trial<'_>) -> Result<()> {
     let api = trial.connection.api()?;
     let id = JobRef::new(&api, api.config.location.clone());
-    let url = api.config.url(&format!("projects/{}/jobs", segment(&id.project_id)));
+    let url = id.collection(&api);
     let body = json!({"jobReference": id, "configuration": Scope::default().job(&api, "SELECT 1")});
     let insert = || api.send(|http| http.post(&url).json(&body)).and_then(error::checked);
     insert()?;

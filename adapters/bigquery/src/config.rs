@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use alluvia_plugin_sdk::http::google::CLOUD_SCOPE;
-use alluvia_plugin_sdk::http::{Retries, Url, carries_secrets_safely};
+use alluvia_plugin_sdk::http::{Retries, Url, safe_address};
 use alluvia_plugin_sdk::serde_json::Value as Json;
 use alluvia_plugin_sdk::{ConfigKey, Error, ErrorKind, Keys, Result};
 
@@ -186,7 +186,6 @@ fn project_of(login: &Login) -> Option<String> {
 
 fn address(keys: &Keys, name: &str) -> Result<Option<Url>> {
     let Some(text) = keys.text(name)? else { return Ok(None) };
-    let text = if text.contains("://") { text } else { format!("https://{text}") };
-    let url = Url::parse(&text).ok().filter(carries_secrets_safely);
+    let url = safe_address(&text);
     url.map(Some).ok_or_else(|| Keys::invalid(name, "an https address, or http on this machine"))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use alluvia_plugin_sdk::http::{Retries, Url, carries_secrets_safely};
+use alluvia_plugin_sdk::http::{Retries, Url, safe_address};
 use alluvia_plugin_sdk::{ConfigKey, Error, ErrorKind, Keys, Result};
 use serde_json::Value as Json;
 
@@ -108,9 +108,7 @@ impl Config {
 
 fn workspace(keys: &Keys) -> Result<Url> {
     let key = if keys.raw("endpoint").is_some() { "endpoint" } else { "host" };
-    let text = keys.required(key)?.trim().to_owned();
-    let text = if text.contains("://") { text } else { format!("https://{text}") };
-    let url = Url::parse(&text).ok().filter(carries_secrets_safely);
+    let url = safe_address(keys.required(key)?.trim());
     // An address copied from a browser has a path and a query as well.
     url.and_then(|url| Url::parse(&url.origin().ascii_serialization()).ok()).ok_or_else(|| {
         Keys::invalid(key, "a host's name, an https address, or http on this machine")

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use alluvia_plugin_sdk::http::{Url, carries_secrets_safely};
+use alluvia_plugin_sdk::http::{Url, safe_address};
 use alluvia_plugin_sdk::{Error, ErrorKind, Keys, Result};
 
 pub(crate) enum Login {
@@ -90,9 +90,6 @@ fn authority(keys: &Keys, workspace: &Url) -> Result<Url> {
         _ => "login.microsoftonline.com",
     };
     let text = keys.text("azure_authority_host")?.unwrap_or_else(|| usual.to_owned());
-    let text = if text.contains("://") { text } else { format!("https://{text}") };
-    Url::parse(&text)
-        .ok()
-        .filter(carries_secrets_safely)
+    safe_address(&text)
         .ok_or_else(|| Keys::invalid("azure_authority_host", "a host's name, or an https address"))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use alluvia_plugin_sdk::http::{Retries, TokenCache, Url, carries_secrets_safely};
+use alluvia_plugin_sdk::http::{Retries, TokenCache, safe_address};
 use alluvia_plugin_sdk::serde_json::{Map, Value as Json};
 use alluvia_plugin_sdk::{ConfigKey, Error, ErrorKind, Keys, Result};
 
@@ -171,8 +171,7 @@ impl Address {
 }
 
 fn endpoint(text: &str) -> Result<String> {
-    let url = if text.contains("://") { text.to_owned() } else { format!("https://{text}") };
-    let url = Url::parse(&url).ok().filter(|url| carries_secrets_safely(url) && url.path() == "/");
+    let url = safe_address(text).filter(|url| url.path() == "/");
     url.map(|url| url.origin().ascii_serialization())
         .ok_or_else(|| Keys::invalid("endpoint", "an https:// URL with no path"))
 }

@@ -22,7 +22,7 @@ pub use request::{Repeat, Request};
 pub use reqwest::{Method, StatusCode, Url};
 pub use response::Response;
 pub use token_cache::TokenCache;
-pub use transport::carries_secrets_safely;
+pub use transport::{carries_secrets_safely, safe_address};
 
 use crate::Host;
 

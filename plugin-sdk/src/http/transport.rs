@@ -33,6 +33,13 @@ pub fn carries_secrets_safely(url: &Url) -> bool {
     url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url))
 }
 
+/// Reads an address that [carries secrets safely](carries_secrets_safely). A bare host means HTTPS.
+#[doc(hidden)]
+pub fn safe_address(text: &str) -> Option<Url> {
+    let scheme = if text.contains("://") { "" } else { "https://" };
+    Url::parse(&format!("{scheme}{text}")).ok().filter(carries_secrets_safely)
+}
+
 fn address(url: &Url) -> Option<IpAddr> {
     url.host_str()?.trim_matches(['[', ']']).parse().ok()
 }

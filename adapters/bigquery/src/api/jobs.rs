@@ -91,6 +91,11 @@ impl JobRef {
         Self { project_id: api.config.project.clone(), job_id, location }
     }
 
+    /// The URL of the jobs of this job's project.
+    pub(crate) fn collection(&self, api: &Api) -> String {
+        api.config.url(&format!("projects/{}/jobs", segment(&self.project_id)))
+    }
+
     /// A request about this job, in the collection `jobs` or `queries`.
     pub(crate) fn request(&self, api: &Api, method: Method, within: &str, verb: &str) -> Request {
         let (project, job) = (segment(&self.project_id), segment(&self.job_id));
@@ -138,7 +143,7 @@ pub(crate) fn dry_run(api: &Api, scope: &Scope, sql: &str) -> Result<Statistics>
     configuration["dryRun"] = true.into();
     configuration["query"]["useQueryCache"] = false.into();
     let id = JobRef::new(api, scope.location.clone());
-    let url = api.config.url(&format!("projects/{}/jobs", segment(&id.project_id)));
+    let url = id.collection(api);
     let body = json!({"jobReference": id, "configuration": configuration});
     let reply: DryRun = api.fetch(|http| http.post(&url).json(&body).repeat(Repeat::Safe))?;
     Ok(reply.statistics)
@@ -169,7 +174,7 @@ pub(crate) fn run(api: &Api, scope: &Scope, configuration: &Json) -> Result<Job>
 /// Starts a job and returns it once it has succeeded or failed.
 fn submit(api: &Api, mut id: JobRef, configuration: &Json) -> Result<Job> {
     api.stop.check()?;
-    let url = api.config.url(&format!("projects/{}/jobs", segment(&id.project_id)));
+    let url = id.collection(api);
     let body = json!({"jobReference": id, "configuration": configuration});
     let insert = |http: &Http| {
         http.post(&url).json(&body).repeat(Repeat::Deduplicated).retry_if(error::is_throttled)
@@ -239,7 +244,7 @@ fn is_queued(api: &Api, job: &Job) -> bool {
     }
     // A script counts as running while one of its statements waits.
     let id = &job.job_reference;
-    let url = api.config.url(&format!("projects/{}/jobs", segment(&id.project_id)));
+    let url = id.collection(api);
     let waiting = api.fetch::<Json>(|http| {
         http.get(&url).query("parentJobId", &id.job_id).query("stateFilter", "pending")
     });
