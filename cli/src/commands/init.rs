@@ -9,6 +9,7 @@ use serde_json::json;
 
 use crate::context::Context;
 use crate::failure::{Ended, Exit, Failure};
+use crate::log::{Level, Line};
 use crate::view::text::{FAINT, HELPFUL, STRONG, paint};
 
 macro_rules! starter {
@@ -50,6 +51,11 @@ impl Init {
         for (path, text) in &files {
             let name = if *path == "alluvia.yaml" { name_line(folder) } else { String::new() };
             create(&folder.join(path), &(name + text))?;
+        }
+        if exists(&"dbt_project.yml") {
+            let message = "warning: the new alluvia.yaml takes the place of the dbt project in this folder; \
+                to run that project, add `dbt: true` to the file, or delete the files that were just made";
+            context.console.log(Line::new(Level::Warn, message));
         }
         let paths: Vec<_> = files.iter().map(|(path, _)| *path).collect();
         if context.console.json {

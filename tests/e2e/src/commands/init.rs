@@ -32,6 +32,13 @@ fn init_makes_the_folder_and_lists_its_files() {
 }
 
 #[test]
+fn init_warns_that_it_hides_a_dbt_project() {
+    let project = folder();
+    project.write("dbt_project.yml", "name: shop");
+    project.alluvia("init").ok().says("takes the place of the dbt project");
+}
+
+#[test]
 fn init_overwrites_nothing() {
     for file in ["models/revenue.sql", "alluvia.yaml", "rill.yaml"] {
         let project = folder();
