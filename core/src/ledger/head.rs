@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use alluvia_abi::{
-    Comparison, Condition, Expr, JoinKind, Layout, Locks, Order, Request, Select, Step, TableName,
-    Value,
+    Comparison, Condition, Layout, Locks, Order, Request, Select, Step, TableName, Value,
 };
 use serde::{Deserialize, Serialize};
 
@@ -16,8 +15,8 @@ use crate::plan::built::{Built, FormerName, Generation, digest};
 use crate::plan::calendar::BatchState;
 use crate::plan::mirror_state::LogState;
 use crate::plan::sql::{
-    aggregate, all, any_row_where, begins_with, column, column_of, delete, equal, filtered,
-    greater, is, joined, limited, literal, select, subquery, table, unnamed,
+    all, any_row_where, begins_with, column, delete, filtered, greater, is, literal, select, table,
+    unnamed,
 };
 use crate::plan::version::Version;
 
@@ -158,32 +157,6 @@ impl Ledger {
             }),
             _ => Ok(Record::default()),
         }
-    }
-
-    /// The newest head of each of these targets. One that is damaged or missing is left out.
-    pub(crate) fn read_newest(
-        &self,
-        connection: &mut Connection,
-        targets: &[&str],
-    ) -> Result<BTreeMap<String, Record>> {
-        let heads = || table(&self.table(&MODELS), "m");
-        let is_wanted =
-            Condition::In(column("target"), targets.iter().copied().map(literal).collect());
-        let newest = aggregate(heads(), [column("target"), Expr::Max(Box::new(column("seq")))]);
-        let newest = Select { filter: Some(is_wanted), group_by: vec![column("target")], ..newest };
-        let on = [("target", "v0"), ("seq", "v1")]
-            .map(|(own, other)| equal(column_of("m", own), column_of("newest", other)));
-        let columns = ["target", "seq", "entry"].map(|name| unnamed(column_of("m", name)));
-        let query =
-            joined(select(heads(), columns), JoinKind::Inner, subquery(newest, "newest"), all(on));
-        let record = |row: &Vec<Value>| {
-            let [target, sequence, entry] = row.as_slice() else { return None };
-            let (target, sequence) = (target.to_string(), sequence.as_integer()?);
-            Some((target.clone(), Record { sequence, head: self.decode(&target, entry).ok()? }))
-        };
-        // A head may have been written twice. The limit tells an adapter that the result needs no bulk route.
-        let query = limited(query, 4 * targets.len() as u64);
-        Ok(connection.fetch(query)?.values.iter().filter_map(record).collect())
     }
 
     /// The heads of the targets whose keys begin with `schema` and a dot. A damaged one is left out.

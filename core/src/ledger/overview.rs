@@ -58,8 +58,10 @@ impl Ledger {
             let record = self.decode(&target, entry).map(|head| Record { sequence, head });
             Some((target, record))
         };
-        let rows = conn.fetch(self.latest_rows(&MODELS, "seq", targets))?.values;
-        Ok(rows.iter().filter_map(record).collect())
+        let mut query = self.latest_rows(&MODELS, "seq", targets);
+        // A head may have been written twice. The limit tells an adapter that the result needs no bulk route.
+        query.limit = (targets.len() <= LONGEST_LIST).then_some(4 * targets.len() as u64);
+        Ok(conn.fetch(query)?.values.iter().filter_map(record).collect())
     }
 
     /// The latest recorded run of each of these targets that has one.

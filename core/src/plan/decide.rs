@@ -36,7 +36,7 @@ pub(crate) struct Facts<'a> {
 
 impl<'a> Facts<'a> {
     fn commands(&self, model: &'a Model) -> Commands<'a> {
-        let is_copy = model.mirror().is_some_and(|mirror| mirror.is_copy);
+        let is_copy = model.is_copy();
         Commands { model: &model.name, target: self.target_flag, adopt: self.adopt, is_copy }
     }
 

@@ -99,13 +99,13 @@ fn sightings(
     let (at, keys) =
         (Instant::now(), Vec::from_iter(targets.iter().map(|(_, it)| it.key.as_str())));
     let Some((_, Address { ledger, .. })) = targets.first() else { return Ok(Vec::new()) };
-    let mut records = ledger.read_newest(conn, &keys)?;
+    let mut records = ledger.heads_of(conn, &keys)?;
     let names = targets.iter().map(|(_, address)| address.table.clone()).collect();
     let tables: Vec<Option<TableInfo>> = conn.request(&Request::Describe(names))?;
 
     let mut found = Vec::new();
     for ((model, address), table) in targets.iter().zip(tables) {
-        let Some((record, table)) = records.remove(&address.key).zip(table) else { continue };
+        let Some((Ok(record), table)) = records.remove(&address.key).zip(table) else { continue };
         let is_open = record.head.version.as_ref().is_some_and(|version| version.is_open);
         let Some(built) =
             record.head.built.as_ref().filter(|_| !record.head.is_unsettled() && !is_open)

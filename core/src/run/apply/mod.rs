@@ -79,8 +79,7 @@ impl Task<'_> {
         mut attempt: impl FnMut(&mut Progress) -> Result<()>,
     ) -> Result<()> {
         let (pool, retry) = (&self.invocation.pool, &self.model.retry);
-        let hooks = self.model.pre_hooks.iter().chain(&self.model.post_hooks);
-        let hooked = hooks.map(|hook| hook.connector.as_str());
+        let hooked = self.model.hooks().map(|hook| hook.connector.as_str());
         let connectors: BTreeSet<_> = self.model.connectors().chain(hooked).collect();
         loop {
             let reservation = pool.reserve(&connectors, &self.monitor);

@@ -187,8 +187,10 @@ impl<'a> Pruning<'a> {
         let mut heads = BTreeMap::new();
         for keys in ledger.targets(conn)?.chunks(HEADS_AT_ONCE) {
             let records =
-                ledger.read_newest(conn, &Vec::from_iter(keys.iter().map(String::as_str)))?;
-            heads.extend(records.into_iter().map(|(key, record)| (key, record.head)));
+                ledger.heads_of(conn, &Vec::from_iter(keys.iter().map(String::as_str)))?;
+            heads.extend(
+                records.into_iter().filter_map(|(key, record)| Some((key, record.ok()?.head))),
+            );
         }
         let is_here = |model: &&Model| {
             project.connector(&model.output).is_ok_and(|it| it.is_in_same_database(&connector))

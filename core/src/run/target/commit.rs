@@ -83,9 +83,7 @@ impl Target<'_> {
         // With its counts known and nothing to ask of the written table, the whole transaction is one request.
         let asks = !checkpoint.tests.is_empty()
             || checkpoint.head.built.as_ref().is_some_and(|built| built.state_is_stale);
-        let expected = batch
-            .expected
-            .filter(|it| changes.len() == 1 && !asks && it.inserted + it.updated + it.deleted > 0);
+        let expected = batch.expected.filter(|it| changes.len() == 1 && !asks && it.has_changes());
         let mut counts = RowCounts::default();
         self.last_transaction(ddl, tracker.is_recording(), |target| {
             target.staging.execute_all(beside)?;

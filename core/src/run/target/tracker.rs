@@ -122,11 +122,7 @@ impl Tracker {
         let mut version = self.before.clone()?;
         match &self.recorder {
             Ok(_) if self.recorded > 0 => version.advance(),
-            Err(gap)
-                if self.is_certain || counts.inserted + counts.updated + counts.deleted > 0 =>
-            {
-                version.skip(*gap)
-            }
+            Err(gap) if self.is_certain || counts.has_changes() => version.skip(*gap),
             _ => return Some(version),
         }
         version.record.iter_mut().for_each(|record| record.rows += self.recorded);
