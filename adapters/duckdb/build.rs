@@ -12,6 +12,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const VERSION: &str = "2.0.0";
 const NPM_REVISION: &str = "r.1";
+const NOTICE: &str = "libduckdb.LICENSE";
 
 struct Platform {
     target: &'static str,
@@ -84,7 +85,9 @@ fn link() -> Result<()> {
     for folder in [profile.to_owned(), profile.join("deps")] {
         place(&library, &folder.join(name))?;
     }
-    Ok(())
+    // DuckDB's licence asks that this notice goes with every copy of the library.
+    println!("cargo::rerun-if-changed={NOTICE}");
+    place(Path::new(NOTICE), &profile.join(NOTICE))
 }
 
 /// Returns the folder in the user's cache that holds the library, and fetches the library unless

@@ -19,6 +19,7 @@ pub(crate) struct Bundle {
 
 impl Bundle {
     /// Bundles a plugin with each library in its folder that it links to, directly or indirectly.
+    /// A library's licence notice goes with it, as `libx.LICENSE` does with `libx.so`.
     pub(super) fn around(plugin: &Path) -> Result<Self> {
         let (mut files, mut read) = (vec![plugin.to_owned()], 0);
         while let Some(file) = files.get(read) {
@@ -28,6 +29,8 @@ impl Bundle {
             files.extend(new);
             read += 1;
         }
+        let notices = Vec::from_iter(files.iter().map(|file| file.with_extension("LICENSE")));
+        files.extend(notices.into_iter().filter(|notice| notice.is_file()));
         Ok(Self { files, scratch: Vec::new() })
     }
 

@@ -69,6 +69,8 @@ fn an_installed_adapter_brings_its_libraries_and_survives_a_failed_upgrade() {
     let first =
         PathBuf::from(install(plugin(DUCKDB)).ok().json()["adapter"]["path"].as_str().unwrap());
     user.alluvia("run").ok();
+    let notice = fs::read_to_string(first.with_file_name("libduckdb.LICENSE")).unwrap();
+    assert!(notice.contains("DuckDB Foundation"), "{notice}");
 
     // Away from libduckdb, the same plugin does not load.
     let alone = user.0.path(&format!("{DLL_PREFIX}alluvia_adapter_duckdb{DLL_SUFFIX}"));
