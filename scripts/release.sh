@@ -8,10 +8,15 @@ target_folder() {
     cargo metadata --format-version 1 --no-deps | sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
 
-# The variable is set even if empty, so that the binary does not record this folder. The commit is named too,
+# Says where the binary can get its source. That is origin only if origin has this commit.
+#
+# ALLUVIA_GIT is set even if empty, so that the binary does not record this folder. The commit is named too,
 # since cargo would not notice a new one, and the binary would build its adapters from an old one.
 name_the_repository() {
-    ALLUVIA_GIT=${ALLUVIA_GIT:-$(git remote get-url origin 2>/dev/null || true)}
+    ALLUVIA_GIT=${ALLUVIA_GIT:-}
+    if [ -z "$ALLUVIA_GIT" ] && [ -n "$(git branch --remotes --contains HEAD --list 'origin/*' 2>/dev/null)" ]; then
+        ALLUVIA_GIT=$(git remote get-url origin)
+    fi
     ALLUVIA_GIT_REV=${ALLUVIA_GIT_REV:-$(git rev-parse HEAD 2>/dev/null || true)}
     export ALLUVIA_GIT ALLUVIA_GIT_REV
 }
