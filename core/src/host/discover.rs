@@ -112,9 +112,13 @@ pub(crate) fn driver_of_url(scheme: &str, extra: &[PathBuf]) -> Result<String> {
     let any = || installed(&folders(extra)).filter_map(|(.., plugin)| plugin.ok()).find(takes_it);
     let found = named.filter(takes_it).or_else(any).and_then(|plugin| plugin.drivers.first());
     found.map(|driver| driver.name.clone()).ok_or_else(|| {
-        Error::usage(format!("no adapter that is installed takes {scheme}:// URLs")).with_hint(
-            "check the URL and `alluvia adapter list`, or declare a connector in a project and give its name",
-        )
+        let name = if scheme == "postgresql" { "postgres" } else { scheme };
+        let hint = if ["postgres", "redshift", "snowflake"].contains(&name) {
+            format!("run `alluvia adapter install {name}`")
+        } else {
+            "check the URL and `alluvia adapter list`, or declare a connector in a project and give its name".into()
+        };
+        Error::usage(format!("no adapter that is installed takes {scheme}:// URLs")).with_hint(hint)
     })
 }
 

@@ -88,6 +88,15 @@ fn an_installed_adapter_brings_its_libraries_and_survives_a_failed_upgrade() {
 }
 
 #[test]
+fn a_copy_that_lacks_an_adapter_says_how_to_install_it() {
+    let user = User::new();
+    for scheme in ["postgres", "postgresql"] {
+        let copy = format!("copy {scheme}://app@127.0.0.1:1/shop shop.duckdb");
+        user.alluvia(&copy).exits(2).says("run `alluvia adapter install postgres`");
+    }
+}
+
+#[test]
 fn an_archive_is_installed_only_with_its_checksum() {
     let user = User::new();
     let (archive, sha256) = user.package(FAULTY, &user.0.path("dist"));
