@@ -20,7 +20,8 @@ pub fn workspace() -> &'static Path {
 }
 
 impl Built {
-    /// Builds on first use. `ALLUVIA_TEST_ADAPTERS=duckdb,postgres` builds only those adapters.
+    /// Builds on first use. `ALLUVIA_TEST_ADAPTERS=duckdb,postgres` builds only those adapters, and
+    /// `ALLUVIA_TEST_BUILD=FOLDER` takes a copy of an earlier build, so that a long test is safe from edits.
     pub fn get() -> &'static Built {
         static BUILT: OnceLock<Result<Built, String>> = OnceLock::new();
         BUILT.get_or_init(build).as_ref().unwrap_or_else(|error| panic!("cargo failed:\n{error}"))
@@ -41,7 +42,19 @@ impl Built {
     }
 }
 
+fn found_in(folder: &Path) -> std::io::Result<Built> {
+    let library = |file: std::fs::DirEntry| {
+        let path = file.path();
+        Some((path.file_stem()?.to_str()?.strip_prefix("lib")?.to_owned(), path))
+    };
+    let libraries = folder.read_dir()?.flatten().filter_map(library).collect();
+    Ok(Built { binary: folder.join("alluvia").canonicalize()?, libraries })
+}
+
 fn build() -> Result<Built, String> {
+    if let Some(folder) = std::env::var_os("ALLUVIA_TEST_BUILD") {
+        return found_in(folder.as_ref()).map_err(|error| format!("{folder:?}: {error}"));
+    }
     let mut cargo = Built::command(env!("CARGO"));
     cargo.args(["build", "--message-format=json-render-diagnostics"]);
     cargo.args(["--features", "alluvia/failpoints"]);
