@@ -17,7 +17,7 @@ pub(crate) struct Console {
     pub json: bool,
     /// The folder where the search for the project began. It is used to find the files that errors refer to.
     folder: PathBuf,
-    /// The first failure to write a result. Nothing is written after it.
+    /// The first failure to write a result. Only the log is written after it.
     broken: OnceCell<io::Error>,
     /// The connectors whose errors have been printed.
     blamed: RefCell<HashSet<String>>,
@@ -70,7 +70,10 @@ impl Console {
             let _ = io::stderr().write_all(line.json().as_bytes());
         } else if line.is_result {
             let text = line.text(!io::stdout().is_terminal());
-            self.write(|| anstream::stdout().write_all(text.as_bytes()));
+            // A disk that was full may have room again, and a watch must not stay silent for the rest of its life.
+            if let Err(error) = anstream::stdout().write_all(text.as_bytes()) {
+                let _ = self.broken.set(error);
+            }
         } else {
             let text = line.text(!io::stderr().is_terminal());
             let _ = anstream::stderr().write_all(text.as_bytes());

@@ -166,8 +166,8 @@ pub struct RunOptions {
     pub(crate) is_watching: bool,
     /// Whether the process goes on after the run, so that the run need not wait for its alerts to be delivered.
     pub(crate) is_one_of_many: bool,
-    /// Whether the run is only a part of a watch's round, which publishes once it is over.
-    pub(crate) defers_publishing: bool,
+    /// Whether the run is only a part of a watch's round, which publishes once it is over, and whose history is trimmed.
+    pub(crate) is_round: bool,
     /// The models that a watch has yet to run with success. Their exports may be behind, though their tables have nothing new.
     pub(crate) owed: Vec<String>,
 }

@@ -36,7 +36,9 @@ impl Outbox {
     pub(crate) fn keep(&self, rows: &[Vec<Value>]) -> io::Result<()> {
         let folder = self.folder.as_ref().ok_or_else(|| io::Error::other("there is no home"))?;
         fs::create_dir_all(folder)?;
-        fs::write(folder.join(format!("{}.json", clock::token())), serde_json::to_vec(rows)?)
+        let file = folder.join(format!("{}.json", clock::token()));
+        // A full disk leaves a part of the file, which no reader would ever take or remove.
+        fs::write(&file, serde_json::to_vec(rows)?).inspect_err(|_| drop(fs::remove_file(&file)))
     }
 
     /// A file that is still being written is not yet valid JSON, and is left for later.

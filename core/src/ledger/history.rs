@@ -2,6 +2,7 @@
 //! row also tells whether a commit took place when the reply to it was lost.
 
 mod details;
+mod retention;
 mod running;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,6 +11,7 @@ use alluvia_abi::{Condition, Expr, Order, Select, Step, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+pub(crate) use self::retention::{ROUND_MARK, rounds_between_trims};
 pub(crate) use self::running::KILLED;
 use super::tables::HISTORY;
 use super::{Address, Ledger};

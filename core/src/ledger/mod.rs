@@ -22,7 +22,7 @@ mod tables;
 mod targets;
 
 pub(crate) use head::{Head, Intent, Pending, Rebuild, Record, Renaming, TableCopy};
-pub(crate) use history::KILLED;
+pub(crate) use history::{KILLED, ROUND_MARK, rounds_between_trims};
 pub(crate) use journal::{Entry, Journal};
 pub(crate) use lease::Lease;
 pub(crate) use partitions::PartitionEntries;

@@ -16,7 +16,7 @@ use super::staging::Discards;
 use super::survey::Survey;
 use crate::connect::{Monitor, Pool, PooledConnection};
 use crate::context::Context;
-use crate::ledger::Address;
+use crate::ledger::{Address, ROUND_MARK};
 use crate::plan::sql::STAGE_PREFIX;
 use crate::project::Model;
 use crate::runtime::Link;
@@ -61,11 +61,12 @@ impl<'p> Invocation<'p> {
             .take(19)
             .filter(|c| !"-:".contains(*c))
             .collect();
+        let mark = if options.is_round { ROUND_MARK } else { "" };
         Self {
             project,
             options,
             hooks,
-            id: format!("{time}-{}", &clock::token()[..8]),
+            id: format!("{time}-{}{mark}", &clock::token()[..8]),
             started,
             pool: Pool::new(&project.connectors),
             logs: Logs::default(),

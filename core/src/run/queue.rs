@@ -74,7 +74,7 @@ impl Invocation<'_> {
             report
         });
         // An interrupted run has stopped halfway, which is no state to show.
-        if monitor.check().is_ok() && !self.options.defers_publishing {
+        if monitor.check().is_ok() && !self.options.is_round {
             let publish = |name: &String| self.project.publish_with(name, &self.pool, &monitor);
             report.published = self.written_connectors().iter().filter_map(publish).collect();
         }

@@ -8,11 +8,17 @@ use super::ScheduleEvent;
 use super::sentinel::keep_watch;
 use crate::connect::Pool;
 use crate::health::Findings;
+use crate::ledger::rounds_between_trims;
 use crate::mirror::ListFrom;
-use crate::{Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport};
+use crate::{
+    Cause, Error, Event, ModelReport, Outcome, Project, Result, RunKind, RunOptions, RunReport,
+    Warning, failpoint,
+};
 
 /// How long a model that has failed is left alone, so that it neither slows the others nor floods the log.
-const REST: Duration = Duration::from_secs(15);
+fn rest() -> Duration {
+    if failpoint::is_set("short_rests") { Duration::ZERO } else { Duration::from_secs(15) }
+}
 
 struct Watch<F> {
     observer: F,
@@ -59,9 +65,9 @@ impl Project {
         interval: Duration,
         warnings: &Receiver<Event>,
     ) -> Result<()> {
-        let (monitor, mut is_first) = (self.monitor(), true);
-        loop {
-            let began = Instant::now();
+        let monitor = self.monitor();
+        for round in 0.. {
+            let (began, is_first) = (Instant::now(), round == 0);
             let listed = match self.with_mirrored_tables(&options.selection, ListFrom::Source) {
                 Err(_) if self.options.interrupt.is_raised() => return Ok(()),
                 listed => listed?,
@@ -81,14 +87,23 @@ impl Project {
             }
             // A scan costs the source in proportion to its tables, so it gets at least as long a rest as it took.
             let scans = mirrors.any(|mirror| !mirror.follows_log) && !is_first;
-            watch.round(self, project, &selected, std::mem::take(&mut is_first))?;
+            watch.round(self, project, &selected, is_first)?;
+            if round % rounds_between_trims() == 0 {
+                watch.trim_history(project, &selected);
+            }
             warnings.try_iter().for_each(|event| (watch.observer)(&ScheduleEvent::Run(event)));
             if monitor.sleep(if scans { interval.max(began.elapsed()) } else { interval }).is_err()
             {
-                return Ok(());
+                break;
             }
         }
+        Ok(())
     }
+}
+
+/// The connectors that these models write to.
+fn outputs<'p>(project: &'p Project, models: &[usize]) -> BTreeSet<&'p String> {
+    project.models_at(models).into_iter().map(|model| &model.output).collect()
 }
 
 fn has_changed(report: &ModelReport) -> bool {
@@ -107,7 +122,7 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
         is_first: bool,
     ) -> Result<()> {
         let models = &project.files.models;
-        self.resting.retain(|_, since| since.elapsed() < REST);
+        self.resting.retain(|_, since| since.elapsed() < rest());
         let is_resting = |resting: &HashMap<String, Instant>, at: usize| {
             resting.keys().any(|name| models[at].answers_to(name))
         };
@@ -136,7 +151,7 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
             threads,
             allow_deletes,
             is_watching: true,
-            defers_publishing: true,
+            is_round: true,
             is_one_of_many: true,
             ..RunOptions::default()
         };
@@ -186,17 +201,33 @@ impl<F: FnMut(&ScheduleEvent)> Watch<F> {
         Ok(())
     }
 
+    fn trim_history(&mut self, project: &Project, selected: &[usize]) {
+        let (pool, monitor) = (Pool::new(&project.connectors), project.monitor());
+        for name in outputs(project, selected) {
+            let trim =
+                || project.connector(name)?.ledger.trim_rounds(&mut *pool.get(name, &monitor)?);
+            // A ledger that is out of reach has failed the round too, which has said so.
+            if let Err(error) = trim()
+                && error.is(Cause::Sql)
+                && self.said.insert(format!("trim {name}"))
+            {
+                let error = project.secrets.hide_in(error);
+                let message = format!("old rounds stay in the history in \"{name}\": {error}");
+                let warning = Warning::new(message, None);
+                (self.observer)(&ScheduleEvent::Run(Event::Warning { model: None, warning }));
+            }
+        }
+    }
+
     /// Publishes after a round in which something happened, so that no reader sees a table ahead of the models that read it.
     fn publish(&mut self, project: &Project, selected: &[usize], report: &mut RunReport) {
-        let is_owed = self.unpublished.is_some_and(|since| since.elapsed() >= REST);
+        let is_owed = self.unpublished.is_some_and(|since| since.elapsed() >= rest());
         if report.models.is_empty() && !is_owed {
             return;
         }
-        let outputs =
-            BTreeSet::from_iter(project.models_at(selected).into_iter().map(|it| &it.output));
         let (pool, monitor) = (Pool::new(&project.connectors), project.monitor());
         let publish = |name: &String| project.publish_with(name, &pool, &monitor);
-        report.published = outputs.into_iter().filter_map(publish).collect();
+        report.published = outputs(project, selected).into_iter().filter_map(publish).collect();
         (report.interrupted, self.unpublished) = (monitor.check().is_err(), None);
         if !report.interrupted {
             let mut findings = Findings::default();

@@ -52,11 +52,14 @@ mod publications;
 mod random;
 mod readers;
 mod reports;
+mod retention;
 mod rig;
 mod rights;
 mod scans;
 mod schema_changes;
 mod slots;
+#[cfg(target_os = "linux")]
+mod soak;
 mod standbys;
 mod tables;
 mod writers;
