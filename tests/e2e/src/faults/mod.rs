@@ -10,6 +10,7 @@ mod kills;
 mod limits;
 mod locks;
 mod lost_ledger;
+mod other_kinds;
 mod outages;
 pub(crate) mod plugins;
 mod pooler;

@@ -1,4 +1,4 @@
-//! A project with a model of every kind, and the tables that clean runs would give it.
+//! A project with a model of each strategy, and the tables that clean runs would give it.
 
 use std::collections::BTreeMap;
 
@@ -61,7 +61,14 @@ impl<'a> Workload<'a> {
     /// Runs, and expects the tables and states of clean runs, one for each change, and no stage.
     #[track_caller]
     pub(super) fn settles(&self, after: &str) {
-        let report = self.project.run();
+        self.settles_with("", after);
+    }
+
+    /// As [`Self::settles`], with failpoints that steer the run.
+    #[track_caller]
+    pub(super) fn settles_with(&self, failpoints: &str, after: &str) {
+        let report = Output::of(self.project.command("run --json").env("FAILPOINTS", failpoints));
+        assert!(report.status.success(), "after {after}: {report}");
         let state =
             |model| report.model(model)["state"].as_object().unwrap().values().next().cloned();
         let states = ["appended", "replaced", "overwritten"].map(state);

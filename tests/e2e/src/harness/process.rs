@@ -77,6 +77,11 @@ impl Process {
         read(&self.stderr)
     }
 
+    /// Sends `KILL`, with no delay.
+    pub(crate) fn kill(&mut self) {
+        self.child.kill().unwrap();
+    }
+
     /// Sends a signal such as `INT`.
     pub(crate) fn signal(&self, name: &str) {
         let kill = format!("kill -{name} {}", self.id());
