@@ -231,4 +231,17 @@ mod tests {
         assert_eq!(news(), ["run_started", "killed"]);
         assert!(news().is_empty());
     }
+
+    #[test]
+    fn a_damaged_feed_still_ends() {
+        let feed = b"{\"event\":\"opened\",\"process\":0}\n{\"event\":\"progress\",\"rows\":[1]}\n{\"event\":\"closed\"}\n";
+        let folder = tempfile::tempdir().unwrap();
+        alluvia_fuzz::survives_bytes(&[feed.to_vec()], |_, bytes| {
+            fs::write(folder.path().join("shop-1"), bytes).unwrap();
+            let place = Some((folder.path().to_owned(), "shop".to_owned()));
+            let news = RunFeeds { place, known: HashMap::new() }.news();
+            assert!(news.iter().all(|(_, events)| events.last().is_some_and(is_last)));
+            news.iter().any(|(_, events)| events.len() == 3)
+        });
+    }
 }

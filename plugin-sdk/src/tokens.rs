@@ -127,4 +127,18 @@ mod tests {
         syntax.bracket_names = true;
         assert_eq!(names(syntax), ["@a", "b]"]);
     }
+
+    #[test]
+    fn the_tokens_of_damaged_sql_are_parts_of_it() {
+        let sql =
+            "SELECT @a, #b, [c]]é], \"d\"\"\", `e`, N'f''', E'\\'', $x$ $x$, 1.5e3 /* g */ -- h";
+        alluvia_fuzz::survives(&[sql], |_, text| {
+            let mut syntax = Syntax::default();
+            (syntax.bracket_names, syntax.backtick_names) = (text.len() % 2 == 0, true);
+            (syntax.dollar_quotes, syntax.escape_strings) = (true, true);
+            let tokens = tokenize(syntax, text);
+            assert!(tokens.iter().all(|token| text.contains(token.text)));
+            Vec::from_iter(tokens.iter().filter_map(Token::name)).contains(&"SELECT".to_owned())
+        });
+    }
 }

@@ -180,3 +180,37 @@ fn refusal(body: &[u8]) -> Error {
     error.hint = field(b'H');
     error
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_stream_ends_in_an_error_and_never_in_a_panic() {
+        let frame = |tag: u8, body: &[u8]| {
+            [&[tag][..], &(body.len() as u32 + 4).to_be_bytes(), body].concat()
+        };
+        let frames = [
+            frame(b'W', &[0; 3]),
+            frame(b'd', &[b'w'; 30]),
+            frame(b'd', &[b'k'; 18]),
+            frame(b'E', b"SERROR\0C57P01\0Mgone\0\0"),
+        ];
+        alluvia_fuzz::survives_bytes(&[frames.concat()], |_, bytes| {
+            let mut replication = Replication {
+                stream: Box::new(tokio::io::join(
+                    std::io::Cursor::new(bytes.to_vec()),
+                    tokio::io::sink(),
+                )),
+                runtime: Builder::new_current_thread().enable_time().build().unwrap(),
+                buffer: BytesMut::new(),
+                host: Host::default(),
+                last_spoke: Instant::now(),
+                is_streaming: false,
+                was_short: false,
+            };
+            let started = replication.start("START_REPLICATION");
+            started.is_ok() && std::iter::from_fn(|| replication.receive().ok()).count() == 2
+        });
+    }
+}

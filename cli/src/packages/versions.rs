@@ -65,4 +65,12 @@ mod tests {
         }
         assert!(Bound::parse("~1.2").is_none());
     }
+
+    #[test]
+    fn damaged_bounds_never_panic() {
+        let version = parse("1.2.0").unwrap();
+        alluvia_fuzz::survives(&[">=1.2.0", "<v2.0.0rc1+b.7"], |_, text| {
+            Bound::parse(text).is_some_and(|bound| bound.allows(&version))
+        });
+    }
 }

@@ -295,4 +295,27 @@ mod tests {
         );
         assert_eq!(bounds(SqlType::Date, BatchSize::Week), "start=2024-03-25, end=2024-04-01");
     }
+
+    #[test]
+    fn the_batch_of_a_damaged_time_holds_that_time() {
+        use BatchSize::{Day, Hour, Month, Week, Year};
+
+        let zones = ["UTC", "America/Sao_Paulo", "Pacific/Apia", "Australia/Lord_Howe"];
+        let zones = zones.map(|name| TimeZone::get(name).unwrap());
+        let types = [SqlType::Date, SqlType::TimestampTz(alluvia_abi::TimeUnit::Micro)];
+        let times = ["2018-11-04", "2011-12-30T10:00Z", "9999-12-31T23:59", "-009999-01-02T00:30"];
+        alluvia_fuzz::survives(&times, |_, text| {
+            let Ok(moment) = text.parse::<Moment>() else { return false };
+            for axis in zones.iter().flat_map(|zone| types.iter().map(|ty| Axis::new(ty, zone))) {
+                let point = axis.point(moment);
+                for size in [Hour, Day, Week, Month, Year] {
+                    let batch = axis.batch_at(size, point);
+                    let _ = (axis.bounds(&batch), axis.instants(&batch));
+                    let is_in_calendar = (1..9999).contains(&axis.local(point).year());
+                    assert!(batch.contains(&point) || !is_in_calendar, "{size:?} {:?}", axis.zone);
+                }
+            }
+            true
+        });
+    }
 }

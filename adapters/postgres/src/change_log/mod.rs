@@ -2,6 +2,8 @@
 //!
 //! Changes are streamed. The SQL functions that peek at a slot would build the whole backlog on the server's disk.
 
+#[cfg(test)]
+mod fuzz;
 mod pgoutput;
 mod position;
 mod publication;

@@ -3,6 +3,7 @@
 mod columns;
 mod files;
 mod fuzz;
+mod fuzz_dbt;
 mod graph;
 mod models;
 mod projects;

@@ -3,6 +3,8 @@
 mod advice;
 mod arrays;
 mod bad_rows;
+#[cfg(test)]
+mod fuzz;
 mod number;
 mod rule;
 mod separators;

@@ -2,6 +2,7 @@
 
 mod data;
 mod dbt;
+mod fuzz;
 mod go;
 mod jinja;
 mod lineage;

@@ -4,6 +4,7 @@ mod bad_rows;
 mod buckets;
 mod clouds;
 mod columns;
+mod damaged;
 mod doubts;
 mod loading;
 mod names;

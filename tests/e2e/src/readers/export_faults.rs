@@ -130,3 +130,28 @@ fn a_setting_that_cannot_work_is_explained() {
     }
     assert!(!project.path("out").exists());
 }
+
+/// `ALLUVIA_FUZZ=100000` gives 400 tries.
+#[test]
+fn after_a_damaged_manifest_the_files_are_right_or_the_run_says_why_not() {
+    let project = Project::duckdb();
+    orders(&project, "");
+    project.run();
+    for seed in alluvia_fuzz::seeds(250) {
+        let sound = project.read("out/m/_alluvia.json");
+        let damaged = alluvia_fuzz::damaged(&sound, &[&sound], &mut fastrand::Rng::with_seed(seed));
+        project.write("out/m/_alluvia.json", &damaged);
+        project.source(&format!(
+            "UPDATE source SET amount = {seed}, version = version + 1 WHERE id = 1"
+        ));
+        let output = project.alluvia("run");
+        if !output.status.success() {
+            let is_refused =
+                ["its files are those of", "upgrade Alluvia"].map(|it| output.stderr.contains(it));
+            assert!(is_refused.contains(&true), "seed {seed}: {output}");
+            project.write("out/m/_alluvia.json", &sound);
+            project.run();
+        }
+        assert_exported(&project, "m");
+    }
+}
