@@ -10,7 +10,7 @@ use alluvia_abi::{Condition, Expr, Order, Value};
 use super::variant_name;
 use crate::host::Connection;
 use crate::ledger::Ledger;
-use crate::ledger::tables::{DETAILS, HISTORY};
+use crate::ledger::tables::{DETAILS, HISTORY, RUNNING};
 use crate::plan::sql::{
     all, column, delete, filtered, greater, is, literal, named, not, select, subquery, table,
 };
@@ -44,7 +44,11 @@ impl Ledger {
                 let runs =
                     Condition::In(column("run_id"), runs.iter().cloned().map(literal).collect());
                 let own = |also| all([is("target", &*target), runs.clone(), also]);
-                // The details go first, since only the history leads to them.
+                // The history goes last, since only it leads to the others. A round that could not note its end
+                // would look killed without it.
+                if contents.has(&RUNNING) {
+                    self.delete(conn, delete(&self.table(&RUNNING), own(all([]))))?;
+                }
                 if contents.has(&DETAILS) {
                     // A run that failed after its commit has two rows, and its statement belongs to the failure.
                     let is_success = variant_name(Outcome::Succeeded) == outcome.as_str().into();

@@ -18,7 +18,8 @@ fn a_watch_keeps_a_thousand_rounds_of_each_outcome_and_every_other_run(destinati
                 CASE WHEN n BETWEEN 11 AND 15 THEN 'full' ELSE 'incremental' END
          FROM _alluvia.history, generate_series(1, 1700) AS numbers(n) WHERE model = 'app.orders';
          INSERT INTO _alluvia.history_details
-         SELECT target, run_id, '{}', NULL FROM _alluvia.history WHERE run_id LIKE '2024-%'",
+         SELECT target, run_id, '{}', NULL FROM _alluvia.history WHERE run_id LIKE '2024-%';
+         INSERT INTO _alluvia.running (target, run_id) SELECT target, run_id FROM _alluvia.history WHERE run_id LIKE '2024-%'",
     );
     let watch = Process::start(&mut rig.project.command("run --watch --interval 1h"));
     watch.first_line();
@@ -31,7 +32,7 @@ fn a_watch_keeps_a_thousand_rounds_of_each_outcome_and_every_other_run(destinati
     };
     // The watch's own first run is one of the thousand.
     wait_until("the history is trimmed", || old("history") == ["15|702|1014"]);
-    assert_eq!(old("history_details"), ["15|702|1014"]);
+    assert_eq!([old("history_details"), old("running")], [["15|702|1014"]; 2]);
     watch.signal("TERM");
     watch.finish().ok().hides("warning");
 }

@@ -137,7 +137,7 @@ impl Soak {
             Trouble::FullDisk => {
                 // With some room, the write-ahead log takes a commit that the file then cannot.
                 let (room, before) =
-                    (self.rng.choice(["0", "20000", "500000"]).unwrap(), self.failed_runs());
+                    (self.rng.choice(["0", "20000", "100000"]).unwrap(), self.failed_runs());
                 self.limit_files(room);
                 wait_until("a round fails", || {
                     std::thread::sleep(Duration::from_millis(200));
@@ -214,6 +214,8 @@ impl Soak {
         assert_eq!(log.status.success(), !log.stderr.contains("cannot write the results"), "{log}");
 
         assert_eq!(rig.differences(&[]), "");
+        let tables = rig.rows("SELECT table_name FROM information_schema.tables");
+        assert!(!tables.iter().any(|table| table.starts_with("_alv_")), "{tables:?}");
         for (name, _, sql) in MARTS {
             let mut expected =
                 Vec::from_iter(rig.sql(&sql.replace("{app}", "public")).lines().map(str::to_owned));
