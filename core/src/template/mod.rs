@@ -8,6 +8,7 @@ mod data;
 pub(crate) mod dbt;
 mod edit;
 mod file_names;
+mod formatting;
 mod go;
 mod jinja;
 mod normal_form;

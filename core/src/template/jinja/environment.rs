@@ -9,6 +9,7 @@ use super::context::{self, effects};
 use super::data::{self, Purpose, Revealer};
 use super::fail;
 use crate::template::MAX_NESTING;
+use crate::template::formatting::check_pattern;
 
 /// How many steps an evaluation may take. A step is an instruction or 64 bytes of text.
 const FUEL: u64 = 1_000_000;
@@ -47,6 +48,9 @@ pub(super) fn build() -> Environment<'static> {
         environment.add_filter(name, move |arguments: Rest<ValueOrKwargs>| {
             let mut revealer = Revealer::new(Purpose::Transform);
             let arguments = revealer.reveal_all(&arguments.into_values())?;
+            if let ("format", Some(pattern)) = (name, arguments.first().and_then(Value::as_str)) {
+                check_pattern(true, pattern)?;
+            }
             revealer.conceal(stock().empty_state().apply_filter(name, &arguments)?)
         });
     }

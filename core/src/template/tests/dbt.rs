@@ -169,4 +169,34 @@ fn a_template_that_runs_away_is_stopped() {
     assert!(failure(nests).contains("nests too deeply"));
     let doubles = "{% set n = namespace(a='x') %}{% for _ in range(99) %}{% set n.a = n.a + n.a %}{% endfor %}";
     assert!(failure(doubles).contains("runs away"));
+    for wide in [
+        "{{ '{0:>8.2147483648f}'.format(1.5) }}",
+        "{{ '%(k)-2147483648s' % {'k': 1} }}",
+        "{{ '%999999999s' | format(1) }}",
+    ] {
+        assert!(failure(wide).contains("runs away"));
+    }
+    gives(&[
+        ("{{ '%s%02d' | format('a', 1) }} {{ '%(k)s' | format(k=2) }}", "a01 2"),
+        (
+            "{{ '%%9999999999 %d9999999999' % 1 }} {{ '{{:9999999999}} {}:9999999999'.format(1) }}",
+            "%9999999999 19999999999 {:9999999999} 1:9999999999",
+        ),
+    ]);
+}
+
+#[test]
+fn a_format_or_a_replacement_that_cannot_be_filled_in_is_refused() {
+    for (template, why) in [
+        ("{{ '%(é)s' % {'é': 1} }}", "must be in ASCII"),
+        ("{{ '{0[a][é]}'.format({}) }}", "must be in ASCII"),
+        (r"{{ modules.re.sub('(a)', '\\g<18446744073709551615>', 'a') }}", "has no group 1844"),
+    ] {
+        assert!(rendered_with("", template).unwrap_err().to_string().contains(why), "{template}");
+    }
+    gives(&[(
+        "{{ '%%(é) %s' % 'é' }} {{ '{{[é]}} {0[a]:é>3} [é]'.format({'a': 1}) }}",
+        "%(é) é {[é]} éé1 [é]",
+    )]);
+    super::fails(super::first_run().jinja("{{ '%(é)s' | format(a=1) }}"), "must be in ASCII");
 }

@@ -1,10 +1,12 @@
 //! dbt's filters, and those of Jinja that `minijinja` lacks or gives another meaning.
 
+use minijinja::formatting::FormatStyle;
 use minijinja::value::{Kwargs, Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, State, Value};
 
 use super::{Arguments, Outcome, dumps, fail, to_json};
 use crate::template::dbt::context::is_typed;
+use crate::template::formatting::formatted;
 
 type Given = Rest<ValueOrKwargs>;
 
@@ -39,6 +41,9 @@ pub(super) fn add_to(environment: &mut Environment<'static>) {
         let by_position =
             ["reverse", "case_sensitive", "attribute"].map(str::to_owned).into_iter().zip(given);
         sort.call(state, &[value, Kwargs::from_iter(by_position.chain(named)).into()])
+    });
+    environment.add_filter("format", |pattern: String, given: Given| {
+        formatted(FormatStyle::Printf, &pattern, &given.into_values())
     });
     environment.add_filter("join", join);
     environment.add_filter("truncate", truncate);

@@ -1,10 +1,11 @@
 //! `+`, `-` and `%`, which in Python also join lists, move times and format texts.
 
-use minijinja::formatting::{FormatStyle, format};
+use minijinja::formatting::FormatStyle;
 use minijinja::value::{Tuple, ValueKind};
 use minijinja::{State, Value};
 
 use super::{Outcome, datetime, fail, list};
+use crate::template::formatting::formatted;
 use crate::template::{MAX_OUTPUT, RUNAWAY};
 
 pub(super) fn add(state: &State, left: &Value, right: &Value) -> Outcome {
@@ -41,7 +42,7 @@ pub(super) fn modulo(left: &Value, right: &Value) -> Outcome {
         return numbers(left, "%", right, whole, |a, b| a - b * (a / b).floor());
     };
     let values = if right.is_tuple() { right.try_iter()?.collect() } else { vec![right.clone()] };
-    format(FormatStyle::Printf, pattern, &values).map(Value::from)
+    formatted(FormatStyle::Printf, pattern, &values)
 }
 
 fn numbers(

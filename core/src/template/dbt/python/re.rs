@@ -109,6 +109,7 @@ impl Pattern {
             })),
             "sub" => {
                 let new = arguments.text(first, "repl")?;
+                check_groups(&new, regex.captures_len())?;
                 let new = found.iter().map(|captures| Expander::python().expansion(&new, captures));
                 let pieces = gaps.iter().zip(new.chain([String::new()]));
                 pieces.map(|(gap, new)| format!("{gap}{new}")).collect::<String>().into()
@@ -116,6 +117,17 @@ impl Pattern {
             _ => matches.pop().map(Value::from_object).into(),
         })
     }
+}
+
+/// Refuses a replacement that gives the number of a group which the pattern lacks, as Python does.
+fn check_groups(replacement: &str, groups: usize) -> Outcome<()> {
+    for rest in replacement.split(r"\\").flat_map(|part| part.split('\\').skip(1)) {
+        let digits = rest.trim_start_matches("g<").split(|c: char| !c.is_ascii_digit()).next();
+        if let Some(digits) = digits.filter(|it| it.parse().is_ok_and(|at: usize| at >= groups)) {
+            return Err(fail(format!("the pattern has no group {digits}")));
+        }
+    }
+    Ok(())
 }
 
 impl Object for Pattern {

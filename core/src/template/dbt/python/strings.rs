@@ -1,11 +1,12 @@
-//! The methods of Python's `str` that `minijinja-contrib` lacks, or takes no names for.
+//! The methods of Python's `str` that `minijinja-contrib` lacks, takes no names for, or does not bound.
 
 use minijinja::Value;
-use minijinja::formatting::{FormatStyle, format};
+use minijinja::formatting::FormatStyle;
 use minijinja::value::Tuple;
 
 use super::{Arguments, Outcome, fail, list};
 use crate::template::MAX_OUTPUT;
+use crate::template::formatting::formatted;
 
 pub(super) fn method(text: &str, name: &str, given: &[Value]) -> Outcome<Option<Value>> {
     let arguments = Arguments::new(given);
@@ -55,10 +56,11 @@ pub(super) fn method(text: &str, name: &str, given: &[Value]) -> Outcome<Option<
                 arguments.given.iter().map(|value| Value::from(format!("{value:?}"))),
             );
             match text.matches('{').count() == text.matches("!r}").count() {
-                true => format(FormatStyle::StrFormat, &text.replace("!r}", "}"), &shown)?.into(),
-                false => return Ok(None),
+                true => formatted(FormatStyle::StrFormat, &text.replace("!r}", "}"), &shown)?,
+                false => formatted(FormatStyle::StrFormat, text, given)?,
             }
         }
+        "format" => formatted(FormatStyle::StrFormat, text, given)?,
         "casefold" => text.to_lowercase().into(),
         "isdecimal" => (!text.is_empty() && text.bytes().all(|b| b.is_ascii_digit())).into(),
         _ => return Ok(None),
