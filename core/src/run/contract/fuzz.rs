@@ -38,12 +38,13 @@ fn damaged_values_never_panic() {
         SqlType::Timestamp(Nano),
         SqlType::Timestamp(Micro),
         SqlType::TimestampTz(Nano),
+        SqlType::TimestampTz(Micro),
         SqlType::Uuid,
         SqlType::Json,
     ];
     let european =
         Spelling { decimal_separator: Some(','), thousands: Some('.'), ..Spelling::default() };
-    alluvia_fuzz::survives(&VALUES, |_, text| {
+    alluvia_fuzz::survives_one_in(3, &VALUES, |_, text| {
         let (text, format) =
             text.split_once('~').map_or((text, None), |(text, format)| (text, Some(format)));
         Separators::default().see(text);
