@@ -108,7 +108,7 @@ fn outputs<'p>(project: &'p Project, models: &[usize]) -> BTreeSet<&'p String> {
 
 fn has_changed(report: &ModelReport) -> bool {
     report.kind != Some(RunKind::Incremental)
-        || report.rows.inserted + report.rows.updated + report.rows.deleted > 0
+        || report.rows.has_changes()
         || report.outcome == Outcome::Failed
 }
 
