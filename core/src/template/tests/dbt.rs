@@ -200,3 +200,8 @@ fn a_format_or_a_replacement_that_cannot_be_filled_in_is_refused() {
     )]);
     super::fails(super::first_run().jinja("{{ '%(é)s' | format(a=1) }}"), "must be in ASCII");
 }
+
+#[test]
+fn a_slice_may_have_the_least_integer_as_its_step() {
+    gives(&[("{{ 'abc'[::(-9223372036854775807 - 1)] }}", "c")]);
+}
